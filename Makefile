@@ -1,0 +1,43 @@
+# Everything is installed into virtual environments in this folder, from the versions in requirements/.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TOOLS := .venv-tools
+ARGS ?=
+
+.PHONY: demo test lint e2e guest soak bench binary protos generated lock
+
+demo: $(VENV)/ready
+	$(BIN)/device-agent demo $(ARGS)
+
+test: $(VENV)/ready
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+e2e: $(VENV)/ready
+	$(BIN)/pytest tests/e2e $(ARGS)
+
+guest: $(VENV)/ready
+	$(BIN)/pytest tests/guest $(ARGS)
+
+$(VENV)/ready: requirements/dev.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r requirements/dev.txt
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+$(TOOLS)/ready: requirements/tools.txt
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install -q -r requirements/tools.txt
+	touch $@
+
+# Needs uv. Add ARGS=--upgrade to move to newer versions.
+COMPILE = uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate $(ARGS) pyproject.toml
+lock:
+	$(COMPILE) -o requirements/runtime.txt
+	$(COMPILE) -c requirements/runtime.txt --group dev -o requirements/dev.txt
+	$(COMPILE) -c requirements/runtime.txt --group tools -o requirements/tools.txt
