@@ -1,0 +1,40 @@
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.lab import TOOLS, Cluster, install_tools
+
+
+@pytest.fixture(scope="session")
+def tools() -> Path:
+    install_tools()
+    return TOOLS
+
+
+@pytest.fixture(scope="session")
+def session_cluster(tools: Path) -> Iterator[Cluster]:
+    """The one cluster of the run. A fixture that uses it directly calls `reset` when it is done."""
+    cluster = Cluster(Path(tempfile.mkdtemp(prefix="lab-node-", dir=tools.parent)))
+    try:
+        cluster.up()
+        yield cluster
+    finally:
+        cluster.down()
+        shutil.rmtree(cluster.folder, ignore_errors=True)
+
+
+@pytest.fixture
+def cluster(session_cluster: Cluster) -> Iterator[Cluster]:
+    yield session_cluster
+    session_cluster.reset()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Function) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown" and (cluster := item.funcargs.get("session_cluster")):
+        report.sections.append(("the cluster", cluster.report()))
+    return report

@@ -1,0 +1,351 @@
+"""Drives the one-node cluster that the `cluster` script starts. A test gets a clean one as the `cluster` fixture."""
+
+import ctypes
+import http.client
+import json
+import os
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import pytest
+
+T = TypeVar("T")
+Object = dict[str, Any]
+
+REPOSITORY = Path(__file__).parents[2]
+SCRIPT = Path(__file__).with_name("cluster")
+TOOLS = Path(os.environ.get("LAB_TOOLS") or Path(os.environ.get("TMPDIR") or "/var/tmp", "lab-tools"))
+AGENT = os.environ.get("DEVICE_AGENT") or str(Path(sys.executable).with_name("device-agent"))
+BUSYBOX = "lab.local/busybox:1"
+NODE = "node"
+# On the node, and emptied after each test. Its bin/ is first on the agent's PATH.
+SCRATCH = "/run/lab"
+
+_CLONE_NEWNET = 0x40000000
+_DRM_MAJOR = 226
+_VAINFO = f"""#!/bin/sh
+for word; do case $word in */renderD*) answer={SCRATCH}/vainfo/${{word##*/}} ;; esac; done
+[ -e "$answer" ] || {{ echo "Failed to open the given device!"; exit 1; }}
+cat "$answer"
+"""
+_POLICIES = ",".join(
+    f"{way}admission{kind}" for way in ("mutating", "validating") for kind in ("policybindings", "policies")
+)
+_CONTROLLERS = "deployments,replicasets,daemonsets,jobs"
+_CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
+
+
+def missing(reason: str) -> NoReturn:
+    """Skips for want of a prerequisite, except in CI, where a skipped suite would pass for a green one."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def call(*command: str | Path, check: bool = True, timeout: float = 120, **options: Any) -> str:
+    """Runs a program and returns its standard output. With `check`, a failure raises Failed with both streams."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+    if check and done.returncode:
+        raise Failed(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+class Failed(AssertionError):
+    """A program exited with an error."""
+
+
+def until(condition: Callable[[], T], what: str = "", timeout: float = 60, every: float = 0.2) -> T:
+    """Returns the condition's first true value. A failed assertion, program or connection in it means "not yet"."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            if last := condition():
+                return last
+            seen = repr(last)
+        except (AssertionError, ConnectionError) as error:
+            seen = str(error)
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout:g} s for {what or condition}; last saw: {seen}")
+        time.sleep(every)
+
+
+def container(limits: Mapping[str, Any] | None = None, script: str = "", name: str = "app", **fields: Any) -> Object:
+    """A busybox container that runs a shell script, or else idles until it is told to stop."""
+    spec = {"name": name, "image": BUSYBOX, "resources": {"limits": dict(limits or {})}, **fields}
+    return spec | ({"command": ["sh", "-c", script]} if script else {})
+
+
+def pod(name: str, limits: Mapping[str, Any] | None = None, script: str = "", **spec: Any) -> Object:
+    """A pod with one container called `app`, and the label app=NAME. Keywords are fields of the pod's spec."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {"app": name}},
+        "spec": {
+            "containers": [container(limits, script)],
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": False,
+            **spec,
+        },
+    }
+
+
+def _controller(api: str, kind: str, template: Object, **spec: Any) -> Object:
+    metadata = template["metadata"]
+    spec["template"] = {"metadata": {"labels": metadata["labels"]}, "spec": template["spec"]}
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": metadata["name"]}, "spec": spec}
+
+
+def deployment(name: str, limits: Mapping[str, Any], replicas: int = 1, script: str = "", **spec: Any) -> Object:
+    template = pod(name, limits, script, restartPolicy="Always", **spec)
+    return _controller("apps/v1", "Deployment", template, replicas=replicas, selector={"matchLabels": {"app": name}})
+
+
+def job(name: str, limits: Mapping[str, Any], script: str, backoff_limit: int = 6, **spec: Any) -> Object:
+    return _controller("batch/v1", "Job", pod(name, limits, script, **spec), backoffLimit=backoff_limit)
+
+
+class Agent:
+    """device-agent as a plain process on the node. `pid` is its number as the tests see it."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
+        self._log = log
+        with log.open("wb") as output:
+            self._nsenter = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        # nsenter forks to enter the PID namespace, then passes on its child's exit status but no signals.
+        outer = str(self._nsenter.pid)
+        self.pid = int(until(lambda: call("pgrep", "-P", outer), "the agent's process", timeout=10, every=0.01))
+
+    @property
+    def running(self) -> bool:
+        return self._nsenter.poll() is None
+
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def send_signal(self, number: int) -> None:
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def stop(self, number: int = signal.SIGTERM) -> int:
+        """Returns the exit status."""
+        self.send_signal(number)
+        return self._nsenter.wait(30)
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+
+class Cluster:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.kubeconfig = str(folder / "kubeconfig")
+        self.agents: list[Agent] = []
+        self.env = os.environ | {
+            "LAB_DIR": str(folder),
+            "LAB_TOOLS": str(TOOLS),
+            "KUBECONFIG": self.kubeconfig,
+            "KUBECACHEDIR": str(folder / "cache"),
+            "PATH": f"{SCRATCH}/bin:{TOOLS}/containerd/usr/bin:{TOOLS}/k8s/bin:{os.environ['PATH']}",
+        }
+
+    def script(self, *args: str | Path) -> str:
+        return call(SCRIPT, *args, env=self.env, timeout=300)
+
+    def up(self) -> None:
+        self.script("up")
+        self.pid = int(self.script("pid"))
+        self._enter = ["nsenter", "-t", str(self.pid), "-m", "-n", "-p", "-u", "-C", f"--wdns={REPOSITORY}"]
+        self._own_devices = set(self.path("/dev").iterdir())
+
+    def down(self) -> None:
+        self.script("down")
+
+    def reset(self) -> None:
+        """Removes what a test left behind."""
+        self.kubectl("delete", f"{_POLICIES},{_CONTROLLERS}", "--all", "-A", "--wait=false")
+        # The agents outlive the pods, because the kubelet cannot finish a DRA pod without its driver.
+        try:
+            self.kubectl("delete", "pods", "--all", "-A", "--grace-period=1", "--timeout=30s", check=False)
+            self.kubectl("delete", "pods", "--all", "-A", "--force")
+        finally:
+            while self.agents:
+                self.agents.pop().kill()
+        self.kubectl("delete", _CLAIMS, "--all", "-A", "--wait=false")
+        self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
+        made = set(self.path("/dev").iterdir()) - self._own_devices
+        made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}
+        self.run("rm", "-rf", *("/" + str(path.relative_to(self.path("/"))) for path in made))
+        # Until the kubelet's next report, the scheduler would place the next test's pods on this test's devices.
+        if stale := dict.fromkeys(self.allocatable(), "0"):
+            patch = json.dumps({"status": {"allocatable": stale}})
+            self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
+
+    # The node
+
+    def run(self, *command: str | Path, stdin: str = "", check: bool = True, timeout: float = 120) -> str:
+        """Runs a program on the node, where kubectl, helm and ctr are set up."""
+        return call(*self._enter, *command, env=self.env, input=stdin, check=check, timeout=timeout)
+
+    def path(self, on_node: str) -> Path:
+        """Where the tests reach a file of the node. Only its /dev, /run, /var/log and kubelet folder are its own."""
+        return Path(f"/proc/{self.pid}/root", on_node.lstrip("/"))
+
+    def write(self, on_node: str, text: str, mode: int = 0o644) -> str:
+        """Replaces a file in one step and returns its path on the node. A relative path is below SCRATCH."""
+        on_node = os.path.join(SCRATCH, on_node)
+        path = self.path(on_node)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.new")
+        draft.write_text(text)
+        draft.chmod(mode)
+        draft.replace(path)
+        return on_node
+
+    def mknod(self, on_node: str, major: int, minor: int, mode: int = 0o666, gid: int = 0) -> str:
+        path = self.path(on_node)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.mknod(path, stat.S_IFCHR | mode, os.makedev(major, minor))
+        os.chown(path, 0, gid)
+        path.chmod(mode)
+        return on_node
+
+    def gpu(self, minor: int, profiles: Iterable[str]) -> str:
+        """Plugs in /dev/dri/renderD<minor>, with no driver behind it, and has a stand-in vainfo describe it.
+
+        "VAProfileH264High" decodes and encodes; with "-decode" or "-encode" appended it does only that.
+        """
+        lines = ["vainfo: Driver version: Stand-in 1.0", "vainfo: Supported profile and entrypoints"]
+        for text in profiles:
+            profile, _, only = text.partition("-")
+            for way, entry_point in (("decode", "VAEntrypointVLD"), ("encode", "VAEntrypointEncSlice")):
+                if only in ("", way):
+                    lines.append(f"      {profile:<32}:\t{entry_point}")
+        self.write("bin/vainfo", _VAINFO, 0o755)
+        self.write(f"vainfo/renderD{minor}", "\n".join(lines) + "\n")
+        return self.mknod(f"/dev/dri/renderD{minor}", _DRM_MAJOR, minor)
+
+    def unplug(self, device: int | str) -> None:
+        """Removes a GPU by its minor number, or any node by its path."""
+        self.path(f"/dev/dri/renderD{device}" if isinstance(device, int) else device).unlink()
+
+    def restart_kubelet(self) -> None:
+        """Returns once a new kubelet answers its health check, which is a moment before it knows its pods."""
+        pid_file = self.path("/run/kubelet.pid")
+        old = pid_file.read_text()
+        self.script("restart-kubelet")
+        until(lambda: pid_file.read_text() not in ("", old), "a new kubelet", every=0.05)
+        until(lambda: self.http("/healthz", port=10248)[0] == 200, "the kubelet's health check", every=0.05)
+
+    def http(self, path: str, host: str = "127.0.0.1", port: int = 8080) -> tuple[int, str]:
+        """A GET from the node: the status and the body."""
+
+        def connect() -> socket.socket:
+            # A namespace is a property of the thread, and the socket stays in it after the thread has ended.
+            with open(f"/proc/{self.pid}/ns/net") as namespace:
+                if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+                    raise OSError(ctypes.get_errno(), "cannot enter the node's network namespace")
+            return socket.create_connection((host, port), timeout=20)
+
+        with ThreadPoolExecutor(1) as thread, closing(http.client.HTTPConnection(host, port)) as connection:
+            connection.sock = thread.submit(connect).result()
+            connection.request("GET", path)
+            with connection.getresponse() as response:
+                return response.status, response.read().decode()
+
+    # The agent
+
+    def start_agent(self, *args: str, env: Mapping[str, str] | None = None, config: Object | None = None) -> Agent:
+        """Starts the agent without waiting for it. `config` is written to SCRATCH/config/config.yaml and passed."""
+        if config is not None:
+            args = (*args, "--config", self.write("config/config.yaml", json.dumps(config)))
+        log = self.folder / f"agent-{len(self.agents)}.log"
+        self.agents.append(Agent([*self._enter, AGENT, *args], {**self.env, "NODE_NAME": NODE, **(env or {})}, log))
+        return self.agents[-1]
+
+    def status(self, host: str = "127.0.0.1", port: int = 8080) -> Object:
+        """The agent's /devices document."""
+        code, body = self.http("/devices", host, port)
+        assert code == 200, body
+        return json.loads(body)
+
+    # The API server
+
+    def kubectl(self, *args: str, stdin: str = "", check: bool = True) -> str:
+        return self.run("kubectl", *args, stdin=stdin, check=check)
+
+    def get(self, *args: str) -> Object:
+        return json.loads(self.kubectl("get", *args, "-o", "json"))
+
+    def apply(self, *objects: Object | str) -> None:
+        """Takes objects, or YAML text."""
+        documents = (each if isinstance(each, str) else json.dumps(each) for each in objects)
+        self.kubectl("apply", "--validate=strict", "-f", "-", stdin="---\n" + "\n---\n".join(documents))
+
+    def pods(self, *args: str) -> list[Object]:
+        return self.get("pods", *args)["items"]
+
+    def phases(self, *args: str) -> dict[str, str]:
+        return {each["metadata"]["name"]: each["status"]["phase"] for each in self.pods(*args)}
+
+    def wait_phase(self, name: str, phase: str = "Running", timeout: float = 60) -> Object:
+        """Returns the pod once it is in that phase, and fails at once if it ends in another."""
+
+        def settled() -> Object:
+            found = self.get("pod", name)
+            assert found["status"]["phase"] in (phase, "Failed", "Succeeded"), found["status"]
+            return found
+
+        found = until(settled, f"pod {name} to be {phase}", timeout)
+        assert found["status"]["phase"] == phase, (found["status"], self.kubectl("logs", name, check=False))
+        return found
+
+    def shell(self, name: str, script: str) -> str:
+        """Runs a script in a pod's first container."""
+        return self.kubectl("exec", name, "--", "sh", "-c", script)
+
+    def allocatable(self) -> dict[str, int]:
+        """The Node's extended resources, less those at zero: a name that was once registered stays there for good."""
+        offered = self.get("node", NODE)["status"]["allocatable"]
+        return {name: int(text.replace("k", "000")) for name, text in offered.items() if "/" in name and text != "0"}
+
+    def wait_allocatable(self, wanted: Mapping[str, int]) -> None:
+        """The kubelet reports every 10 s. Names that are not mentioned may have any amount."""
+
+        def reported() -> bool:
+            offered = self.allocatable()
+            assert {name: offered.get(name, 0) for name in wanted} == wanted, offered
+            return True
+
+        until(reported, f"the Node to offer {wanted}", every=0.4)
+
+    def report(self) -> str:
+        """What someone who reads a failure wants to know."""
+        parts = [self.kubectl("get", "pods", "-A", check=False)]
+        warnings = self.kubectl("get", "events", "-A", "--field-selector=type=Warning", check=False)
+        parts += [line for line in warnings.splitlines() if "MissingClusterDNS" not in line]
+        parts += [f"agent {agent.pid}:\n{agent.log()[-6000:]}" for agent in self.agents]
+        parts.append("kubelet:\n" + (self.folder / "kubelet.log").read_text(errors="replace")[-3000:])
+        return "\n".join(parts)
+
+
+def install_tools() -> None:
+    if sys.platform != "linux" or os.geteuid() != 0:
+        missing("the end-to-end tests need root on Linux")
+    if not shutil.which("apt-get") or not (shutil.which("micromamba") or (TOOLS / "done").exists()):
+        missing("tests/e2e/cluster installs its programs with Debian's apt-get and micromamba")
+    if subprocess.run(["unshare", "-m", "-n", "-p", "-C", "-f", "true"], capture_output=True, check=False).returncode:
+        missing("the end-to-end tests need to create namespaces")
+    call(SCRIPT, "install", env=os.environ | {"LAB_TOOLS": str(TOOLS)}, timeout=900)
