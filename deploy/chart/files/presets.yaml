@@ -1,0 +1,21 @@
+# What the chart has to know of the agent's presets. A test compares it with them.
+amd-compute: {}
+coral-pcie: {}
+coral-usb: {wholeBus: true}
+dri: {probes: [vaapi]}
+fuse: {}
+gpio: {}
+hailo: {}
+kvm: {}
+npu: {}
+nvidia: {probes: [nvidia]}
+nvidia-mem: {probes: [nvidia]}
+rockchip: {}
+rtl-sdr: {}
+serial: {}
+sound: {}
+tun: {}
+v4l2-codec: {probes: [v4l2]}
+video: {probes: [v4l2]}
+zigbee: {}
+zwave: {}

@@ -1,0 +1,10 @@
+{{- if not (include "device-agent.resources" . | fromJson) }}
+{{- fail "config: nothing to offer; set config.presets or config.devices" }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "device-agent.metadata" . | nindent 2 }}
+data:
+  config.yaml: |
+    {{- toYaml .Values.config | nindent 4 }}

@@ -1,0 +1,125 @@
+{{- $usesApi := include "device-agent.usesApi" . }}
+{{- $root := clean .Values.kubeletRoot }}
+{{- /* Each is mounted at its path on the host, because the agent hands such paths to the kubelet. */}}
+{{- $mounts := list
+  (dict "name" "dev" "path" "/dev" "type" "Directory" "readOnly" true)
+  (dict "name" "device-plugins" "path" (clean .Values.pluginDirectory) "type" "Directory")
+  (dict "name" "pod-resources" "path" (print $root "/pod-resources") "type" "Directory" "readOnly" true) }}
+{{- if .Values.udev }}
+  {{- $mounts = append $mounts (dict "name" "udev" "path" "/run/udev" "type" "DirectoryOrCreate" "readOnly" true) }}
+{{- end }}
+{{- if eq .Values.api "dra" }}
+  {{- $mounts = concat $mounts (list
+    (dict "name" "plugins" "path" (print $root "/plugins") "type" "DirectoryOrCreate")
+    (dict "name" "plugins-registry" "path" (print $root "/plugins_registry") "type" "Directory")
+    (dict "name" "cdi" "path" (clean .Values.cdiDirectory) "type" "DirectoryOrCreate")) }}
+{{- end }}
+{{- range $index, $path := .Values.hostMounts }}
+  {{- $mounts = append $mounts (dict "name" (print "host-" $index) "path" $path "readOnly" true) }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "device-agent.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "device-agent.labels" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # With two agents on a node, the kubelet drops the new one's resources when the old one leaves.
+      maxSurge: 0
+      maxUnavailable: {{ .Values.maxUnavailable }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "device-agent.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- if $usesApi }}
+      serviceAccountName: {{ include "device-agent.name" . }}
+      {{- end }}
+      automountServiceAccountToken: {{ not (empty $usesApi) }}
+      enableServiceLinks: false
+      {{- range $key := list "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository }}
+          image: {{ print $repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --config=/etc/device-agent/config.yaml
+            - --listen=:{{ .Values.port }}
+            - --plugin-directory={{ clean .Values.pluginDirectory }}
+            - --kubelet-root={{ $root }}
+            {{- if eq .Values.api "dra" }}
+            - --api=dra
+            - --cdi-dir={{ clean .Values.cdiDirectory }}
+            {{- end }}
+            {{- if .Values.publishCapacity }}
+            - --publish-capacity
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: {{ .Values.port }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- $context := include "device-agent.securityContext" . | fromYaml }}
+            {{- mergeOverwrite $context .Values.securityContext | toYaml | nindent 12 }}
+          # The default path would be a file in the host's /dev.
+          terminationMessagePath: /run/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/device-agent, readOnly: true}
+            {{- range $mounts }}
+            - {name: {{ .name }}, mountPath: {{ quote .path }}{{ if .readOnly }}, readOnly: true{{ end }}}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "device-agent.name" . }}}
+        {{- range $mounts }}
+        - name: {{ .name }}
+          hostPath: {{ pick . "path" "type" | toJson }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

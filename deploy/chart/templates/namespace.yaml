@@ -1,0 +1,11 @@
+{{- with .Values.createNamespace }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ . }}
+  labels:
+    # Every other level forbids host paths, so the unprivileged mode needs this too.
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+{{- end }}

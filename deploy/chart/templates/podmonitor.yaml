@@ -1,0 +1,18 @@
+{{- if .Values.podMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "device-agent.name" . }}
+  namespace: {{ include "device-agent.namespace" . }}
+  labels:
+    {{- merge (include "device-agent.labels" . | fromYaml) .Values.podMonitor.labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "device-agent.labels" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: http
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+{{- end }}

@@ -1,0 +1,6 @@
+{{- if include "device-agent.usesApi" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "device-agent.metadata" . | nindent 2 }}
+{{- end }}

@@ -1,0 +1,75 @@
+image:
+  # Required. No image is published: build the Containerfile and push it to a registry of yours.
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The agent's config file. A change reaches running agents without a restart.
+# Quote USB ids and serials here: Helm reads 0403 as a number before the agent sees it.
+config:
+  domain: devic.es
+  presets: [dri]
+  devices: []
+
+# How devices are offered: device-plugin or dra.
+api: device-plugin
+
+# The vaapi, v4l2 and nvidia probes open devices, which takes a privileged container. Without them, turn this off.
+privileged: true
+
+# The admission policy that adds <name>.slots to pods, so that they wait for a full device instead of failing.
+# auto installs it where the cluster serves MutatingAdmissionPolicy. Keep it false while another plugin still
+# serves one of these names on some node.
+slotsPolicy: auto
+
+# Lets each agent write its resources' amounts to its Node at once. Needs Kubernetes 1.30.
+publishCapacity: false
+
+# The name of a namespace for the chart to create, label for Pod Security and install into.
+# Empty means the release's namespace, which you label yourself.
+createNamespace: ""
+
+# Paths on the nodes.
+pluginDirectory: /var/lib/kubelet/device-plugins
+kubeletRoot: /var/lib/kubelet
+cdiDirectory: /var/run/cdi
+# Mounts /run/udev, for matches on udev properties.
+udev: true
+# Further host paths that the agent must see, such as those of `type: Mount` entries. Read-only, at the same path.
+hostMounts: []
+
+port: 8080
+
+# No CPU limit: the kubelet admits no pod while it waits for a throttled agent's answer.
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+  limits: {memory: 256Mi}
+
+podMonitor:
+  enabled: false
+  interval: 60s
+  labels: {}
+
+# /devices shows serial numbers and pod names. With this on, only the peers in `from` reach the port.
+networkPolicy:
+  enabled: false
+  from: []
+
+priorityClassName: system-node-critical
+runtimeClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+maxUnavailable: 1
+podAnnotations: {}
+podLabels: {}
+# Laid over the container's security context.
+securityContext: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
