@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import stat
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def call(*command: str | Path, check: bool = True, timeout: float = 120, **optio
 
 
 class Failed(AssertionError):
-    """A program exited with an error."""
+    """A program or a request ended with an error."""
 
 
 def until(condition: Callable[[], T], what: str = "", timeout: float = 60, every: float = 0.2) -> T:
@@ -249,8 +250,8 @@ class Cluster:
         until(lambda: pid_file.read_text() not in ("", old), "a new kubelet", every=0.05)
         until(lambda: self.http("/healthz", port=10248)[0] == 200, "the kubelet's health check", every=0.05)
 
-    def http(self, path: str, host: str = "127.0.0.1", port: int = 8080) -> tuple[int, str]:
-        """A GET from the node: the status and the body."""
+    def connect(self, host: str, port: int) -> socket.socket:
+        """A TCP connection from the node."""
 
         def connect() -> socket.socket:
             # A namespace is a property of the thread, and the socket stays in it after the thread has ended.
@@ -259,8 +260,13 @@ class Cluster:
                     raise OSError(ctypes.get_errno(), "cannot enter the node's network namespace")
             return socket.create_connection((host, port), timeout=20)
 
-        with ThreadPoolExecutor(1) as thread, closing(http.client.HTTPConnection(host, port)) as connection:
-            connection.sock = thread.submit(connect).result()
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(connect).result()
+
+    def http(self, path: str, host: str = "127.0.0.1", port: int = 8080) -> tuple[int, str]:
+        """A GET from the node: the status and the body."""
+        with closing(http.client.HTTPConnection(host, port)) as connection:
+            connection.sock = self.connect(host, port)
             connection.request("GET", path)
             with connection.getresponse() as response:
                 return response.status, response.read().decode()
@@ -285,6 +291,19 @@ class Cluster:
 
     def kubectl(self, *args: str, stdin: str = "", check: bool = True) -> str:
         return self.run("kubectl", *args, stdin=stdin, check=check)
+
+    def merge_patch(self, path: str, body: Object, token: str) -> Object:
+        """A PATCH with someone's token and, unlike kubectl's, no GET before it. A refusal raises Failed."""
+        trust = ssl.create_default_context(cafile=self.folder / "cert.pem")
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
+        with closing(http.client.HTTPConnection("127.0.0.1", 443)) as connection:
+            connection.sock = trust.wrap_socket(self.connect("127.0.0.1", 443), server_hostname="127.0.0.1")
+            connection.request("PATCH", path, json.dumps(body), headers)
+            with connection.getresponse() as response:
+                answer = json.load(response)
+        if response.status != 200:
+            raise Failed(answer["message"])
+        return answer
 
     def get(self, *args: str) -> Object:
         return json.loads(self.kubectl("get", *args, "-o", "json"))

@@ -57,7 +57,7 @@ spec:
       message: device-agent may change only status.capacity and status.allocatable
       reason: Forbidden
     - expression: |-
-        variables.pairs.all(p, ['capacity', 'allocatable'].all(list, p[0].status[?list].orValue({}).all(n,
+        variables.pairs.all(p, ['capacity', 'allocatable'].all(list, dyn(p[0].status[?list].orValue({})).all(n,
           p[1].status[?list][?n].orValue('') == p[0].status[list][n] ||
           n in variables.names || variables.families.exists(f, n == f.slots || n.startsWith(f.prefix)))))
       message: device-agent may change only the amounts of the resources in the chart's config

@@ -1,0 +1,3 @@
+domain: devic.es
+presets: [dri]
+devices: []

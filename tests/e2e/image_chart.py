@@ -1,0 +1,72 @@
+"""The image and the chart, as the deployment tests use them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tests.e2e.lab import REPOSITORY, TOOLS, Cluster, Object, call, until
+
+DEPLOY = REPOSITORY / "deploy"
+CHART = DEPLOY / "chart"
+IMAGE = "lab.local/device-agent"
+IMAGE_SCRIPT = Path(__file__).with_name("image")
+NAMESPACE = "device-agent"
+
+
+def documents(text: str) -> list[Object]:
+    return [each for each in yaml.safe_load_all(text) if each]
+
+
+def render(*options: str, **values: Any) -> list[Object]:
+    """What the chart makes of these values, with no cluster."""
+    values = {"image": {"repository": "registry.example.com/device-agent"}, **values}
+    helm = TOOLS / "k8s/bin/helm"
+    return documents(call(helm, "template", "device-agent", CHART, "-f", "-", *options, input=json.dumps(values)))
+
+
+def load_images(cluster: Cluster) -> None:
+    """Builds IMAGE:slim and IMAGE:full and puts them on the node, unless this cluster has them already."""
+    if f"{IMAGE}:full" in cluster.run("ctr", "-n", "k8s.io", "images", "ls", "-q"):
+        return
+    folder = cluster.folder / "images"
+    call(IMAGE_SCRIPT, "build", folder, env=cluster.env, timeout=900)
+    for target in ("slim", "full"):
+        cluster.script("load", folder / f"{target}.tar")
+
+
+def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
+    """Installs the chart or upgrades to these values, without waiting."""
+    values = {"image": {"repository": IMAGE, "tag": tag}, "createNamespace": NAMESPACE, **values}
+    cluster.run("helm", "upgrade", "--install", "device-agent", CHART, "-f", "-", stdin=json.dumps(values))
+
+
+def uninstall(cluster: Cluster) -> None:
+    cluster.run("helm", "uninstall", "device-agent", "--ignore-not-found")
+    cluster.kubectl("delete", "namespace", NAMESPACE, "--ignore-not-found")
+
+
+def ready_agent(cluster: Cluster, replacing: Object | None = None) -> Object:
+    """Waits for the DaemonSet's pod to be ready, and returns it."""
+
+    def ready() -> Object:
+        found = cluster.pods("-n", NAMESPACE)
+        assert len(found) == 1, found
+        assert not replacing or found[0]["metadata"]["uid"] != replacing["metadata"]["uid"], "still the old pod"
+        assert any(each["ready"] for each in found[0]["status"].get("containerStatuses", [])), found[0]["status"]
+        return found[0]
+
+    return until(ready, "the agent's pod to be ready", every=0.5)
+
+
+def in_agent(cluster: Cluster, script: str) -> str:
+    return cluster.kubectl("-n", NAMESPACE, "exec", "daemonset/device-agent", "--", "sh", "-c", script)
+
+
+def container_ids(cluster: Cluster, *selection: str) -> dict[str, list[str]]:
+    """The running containers of each pod. A restart or a replacement changes this."""
+    return {
+        each["metadata"]["uid"]: [c["containerID"] for c in each["status"]["containerStatuses"] if c["started"]]
+        for each in cluster.pods(*selection)
+    }
