@@ -3,8 +3,7 @@
 The kubelet hands an init container's IDs on to later containers only under the same name. So a pod holds, for each
 name, the most that its containers ask for at one time, and its slots are the sum of that over the family's names.
 
-The expressions keep to the CEL of Kubernetes 1.32, which has no functions of one's own, no indexed loop and no
-flatten. The Helm chart has a copy of them, which a test compares with this one.
+The Helm chart has a copy of the expressions, which a test compares with these.
 """
 
 import json
@@ -76,10 +75,9 @@ def _api_version(version: tuple[int, int] | None) -> str:
         return "admissionregistration.k8s.io/v1"
     if version >= (1, 34):
         return "admissionregistration.k8s.io/v1beta1"
-    if version >= (1, 32):
-        return "admissionregistration.k8s.io/v1alpha1"
+    # 1.32 and 1.33 have v1alpha1, but 1.33 refuses a mutation that reads variables.
     raise ValueError(
-        f"Kubernetes {version[0]}.{version[1]} has no MutatingAdmissionPolicy, which came with 1.32; "
+        f"Kubernetes {version[0]}.{version[1]} is too old for the .slots policy, which needs 1.34; "
         "add a <name>.slots line to each container's limits by hand, one for each unit that it asks for"
     )
 

@@ -127,7 +127,7 @@ def test_a_bad_amount_gets_the_api_servers_own_message(api: Cluster) -> None:
 
 @pytest.mark.parametrize(
     ("version", "api_version"),
-    [(None, "v1"), ((1, 36), "v1"), ((1, 35), "v1beta1"), ((1, 34), "v1beta1"), ((1, 33), "v1alpha1")],
+    [(None, "v1"), ((1, 36), "v1"), ((1, 35), "v1beta1"), ((1, 34), "v1beta1")],
 )
 def test_api_version(version: tuple[int, int] | None, api_version: str) -> None:
     found = [each["apiVersion"] for each in slots_policy([DRI], [DRI], version)]
@@ -135,6 +135,6 @@ def test_api_version(version: tuple[int, int] | None, api_version: str) -> None:
 
 
 def test_an_old_release_is_an_error_only_where_a_policy_is_needed() -> None:
-    assert slots_policy([], [FUSE], (1, 31)) == []
-    with pytest.raises(ValueError, match=r"1\.31 .* by hand"):
-        slots_policy([DRI], [DRI], (1, 31))
+    assert slots_policy([], [FUSE], (1, 33)) == []
+    with pytest.raises(ValueError, match=r"1\.33 .* by hand"):
+        slots_policy([DRI], [DRI], (1, 33))

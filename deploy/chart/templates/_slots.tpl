@@ -3,7 +3,7 @@
 {{- if and .Values.slotsPolicy (ne .Values.api "dra") (include "device-agent.families" . | fromJsonArray) -}}
   {{- $group := "admissionregistration.k8s.io/" -}}
   {{- $chosen := "" -}}
-  {{- range list "v1alpha1" "v1beta1" "v1" -}}
+  {{- range list "v1beta1" "v1" -}}
     {{- if $.Capabilities.APIVersions.Has (print $group . "/MutatingAdmissionPolicy") }}{{ $chosen = . }}{{ end -}}
   {{- end -}}
   {{- /* `helm template` asks no cluster, and knows only --kube-version. */ -}}
@@ -11,8 +11,7 @@
     {{- $kubernetes := .Capabilities.KubeVersion.Version -}}
     {{- if semverCompare ">=1.36-0" $kubernetes }}{{ $chosen = "v1" -}}
     {{- else if semverCompare ">=1.34-0" $kubernetes }}{{ $chosen = "v1beta1" -}}
-    {{- else if semverCompare ">=1.32-0" $kubernetes }}{{ $chosen = "v1alpha1" -}}
-    {{- else }}{{ fail "slotsPolicy needs Kubernetes 1.32; turn it off and add <name>.slots to pods by hand" -}}
+    {{- else }}{{ fail "slotsPolicy needs Kubernetes 1.34; turn it off and add <name>.slots to pods by hand" -}}
     {{- end -}}
   {{- end -}}
   {{- with $chosen }}{{ $group }}{{ . }}{{ end -}}
