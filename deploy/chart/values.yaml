@@ -39,6 +39,9 @@ cdiDirectory: /var/run/cdi
 udev: true
 # Further host paths that the agent must see, such as those of `type: Mount` entries. Read-only, at the same path.
 hostMounts: []
+# Shows the agent all of the host's files under /host instead, for paths that cannot be mounted over the image's own,
+# such as the NVIDIA driver's libraries in /usr/lib.
+hostRoot: false
 
 port: 8080
 

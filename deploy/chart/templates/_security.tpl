@@ -9,8 +9,9 @@ privileged: true
 {{- range $name, $resource := include "device-agent.resources" . | fromJson }}
   {{- $mknod = or $mknod $resource.wholeBus }}
   {{- range $resource.probes }}
-    {{- if has . (list "vaapi" "v4l2" "nvidia") }}
-      {{- fail (printf "%s: the %s probe opens devices, which privileged=false forbids; remove one of the two" $name .) }}
+    {{- $probe := kindIs "map" . | ternary . (dict "name" .) }}
+    {{- if and (not $probe.command) (has $probe.name (list "vaapi" "v4l2" "nvidia")) }}
+      {{- fail (printf "%s: the %s probe opens devices; remove it, or set privileged=true" $name $probe.name) }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -66,6 +66,9 @@ spec:
             - --listen=:{{ .Values.port }}
             - --plugin-directory={{ clean .Values.pluginDirectory }}
             - --kubelet-root={{ $root }}
+            {{- if .Values.hostRoot }}
+            - --host-root=/host
+            {{- end }}
             {{- if eq .Values.api "dra" }}
             - --api=dra
             - --cdi-dir={{ clean .Values.cdiDirectory }}
@@ -110,6 +113,10 @@ spec:
             {{- range $mounts }}
             - {name: {{ .name }}, mountPath: {{ quote .path }}{{ if .readOnly }}, readOnly: true{{ end }}}
             {{- end }}
+            {{- if .Values.hostRoot }}
+            {{- /* Without propagation, the pod would keep volumes busy that the host has unmounted. */}}
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -119,6 +126,10 @@ spec:
         {{- range $mounts }}
         - name: {{ .name }}
           hostPath: {{ pick . "path" "type" | toJson }}
+        {{- end }}
+        {{- if .Values.hostRoot }}
+        - name: host
+          hostPath: {path: /, type: Directory}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
