@@ -1,0 +1,1 @@
+"""Flags, variables, files and presets into validated settings."""

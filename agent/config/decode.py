@@ -1,0 +1,145 @@
+"""A tree of text into the classes of `model.spec`, led by their annotations."""
+
+import re
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from msgspec import NODEFAULT
+
+from ..model.spec import ONE_OR_MANY, Spec
+from .tree import ConfigError, Item, quote
+
+S = TypeVar("S", bound=Spec)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+
+
+@cache
+def fields(cls: type[Spec]) -> dict[str, tuple[str, Any, bool]]:
+    """By key in the config: the attribute, its annotation and whether it is required."""
+    defaults = [NODEFAULT] * (len(cls.__struct_fields__) - len(cls.__struct_defaults__)) + [*cls.__struct_defaults__]
+    return {
+        key: (attribute, cls.__annotations__[attribute], default is NODEFAULT)
+        for key, attribute, default in zip(cls.__struct_encode_fields__, cls.__struct_fields__, defaults, strict=True)
+    }
+
+
+def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
+    """The type without Annotated and None, and what Annotated said."""
+    notes: list[Any] = []
+    if get_origin(annotation) is Annotated:
+        annotation, *notes = get_args(annotation)
+    if get_origin(annotation) in (UnionType, Union):
+        (annotation,) = (member for member in get_args(annotation) if member is not NoneType)
+    return annotation, notes
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    import difflib
+
+    by_lower = {key.lower(): key for key in known}
+    close = difflib.get_close_matches(word.lower()[:80], by_lower, n=1)
+    return f"did you mean {by_lower[close[0]]}?" if close else f"use one of {', '.join(known)}"
+
+
+def lowered(item: Item, path: str) -> dict[str, Item]:
+    """A mapping by lower-case key, as generic-device-plugin ignores the case of keys."""
+    if not isinstance(item.value, dict):
+        raise problem(item, path, "expected a mapping of keys to values")
+    entries: dict[str, Item] = {}
+    for key, inner in item.value.items():
+        if entries.setdefault(key.lower(), inner) is not inner:
+            raise problem(inner, path, f"the key {quote(key)} is also there in another case; remove one")
+    return entries
+
+
+def problem(item: Item, path: str, text: str) -> ConfigError:
+    got = f"got {quote(item.value)}: " if isinstance(item.value, str) else ""
+    return ConfigError(f"{item.place}: {path + ': ' if path else ''}{got}{text}")
+
+
+class Decoder:
+    def __init__(self, warnings: list[str]) -> None:
+        self.warnings = warnings
+
+    def spec(self, cls: type[S], item: Item, path: str) -> S:
+        if cls.shorthand and isinstance(item.value, str):
+            item = Item({cls.shorthand: item}, item.place)
+        entries, values = lowered(item, path), {}
+        for key, (attribute, annotation, required) in fields(cls).items():
+            inner = entries.pop(key.lower(), None)
+            if inner and inner.value is not None:
+                values[attribute] = self._value(annotation, inner, f"{path}.{key}".lstrip("."))
+            elif required:
+                hint = f" (there is {quote(next(iter(entries)))})" if entries else ""
+                raise problem(item, path, f"{key} is missing{hint}; add it")
+            elif inner and (cls.strict or key == "match"):
+                raise problem(inner, f"{path}.{key}", "has no value; give it one, or remove the key")
+        for key, inner in entries.items():
+            self._unknown(cls, key, inner, path)
+        try:
+            return cls(**values)
+        except ValueError as error:
+            raise problem(item, path, str(error)) from None
+
+    def warn(self, item: Item, path: str, text: str) -> None:
+        self.warnings.append(f"{item.key_place or item.place}: {path + ': ' if path else ''}{text}")
+
+    def _unknown(self, cls: type[Spec], key: str, item: Item, path: str) -> None:
+        # Looking for the likely fix is slow, and nobody reads that many.
+        if (not path and key.startswith(("x-", ".", "$"))) or (len(self.warnings) >= 100 and not cls.strict):
+            return
+        fix = suggestion(key, list(fields(cls)))
+        if cls.strict:
+            raise ConfigError(f"{item.key_place or item.place}: {path}: unknown key {quote(key)}; {fix}")
+        self.warn(item, path, f"unknown key {quote(key)} is ignored; {fix}")
+
+    def _value(self, annotation: Any, item: Item, path: str) -> Any:
+        kind, notes = unwrap(annotation)
+        try:
+            value = self._convert(kind, item, path, ONE_OR_MANY in notes)
+            for check in filter(callable, notes):
+                value = check(value)
+        except ValueError as error:
+            raise problem(item, path, str(error)) from None
+        return value
+
+    def _convert(self, kind: Any, item: Item, path: str, one_or_many: bool) -> Any:
+        origin, value = get_origin(kind), item.value
+        if origin is tuple:
+            if not isinstance(value, list) and not one_or_many:
+                raise ValueError("expected a list; start each item with '- ', or put them in [ ]")
+            items = value if isinstance(value, list) else [item]
+            return tuple(self._value(get_args(kind)[0], inner, f"{path}[{n}]") for n, inner in enumerate(items))
+        if origin is dict:
+            if not isinstance(value, dict):
+                raise ValueError("expected a mapping, such as {name: value}")
+            return {key: self._value(get_args(kind)[1], inner, f"{path}.{key}") for key, inner in value.items()}
+        if value is None:
+            raise ValueError('is empty; fill it in or remove it (empty text is "")')
+        if origin is None and issubclass(kind, Spec):
+            return self.spec(kind, item, path)
+        if not isinstance(value, str):
+            raise ValueError("expected a single value; quote text that starts with [ or {")
+        return _scalar(kind, value)
+
+
+def _scalar(kind: Any, text: str) -> str | int | bool:
+    if get_origin(kind) is Literal:
+        # An empty type is generic-device-plugin's way to say Device.
+        word = text.strip() or ("Device" if "Device" in get_args(kind) else "")
+        if word not in get_args(kind):
+            raise ValueError(f"expected one of {', '.join(get_args(kind))}")
+        return word
+    if kind is bool:
+        if text.strip().lower() not in _BOOLEANS:
+            raise ValueError("expected true or false")
+        return _BOOLEANS[text.strip().lower()]
+    if kind is int:
+        # Some YAML readers take a leading zero for octal, and a dot may separate thousands.
+        if not (number := re.fullmatch(r"\+?(0|[1-9](?:_?[0-9]){0,30})(\.0)?", text.strip())):
+            raise ValueError("expected a whole number, 0 or more, with no leading zero, such as 10")
+        return int(number[1])
+    if "\0" in text:
+        raise ValueError("contains a NUL character; remove it")
+    return text

@@ -1,0 +1,33 @@
+"""Everything that a flag or a top-level key can set. The flags are made from this class."""
+
+from typing import Annotated, Literal
+
+from ..model import checks
+from ..model.spec import ONE_OR_MANY, Resource, Spec
+
+# The variables that generic-device-plugin reads, and the one that a DaemonSet usually sets.
+VARIABLES = ("domain", "plugin-directory", "listen", "log-level", "node-name")
+
+
+class Settings(Spec, frozen=True, rename="kebab"):
+    devices: Annotated[tuple[Resource, ...], "The resources to offer."] = ()
+    presets: Annotated[tuple[str, ...], "Built-in resources to offer.", ONE_OR_MANY] = ()
+    domain: Annotated[str, "The part of resource names before the slash.", checks.domain] = "devic.es"
+    listen: Annotated[str, 'The HTTP address, or "" for none.', checks.address] = ":8080"
+    log_level: Annotated[Literal["all", "debug", "info", "warn", "error", "none"], "How much to log."] = "info"
+    log_format: Annotated[Literal["json", "text"] | None, "Text on a terminal, else JSON."] = None
+    plugin_directory: Annotated[str, "The folder with kubelet.sock."] = "/var/lib/kubelet/device-plugins/"
+    kubelet_root: Annotated[str, "The folder with pod-resources/, plugins/ and plugins_registry/."] = "/var/lib/kubelet"
+    host_root: Annotated[str, "Where the host's /dev, /sys and Mount paths are read."] = "/"
+    state_dir: Annotated[
+        str, "For stable links and identities; the same path on the host. Default: device-agent/ in the plugin folder."
+    ] = ""
+    api: Annotated[Literal["device-plugin", "dra"], "How devices are offered."] = "device-plugin"
+    cdi_dir: Annotated[str, "Where CDI specs are written, for DRA."] = "/var/run/cdi"
+    publish_capacity: Annotated[bool, "Write capacity changes to the Node at once."] = False
+    node_name: Annotated[str, "This Node's name, for DRA and --publish-capacity."] = ""
+    kubeconfig: Annotated[str, "How to reach the API server. Default: the pod's service account."] = ""
+    nvidia_library: Annotated[str, "The driver's libnvidia-ml.so.1. Default: look in the usual folders."] = ""
+    # These mean that a program on the GPU misbehaved, not the GPU.
+    nvidia_ignore_xids: Annotated[tuple[int, ...], "Xid errors that leave a GPU Healthy."] = (13, 31, 43, 45, 68, 109)
+    nvidia_recovery_seconds: Annotated[int, "How long a GPU must go without an Xid to be Healthy again."] = 60

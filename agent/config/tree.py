@@ -1,0 +1,156 @@
+"""A config as a tree of text that remembers where each value was written.
+
+Scalars stay text: what `0403` or `yes` means is up to the field that takes it, not to YAML.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+from ..model.facts import printable
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels, aliases expanded; flatten it"
+_TOO_BIG = "larger than the limit of 1 MiB, aliases expanded; shorten it"
+
+
+class ConfigError(Exception):
+    """The text gives place, value and remedy."""
+
+
+class Item(Struct):
+    value: "str | list[Item] | dict[str, Item] | None"
+    place: str
+    # Where its key is, which for a block is the line before.
+    key_place: str | None = None
+    size: int = 1
+    depth: int = 0
+
+
+def decode_text(data: bytes, name: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{name}: {_TOO_BIG}")
+    try:
+        # Looks at the byte order mark, or else at where the zero bytes are.
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{name}:{line}: byte {data[error.start]:#x} is not text; save the file as UTF-8") from None
+
+
+def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = False) -> Item:
+    """Reads JSON too. With `repeats` a repeated key is a warning, and the last one counts."""
+    if len(text) > MAX_BYTES:
+        raise ConfigError(f"{name}: {_TOO_BIG}")
+    try:
+        events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        builder = _Builder(events, name, warnings if repeats else None)
+        built = (builder.build(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent))
+        first, *others = [item for item in built if item.value is not None] or [Item(None, name)]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        number = mark.line if mark else 0
+        line = "".join(text.splitlines()[number : number + 1])
+        start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+        remedy = "indent with spaces, not tabs" if "\t" in line else "check the indentation, brackets and quotes"
+        raise ConfigError(
+            f"{name}:{number + 1}: not valid YAML at {quote(line)}: {error.problem}{start}; {remedy}"
+        ) from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise ConfigError(f"{name}: not YAML text: {str(error).splitlines()[0]}; save it as plain UTF-8") from None
+    if others:
+        warnings.append(f"{others[0].place}: only the first of several YAML documents is read; remove the '---'")
+    return first
+
+
+def from_toml(text: str, name: str) -> Item:
+    import tomllib
+
+    # TOML would turn an unquoted id into a number, and its digits are what we need.
+    quoted = re.sub(r"(?i)\b((?:vendor|product|serial|interface)[ \t]*=[ \t]*)([0-9]\w*)", r'\1"\2"', text)
+    lines: dict[str, int] = {}
+    for number, line in enumerate(quoted.splitlines(), 1):
+        for key, written in re.findall(r"""(?<![\w-])([\w-]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|[\w.-]*)""", line):
+            lines.setdefault(f"{key}=" + written.strip("\"'"), number)
+
+    def convert(value: Any, key: str, depth: int) -> Item:
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if isinstance(value, dict):
+            return Item({key: convert(inner, key, depth + 1) for key, inner in value.items()}, name)
+        if isinstance(value, list):
+            return Item([convert(inner, key, depth + 1) for inner in value], name)
+        scalar = str(value).lower() if isinstance(value, bool) else str(value)
+        # tomllib keeps no positions, so this is the first line that gives the key this value.
+        number = lines.get(f"{key}={scalar}")
+        return Item(scalar, f"{name}:{number}" if number else name)
+
+    try:
+        return convert(tomllib.loads(quoted), "", 0)
+    except RecursionError:
+        raise ConfigError(f"{name}: {_TOO_DEEP}") from None
+    except ValueError as error:
+        raise ConfigError(f"{name}: not valid TOML: {error}") from None
+
+
+def quote(text: str) -> str:
+    return f'"{printable(text[:80])}{"..." * (len(text) > 80)}"'
+
+
+class _Builder:
+    """Works on parser events, so that a limit is noticed before the memory is spent."""
+
+    def __init__(self, events: Iterator[Any], name: str, repeats: list[str] | None) -> None:
+        self._events, self._name, self._repeats = events, name, repeats
+        self._anchors: dict[str, Item] = {}
+
+    def build(self, event: Any, level: int) -> Item:
+        place = f"{self._name}:{event.start_mark.line + 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise ConfigError(f"{place}: no anchor &{event.anchor} comes before this alias; quote a leading *")
+            item = self._anchors[event.anchor]
+        elif isinstance(event, yaml.ScalarEvent):
+            null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
+            item = Item(None if null else event.value, place, size=len(event.value) + 1)
+        elif level >= MAX_DEPTH:
+            raise ConfigError(f"{place}: {_TOO_DEEP}")
+        else:
+            children = []
+            while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
+                children.append(self.build(inner, level + 1))
+            size, depth = sum(child.size for child in children), max((child.depth for child in children), default=0)
+            if size > MAX_BYTES:
+                raise ConfigError(f"{place}: {_TOO_BIG}")
+            value = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
+            item = Item(value, place, size=size + 1, depth=depth + 1)
+        if level + item.depth > MAX_DEPTH:
+            raise ConfigError(f"{place}: {_TOO_DEEP}")
+        if event.anchor:
+            self._anchors[event.anchor] = item
+        return item
+
+    def _mapping(self, children: list[Item]) -> dict[str, Item]:
+        own: dict[str, Item] = {}
+        merged: dict[str, Item] = {}
+        for key, item in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key.value, str):
+                raise ConfigError(f"{key.place}: a key must be text; quote a value that starts with {{ or [")
+            if key.value == "<<":
+                for source in item.value if isinstance(item.value, list) else [item]:
+                    if not isinstance(source.value, dict):
+                        raise ConfigError(f"{key.place}: << merges mappings; give it an alias of one")
+                    merged = source.value | merged
+                continue
+            if key.value in own:
+                problem = f"{key.place}: the key {quote(key.value)} is already at {own[key.value].key_place}"
+                if self._repeats is None:
+                    raise ConfigError(f"{problem}; remove one, or start a new list item with '- '")
+                self._repeats.append(f"{problem}; the last one counts")
+            own[key.value] = Item(item.value, item.place, key.place, item.size, item.depth)
+        return merged | own

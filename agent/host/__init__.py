@@ -1,0 +1,1 @@
+"""Facts from /dev and sysfs, change events, and the state folder."""

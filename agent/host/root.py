@@ -1,0 +1,95 @@
+"""The host's file tree, wherever it is mounted."""
+
+import os
+import stat
+
+from ..model import glob
+from ..model.facts import Entry, Kind
+
+_KINDS: dict[int, Kind] = {stat.S_IFCHR: "char", stat.S_IFBLK: "block", stat.S_IFDIR: "folder"}
+_MAX_LINKS = 40
+_MAX_READ = 65536
+
+
+class HostRoot:
+    """Takes and returns the host's own paths. It caches, so make a new one for each look."""
+
+    def __init__(self, mount: str) -> None:
+        self._prefix = mount.rstrip("/")
+        self._resolved = {"": ""}
+        # Where a change could alter an answer that was given. sysfs raises no inotify events.
+        self.consulted: set[str] = set()
+
+    def local(self, path: str) -> str:
+        """Where this process finds a host path that has no links in it."""
+        return self._prefix + path or "/"
+
+    def resolve(self, path: str, links: int = 0) -> str:
+        """Like realpath, but an absolute link starts at the host's root and not at ours."""
+        if path in self._resolved:
+            return self._resolved[path]
+        folder, _, name = path.rpartition("/")
+        folder = self.resolve(folder, links)
+        if name in ("", ".", ".."):
+            return folder.rpartition("/")[0] if name == ".." else folder
+        resolved = f"{folder}/{name}"
+        if links < _MAX_LINKS and (target := self.readlink(resolved)):
+            self._consult(folder)
+            # Stands in while the link is followed, so that a loop ends at once.
+            self._resolved[path] = resolved
+            resolved = self.resolve(target if target.startswith("/") else f"{folder}/{target}", links + 1)
+        self._resolved[path] = resolved
+        return resolved
+
+    def readlink(self, path: str) -> str | None:
+        try:
+            return os.readlink(self._prefix + path)
+        except OSError:
+            return None
+
+    def entry(self, path: str) -> Entry:
+        resolved = self.resolve(path)
+        self._consult(resolved.rpartition("/")[0])
+        try:
+            info = os.lstat(self.local(resolved))
+        except OSError:
+            return Entry(path, resolved, "missing")
+        kind = "missing" if stat.S_ISLNK(info.st_mode) else _KINDS.get(stat.S_IFMT(info.st_mode), "file")
+        numbers = os.major(info.st_rdev), os.minor(info.st_rdev)
+        return Entry(path, resolved, kind, *numbers, stat.S_IMODE(info.st_mode), info.st_gid, info.st_ino)
+
+    def list(self, folder: str) -> list[str]:
+        resolved = self.resolve(folder)
+        self._consult(resolved)
+        try:
+            return sorted(os.listdir(self.local(resolved)))
+        except OSError:
+            return []
+
+    def read(self, path: str) -> str:
+        """Raises OSError. Does not block on a pipe."""
+        descriptor = os.open(self.local(path), os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.read(descriptor, _MAX_READ).decode(errors="surrogateescape")
+        finally:
+            os.close(descriptor)
+
+    def glob(self, pattern: str) -> tuple[Entry, ...]:
+        """Sorted by the bytes of the whole path, as generic-device-plugin zips them in that order."""
+        paths = [""]
+        for part in pattern.split("/")[1:]:
+            if glob.is_pattern(part):
+                fits = glob.translate(part).fullmatch
+                paths = [f"{folder}/{name}" for folder in paths for name in self.list(folder) if fits(name)]
+            else:
+                paths = [f"{folder}/{part}" for folder in paths]
+        entries = map(self.entry, sorted(paths, key=os.fsencode))
+        return tuple(entry for entry in entries if entry.kind != "missing" or self._is_link(entry.path))
+
+    def _is_link(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return self.readlink(f"{self.resolve(folder)}/{name}") is not None
+
+    def _consult(self, folder: str) -> None:
+        if not f"{folder}/".startswith(("/sys/", "/proc/")):
+            self.consulted.add(folder)

@@ -1,0 +1,66 @@
+"""What the agent has done and is doing, for /devices, /readyz and /metrics. Each part writes its own entries."""
+
+import logging
+from bisect import bisect_left
+from collections import Counter, defaultdict
+
+from .wake import Wake
+
+log = logging.getLogger(__name__)
+BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0)
+
+
+class Timings:
+    """A histogram, kept here so that prometheus-client is loaded only with HTTP."""
+
+    def __init__(self) -> None:
+        self.counts = [0] * (len(BUCKETS) + 1)
+        self.total = 0.0
+
+    def add(self, seconds: float) -> None:
+        self.counts[bisect_left(BUCKETS, seconds)] += 1
+        self.total += seconds
+
+
+class Activity:
+    def __init__(self) -> None:
+        # Each name that is served, with its configured resource.
+        self.served: dict[str, str] = {}
+        self.registered: set[str] = set()
+        # For --publish-capacity: how many IDs each name's last list had, and how many were Healthy.
+        self.new_lists: dict[str, tuple[int, int]] = {}
+        self.list_sent = Wake()
+        # What is wrong now, by the part that found it.
+        self.warnings: dict[str, list[str]] = {}
+        self.allocations: Counter[str] = Counter()
+        self.refusals: Counter[str] = Counter()
+        self.registrations: Counter[str] = Counter()
+        self.restarts: Counter[str] = Counter()
+        self.updates: Counter[str] = Counter()
+        # By probe and state.
+        self.probe_runs: Counter[tuple[str, str]] = Counter()
+        self.probe_seconds: dict[str, Timings] = defaultdict(Timings)
+        self.hotplug_seconds = Timings()
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.served) and self.registered >= self.served.keys()
+
+    def note_list(self, name: str, listed: int, healthy: int) -> None:
+        self.new_lists[name] = listed, healthy
+        self.list_sent.set()
+
+    def forget(self, name: str) -> None:
+        """For a name that is no longer served."""
+        self.warn(f"register {name}")
+        for table in (self.allocations, self.refusals, self.registrations, self.restarts, self.updates):
+            table.pop(name, None)
+
+    def warn(self, source: str, *warnings: str) -> None:
+        """Replaces the source's warnings. One that already stands is not logged again."""
+        for warning in warnings:
+            if not any(warning in each for each in self.warnings.values()):
+                log.warning(warning)
+        self.warnings.pop(source, None)
+        if warnings:
+            self.warnings[source] = list(warnings)

@@ -1,0 +1,124 @@
+"""Devices as the agent offers them."""
+
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from . import names
+from .facts import Entry
+from .spec import Resource
+
+
+class Node(Struct, frozen=True):
+    """One path that a container is given."""
+
+    entry: Entry
+    container_path: str
+    permissions: str = "mrw"
+    mount: bool = False
+    read_only: bool = False
+    # Other devices of the resource have it too, so it does not tell them apart.
+    shared: bool = False
+    # A file in the state folder that the kubelet is told of in place of the node: a stable link, or a placeholder.
+    link: str | None = None
+    placeholder: bool = False
+
+    @property
+    def host_path(self) -> str:
+        return self.link or self.entry.path
+
+
+class ProbeResult(Struct, frozen=True):
+    name: str
+    state: Literal["pending", "ok", "failed"]
+    capabilities: frozenset[str] = frozenset()
+    error: str | None = None
+
+
+class Device(Struct, frozen=True, kw_only=True, dict=True):
+    # The text that its IDs are hashed from.
+    seed: str
+    slots: int
+    group: int
+    nodes: tuple[Node, ...]
+    # Given with the device, but no part of what it is.
+    extras: tuple[Node, ...] = ()
+    attributes: dict[str, str] = {}
+    env: dict[str, str] = {}
+    probes: tuple[ProbeResult, ...] = ()
+    capabilities: frozenset[str] = frozenset()
+    # Why it is Unhealthy.
+    fault: str | None = None
+    # Why nobody new may have it. Its holders keep it.
+    withheld: str | None = None
+    # What several units in one container mean: any slots, as many devices, or GiB of one device.
+    units: Literal["slots", "devices", "memory"] = "slots"
+    # Resources whose devices have the same value here take turns: while one has holders, the others offer nothing.
+    exclusive: str | None = None
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        """One per slot, as the parent resource lists them."""
+        return tuple(names.slot_id(self.seed, slot) for slot in range(self.slots))
+
+    @cached_property
+    def key(self) -> str:
+        return names.slot_id(self.seed, 0)
+
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        """The host paths that tell it from the resource's other devices."""
+        nodes = [node for node in self.nodes if not node.shared] or self.nodes
+        links = [node.link for node in nodes if node.link and not node.placeholder]
+        entries = [entry for node in nodes for entry in (node.entry, *node.entry.below)]
+        return frozenset([*links, *(path for entry in entries for path in (entry.path, entry.resolved))])
+
+    @property
+    def label(self) -> str:
+        return ", ".join(node.entry.path for node in self.nodes)
+
+    @property
+    def pending(self) -> bool:
+        return any(result.state == "pending" for result in self.probes)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """What its paths lead to, with folders opened."""
+        return [entry for node in self.nodes for entry in node.entry.below or (node.entry,)]
+
+
+class Skip(Struct, frozen=True):
+    """Why something that the config asks for is not offered."""
+
+    group: int | None
+    reason: str
+
+
+class Family(Struct, frozen=True, kw_only=True):
+    """A configured resource with its devices and all the names that they go by."""
+
+    resource: Resource
+    devices: tuple[Device, ...] = ()
+    # The capabilities that each name needs. The parent is the first, and needs none.
+    names: dict[str, frozenset[str]]
+    skipped: tuple[Skip, ...] = ()
+    # Discovery has yet to answer, so a held ID that maps to no device is not known to be gone.
+    pending: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.resource.name
+
+    def offers(self, name: str, device: Device) -> bool:
+        return not device.withheld and name in self.names and self.names[name] <= device.capabilities
+
+
+def attributes_of(nodes: tuple[Node, ...]) -> dict[str, str]:
+    """Those of the first node that is known hardware."""
+    entries = [entry for node in nodes for entry in node.entry.below or (node.entry,) if entry.chain]
+    return next((entry for entry in entries if entry.hardware), entries[0]).describe() if entries else {}
+
+
+def container_path(mount_path: str, path: str) -> str:
+    return mount_path + path.rpartition("/")[2] if mount_path.endswith("/") else mount_path or path

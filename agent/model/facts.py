@@ -1,0 +1,142 @@
+"""What one look at the host found. Paths are the host's own, without --host-root."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["char", "block", "folder", "file", "missing"]
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+
+
+def printable(text: str) -> str:
+    """Text from a device, with control characters and bytes that were not UTF-8 written as escapes."""
+    if text.isprintable():
+        return text
+    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+class SysDir(Struct, frozen=True):
+    """One folder under /sys/devices."""
+
+    path: str
+    subsystem: str | None = None
+    driver: str | None = None
+    attributes: dict[str, str] = {}
+    # Attributes that are there but could not be read, with the error.
+    unreadable: dict[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def bus(self) -> Literal["usb", "pci"] | None:
+        if "idVendor" in self.attributes or "idVendor" in self.unreadable:
+            return "usb"
+        return "pci" if PCI_ADDRESS.fullmatch(self.name) else None
+
+
+class Entry(Struct, frozen=True):
+    """What a path leads to."""
+
+    path: str
+    resolved: str
+    kind: Kind
+    major: int = 0
+    minor: int = 0
+    mode: int = 0
+    gid: int = 0
+    # A node that was removed and made again has another inode.
+    inode: int = 0
+    # The node's sysfs folder, then its parents.
+    chain: tuple[SysDir, ...] = ()
+    # The device nodes in a folder, where they are needed.
+    below: tuple["Entry", ...] = ()
+    by_path: str | None = None
+    properties: dict[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        return self.resolved.rpartition("/")[2]
+
+    @property
+    def is_device(self) -> bool:
+        return self.kind in ("char", "block")
+
+    @property
+    def hardware(self) -> SysDir | None:
+        """The nearest USB or PCI device."""
+        return next((folder for folder in self.chain if folder.bus), None)
+
+    def inherited(self, attribute: str) -> str | None:
+        return next((folder.attributes[attribute] for folder in self.chain if attribute in folder.attributes), None)
+
+    def describe(self) -> dict[str, str]:
+        """The facts that name this node's hardware, in the same words for USB and PCI."""
+        facts = {"driver": next((folder.driver for folder in self.chain if folder.driver), None)}
+        if hardware := self.hardware:
+            read = hardware.attributes.get
+            facts |= {"bus": hardware.bus, "port": hardware.name}
+            if hardware.bus == "usb":
+                facts |= {
+                    "vendor": read("idVendor"),
+                    "product": read("idProduct"),
+                    "vendorName": read("manufacturer"),
+                    "productName": read("product"),
+                    "serial": read("serial"),
+                    "interface": self.inherited("bInterfaceNumber"),
+                }
+            else:
+                facts |= {
+                    "vendor": read("vendor", "").removeprefix("0x"),
+                    "product": read("device", "").removeprefix("0x"),
+                    "pciAddress": hardware.name,
+                }
+        # The kernel says -1 where there is no NUMA.
+        if re.fullmatch("[0-9]{1,5}", numa := self.inherited("numa_node") or ""):
+            facts["numaNode"] = numa
+        return {key: value for key, value in facts.items() if value}
+
+
+class Mig(Struct, frozen=True):
+    uuid: str
+    profile: str
+    memory: int
+    gpu_instance: int
+    compute_instance: int
+
+
+class Gpu(Struct, frozen=True):
+    uuid: str
+    minor: int
+    model: str
+    memory: int
+    compute: str
+    nvenc: bool
+    pci_address: str
+    # None where MIG is off.
+    migs: tuple[Mig, ...] | None = None
+    fault: str | None = None
+
+
+class Nvml(Struct, frozen=True):
+    gpus: tuple[Gpu, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+class Facts(Struct, frozen=True):
+    # The matches of each glob, sorted.
+    paths: dict[str, tuple[Entry, ...]] = {}
+    # The raw bus node of each USB device, whether it exists or not.
+    usb: tuple[Entry, ...] = ()
+    # The nodes that a match might select.
+    nodes: tuple[Entry, ...] = ()
+    has_udev: bool = False
+    # None until NVML has answered.
+    nvml: Nvml | None = None
+    # The node that opens each MIG instance, by the driver's name for it: gpu0/gi1/access.
+    mig_nodes: dict[str, str] = {}
+    # Devices that could not be read.
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,43 @@
+"""What a container gets for the devices that it was allocated."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .device import Device, Node
+from .names import env_name
+from .spec import Resource
+
+
+class Grant(Struct, frozen=True):
+    nodes: tuple[Node, ...] = ()
+    env: dict[str, str] = {}
+
+
+def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
+    """`units` has a device once for each of its IDs in the request."""
+    if not units:
+        return Grant()
+    devices = list({device.key: device for device in units}.values())
+    given: dict[str, Node] = {}
+    own = [_place(node, given) for device in devices for node in device.nodes]
+    for device in devices:
+        for node in device.extras:
+            _place(node, given)
+    env = dict.fromkeys((env_name(resource.name), env_name(name)), ",".join(dict.fromkeys(own)))
+    for key in dict.fromkeys(key for device in devices for key in device.env):
+        env[key] = ",".join(device.env[key] for device in devices if key in device.env)
+    if devices[0].units == "memory":
+        env |= {"GPU_MEMORY_GIB": str(len(units)), "GPU_MEMORY_TOTAL_GIB": str(devices[0].slots)}
+    return Grant(tuple(given.values()), env | resource.env)
+
+
+def _place(node: Node, given: dict[str, Node]) -> str:
+    """The kubelet keeps only one of two entries with the same container path, so the second gets a number."""
+    path, number = node.container_path, 1
+    while path in given and given[path].host_path != node.host_path:
+        number += 1
+        path = f"{node.container_path}-{number}"
+    given.setdefault(path, node if number == 1 else replace(node, container_path=path))
+    return path

@@ -1,0 +1,69 @@
+"""`nvidia` groups: the GPUs and MIG instances that NVML reports, named by UUID."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ..device import Device, Node, Skip
+from ..facts import Facts, Gpu, Mig
+from ..spec import Group
+
+NODES = ("/dev/nvidia[0-9]*", "/dev/nvidia-caps/nvidia-cap*")
+_GIB = 2**30
+
+
+def find(number: int, group: Group, facts: Facts) -> Iterator[Device | Skip]:
+    if facts.nvml is None:
+        yield Skip(number, "waiting for NVML")
+        return
+    yield from (Skip(number, problem) for problem in facts.nvml.problems)
+    for gpu in facts.nvml.gpus:
+        if gpu.migs is None:
+            yield _device(number, group, facts, gpu, None)
+        elif group.nvidia == "memory":
+            yield Skip(number, f"{gpu.uuid} is in MIG mode, which already divides its memory")
+        elif not gpu.migs:
+            yield Skip(number, f"{gpu.uuid} is in MIG mode and has no instances; create some with nvidia-smi mig")
+        else:
+            yield from (_device(number, group, facts, gpu, mig) for mig in gpu.migs)
+
+
+def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) -> Device | Skip:
+    unit = mig or gpu
+    paths = [f"/dev/nvidia{gpu.minor}"]
+    if mig:
+        instance = f"gpu{gpu.minor}/gi{mig.gpu_instance}"
+        for access in (f"{instance}/access", f"{instance}/ci{mig.compute_instance}/access"):
+            paths.append(facts.mig_nodes.get(access, f"the node for {access} in /proc/driver/nvidia-caps/mig-minors"))
+    present = {entry.path: entry for pattern in NODES for entry in facts.paths[pattern] if entry.is_device}
+    if missing := [path for path in paths if path not in present]:
+        return Skip(number, f"{unit.uuid}: {missing[0]} does not exist; running nvidia-smi on the host creates it")
+    # Of a MIG instance's nodes, only the last is its alone.
+    nodes = tuple(Node(present[path], path, group.permissions, shared=path != paths[-1]) for path in paths)
+    attributes = {
+        "vendor": "10de",
+        "driver": "nvidia",
+        "productName": gpu.model,
+        "uuid": unit.uuid,
+        "memoryMiB": str(unit.memory >> 20),
+        "computeCapability": gpu.compute,
+        "pciAddress": gpu.pci_address,
+        **({"migProfile": mig.profile} if mig else {}),
+        **nodes[0].entry.describe(),
+    }
+    device = Device(
+        seed=f"nvidia:{unit.uuid}",
+        slots=group.count,
+        group=number,
+        nodes=nodes,
+        attributes=attributes,
+        env={"NVIDIA_VISIBLE_DEVICES": unit.uuid},
+        fault=gpu.fault,
+        units="devices",
+        exclusive=unit.uuid,
+    )
+    if group.nvidia == "gpu":
+        return device
+    if gpu.memory < _GIB:
+        return Skip(number, f"{gpu.uuid} has less than 1 GiB of memory")
+    return replace(device, seed=f"nvidia-memory:{gpu.uuid}", slots=gpu.memory // _GIB, units="memory")

@@ -1,0 +1,125 @@
+"""What a config says about a resource.
+
+These classes are the one description of the format: the reader and the JSON Schema both follow their annotations.
+In an Annotated field a string is the description and a function is a check.
+"""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Struct
+
+from . import checks
+
+# Marks a list that may be written as its only item.
+ONE_OR_MANY = object()
+BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia")
+
+Pattern = Annotated[str, checks.pattern]
+MountPath = Annotated[str, "The path in the container. After a trailing slash, the node's name is added.", str.strip]
+Permissions = Annotated[str, "Device cgroup access: some of r, w and m.", checks.permissions]
+
+
+class Spec(Struct, frozen=True, kw_only=True, rename="camel"):
+    # The field that a bare string stands for.
+    shorthand: ClassVar[str | None] = None
+    # Whether an unknown key is an error, where ignoring it would hand out more devices than meant.
+    strict: ClassVar[bool] = False
+
+
+class PathSpec(Spec, frozen=True):
+    path: Annotated[str, "An absolute path or a Go-style glob.", checks.path_pattern]
+    mount_path: MountPath = ""
+    type: Annotated[Literal["Device", "Mount"], "A device node, or a file or folder to bind."] = "Device"
+    permissions: Permissions = "mrw"
+    read_only: Annotated[bool, "For a Mount."] = False
+    limit: Annotated[int, "How often the matches may repeat to keep up with a longer list.", checks.count] = 1
+    optional: Annotated[bool, "Leave this entry out when nothing matches."] = False
+    expand: Annotated[bool, "Hand out the nodes below a folder in place of the folder."] = False
+
+
+class UsbSpec(Spec, frozen=True):
+    vendor: Annotated[str, "The vendor id, in hex.", checks.hex_id] = "0000"
+    product: Annotated[str, "The product id, in hex.", checks.hex_id] = "0000"
+    serial: Annotated[str, "The exact serial number."] = ""
+
+
+class Match(Spec, frozen=True):
+    strict: ClassVar[bool] = True
+
+    subsystem: Annotated[str | None, "Which nodes to hand out: tty, video4linux, drm, usb...", checks.pattern] = None
+    vendor: Annotated[str | None, "The USB or PCI vendor id, in hex.", checks.hex_id_pattern] = None
+    product: Annotated[str | None, "The USB or PCI product id, in hex.", checks.hex_id_pattern] = None
+    serial: Annotated[str | None, "The USB serial number.", checks.pattern] = None
+    port: Annotated[str | None, "The USB port (1-2.3) or the PCI address.", checks.pattern] = None
+    interface: Annotated[str | None, "The USB interface number.", checks.interface] = None
+    driver: Annotated[str | None, "The kernel driver of the node or of a parent.", checks.pattern] = None
+    attributes: Annotated[dict[str, Pattern], "sysfs attributes of the node or a parent.", checks.attribute_names] = {}
+    properties: Annotated[dict[str, Pattern], "udev properties. Needs /run/udev."] = {}
+
+    def __post_init__(self) -> None:
+        if not any(getattr(self, field) for field in self.__struct_fields__):
+            raise ValueError("an empty match would hand out every device; give it a key such as subsystem or vendor")
+
+
+class Group(Spec, frozen=True):
+    count: Annotated[int, "How many containers may hold each device at once.", checks.count] = 1
+    paths: Annotated[tuple[PathSpec, ...], "Paths whose matches are zipped into devices."] = ()
+    usb: Annotated[tuple[UsbSpec, ...], "USB ids. All their raw bus nodes together make one device."] = ()
+    match: Annotated[tuple[Match, ...], "Each physical device that fits any of these is one device.", ONE_OR_MANY] = ()
+    nvidia: Annotated[Literal["gpu", "memory"] | None, "NVIDIA GPUs, as devices or by the GiB."] = None
+    mount_path: MountPath = ""
+    permissions: Permissions = "mrw"
+    whole_bus: Annotated[bool, "Give access to every address of the device's USB bus."] = False
+
+    def __post_init__(self) -> None:
+        kinds = [kind for kind in ("paths", "usb", "match", "nvidia") if getattr(self, kind)]
+        if len(kinds) > 1:
+            raise ValueError(f"a group cannot have both {kinds[0]} and {kinds[1]}; put each in a group of its own")
+        if self.whole_bus and (self.mount_path or not self.match):
+            raise ValueError("wholeBus needs a match beside it, and no mountPath")
+        if self.nvidia == "memory" and self.count > 1:
+            raise ValueError("a GPU given out by memory has one unit per GiB; remove count")
+
+
+class Probe(Spec, frozen=True):
+    shorthand: ClassVar[str | None] = "name"
+
+    name: Annotated[str, f"One of {', '.join(BUILT_IN_PROBES)}, or a label for the command."] = "command"
+    command: Annotated[tuple[str, ...], "A program and its arguments. Each line it prints is a capability."] = ()
+
+    def __post_init__(self) -> None:
+        if not self.command and self.name not in BUILT_IN_PROBES:
+            raise ValueError(
+                f"there is no built-in probe {self.name!r}; use one of {', '.join(BUILT_IN_PROBES)}, "
+                "or {command: [PROGRAM, ARGUMENT...]}"
+            )
+
+
+class Expose(Spec, frozen=True):
+    shorthand: ClassVar[str | None] = "name"
+
+    name: Annotated[str, "A capability or a glob; with all, the name of the combination.", checks.pattern]
+    all: Annotated[tuple[str, ...], "The capabilities that a device needs for this name."] = ()
+
+
+class Resource(Spec, frozen=True):
+    name: Annotated[str, "Offered as DOMAIN/name, or as it is if it has a slash.", checks.resource_name]
+    preset: Annotated[str | None, "A preset to start from. Keys given here replace its keys."] = None
+    count: Annotated[int | None, "Beside preset: the count of all its groups.", checks.count] = None
+    groups: Annotated[tuple[Group, ...], "Each group adds devices to the resource."] = ()
+    probes: Annotated[tuple[Probe, ...], "How to learn what each device can do.", ONE_OR_MANY] = ()
+    require: Annotated[tuple[str, ...], "Offer only devices with all these capabilities.", ONE_OR_MANY] = ()
+    expose: Annotated[tuple[Expose, ...] | None, "Which capabilities get a name. Omitted: all.", ONE_OR_MANY] = None
+    env: Annotated[dict[str, str], "Variables set with every allocation.", checks.variable_names] = {}
+    mounts: Annotated[tuple[PathSpec, ...], "Files and folders bound with every allocation."] = ()
+    extra_devices: Annotated[tuple[PathSpec, ...], "Nodes added to every allocation."] = ()
+    placement: Annotated[Literal["spread", "pack"], "Prefer the emptiest device, or the fullest."] = "spread"
+    max_per_container: Annotated[int, "The most units one container may ask for. 0: no limit."] = 0
+
+    def __post_init__(self) -> None:
+        if (self.require or self.expose) and not self.probes:
+            raise ValueError("require and expose name capabilities, which come from probes; add probes: [...]")
+
+    @property
+    def uses_nvml(self) -> bool:
+        return any(group.nvidia for group in self.groups) or Probe(name="nvidia") in self.probes

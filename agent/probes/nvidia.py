@@ -1,0 +1,26 @@
+"""What an NVIDIA GPU can do, from what NVML last reported."""
+
+import re
+
+from ..model.device import Device, ProbeResult
+from ..model.facts import Facts
+
+
+def inspect(device: Device, facts: Facts) -> ProbeResult:
+    if facts.nvml is None:
+        return ProbeResult("nvidia", "pending")
+    nodes = {entry.name for entry in device.entries}
+    found = set()
+    for gpu in (gpu for gpu in facts.nvml.gpus if f"nvidia{gpu.minor}" in nodes):
+        mig = next((mig for mig in gpu.migs or () if mig.uuid == device.attributes.get("uuid")), None)
+        found |= {_slug(gpu.model.removeprefix("NVIDIA ")), f"cc-{gpu.compute}"}
+        # The driver keeps some memory back, so round to what is printed on the box.
+        found.add(f"{round((mig or gpu).memory / 2**30)}GiB")
+        found |= {"mig", f"mig-{_slug(mig.profile)}"} if mig else {"whole", *(["nvenc"] if gpu.nvenc else [])}
+    if not found and facts.nvml.problems:
+        return ProbeResult("nvidia", "failed", error="; ".join(facts.nvml.problems))
+    return ProbeResult("nvidia", "ok", frozenset(found - {""}))
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")

@@ -1,0 +1,45 @@
+"""What the child process reports, and the health that follows from a series of reports."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...model.facts import Gpu, Nvml
+
+
+class Reading(Struct, frozen=True):
+    gpus: tuple[Gpu, ...] = ()
+    problems: tuple[str, ...] = ()
+    # Since the last reading, by GPU UUID.
+    xids: tuple[tuple[str, int], ...] = ()
+    # GPUs with memory faults that only a reset repairs.
+    need_reset: tuple[str, ...] = ()
+
+
+class Health:
+    def __init__(self, ignored_xids: Collection[int], recovery_seconds: float) -> None:
+        self._ignored, self._recovery = ignored_xids, recovery_seconds
+        self._known: dict[str, Gpu] = {}
+        self._last_xid: dict[str, tuple[int, float]] = {}
+
+    def judge(self, reading: Reading, now: float) -> Nvml:
+        self._last_xid |= {uuid: (xid, now) for uuid, xid in reading.xids if xid not in self._ignored}
+        # A GPU that has fallen off the bus no longer says who it is, so it is known by its absence.
+        fault = f"the GPU is lost: {'; '.join(reading.problems)}"
+        gpus = {uuid: replace(gpu, fault=fault) for uuid, gpu in self._known.items()} if reading.problems else {}
+        for gpu in reading.gpus:
+            gpus[gpu.uuid] = replace(gpu, fault=self._fault(gpu.uuid, gpu.uuid in reading.need_reset, now))
+        self._known = gpus
+        return Nvml(tuple(gpus.values()), reading.problems or (() if gpus else ("NVML reports no GPU",)))
+
+    def _fault(self, uuid: str, needs_reset: bool, now: float) -> str | None:
+        if uuid not in self._last_xid:
+            return None
+        xid, when = self._last_xid[uuid]
+        if needs_reset:
+            return f"Xid {xid}; its memory is repaired only by a reset (nvidia-smi --gpu-reset)"
+        if now - when <= self._recovery:
+            return f"Xid {xid}; it is Healthy again after {self._recovery:g} s without another"
+        del self._last_xid[uuid]
+        return None

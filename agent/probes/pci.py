@@ -1,0 +1,9 @@
+"""The PCI ids of a device's hardware."""
+
+from ..model.device import Device, ProbeResult
+from ..model.facts import Facts
+from .usb import ids_on
+
+
+def inspect(device: Device, facts: Facts) -> ProbeResult:
+    return ids_on("pci", device)

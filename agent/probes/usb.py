@@ -1,0 +1,16 @@
+"""The USB ids of a device's hardware."""
+
+from ..model.device import Device, ProbeResult
+from ..model.facts import Facts
+
+
+def ids_on(bus: str, device: Device) -> ProbeResult:
+    found = set()
+    for seen in (entry.describe() for entry in device.entries):
+        if seen.get("bus") == bus and "vendor" in seen and "product" in seen:
+            found |= {f"{bus}-{seen['vendor']}", f"{bus}-{seen['vendor']}-{seen['product']}"}
+    return ProbeResult(bus, "ok", frozenset(found))
+
+
+def inspect(device: Device, facts: Facts) -> ProbeResult:
+    return ids_on("usb", device)
