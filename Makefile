@@ -24,6 +24,9 @@ e2e: $(VENV)/ready
 guest: $(VENV)/ready
 	$(BIN)/pytest tests/guest $(ARGS)
 
+binary: $(TOOLS)/ready
+	$(TOOLS)/bin/pyinstaller --noconfirm --log-level WARN packaging/device-agent.spec
+
 $(VENV)/ready: requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -r requirements/dev.txt
@@ -41,3 +44,9 @@ lock:
 	$(COMPILE) -o requirements/runtime.txt
 	$(COMPILE) -c requirements/runtime.txt --group dev -o requirements/dev.txt
 	$(COMPILE) -c requirements/runtime.txt --group tools -o requirements/tools.txt
+
+protos: $(TOOLS)/ready
+	rm -rf agent/kubelet/generated && mkdir agent/kubelet/generated
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" python -m grpc_tools.protoc -Iprotos protos/*.proto \
+		--python_betterproto2_out=agent/kubelet/generated \
+		--python_betterproto2_opt=client_generation=async,server_generation=async

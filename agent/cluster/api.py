@@ -1,0 +1,150 @@
+"""A thin client for the API server. The full ones cost 12 to 55 MiB."""
+
+import base64
+import json
+import os
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiofiles
+import aiohttp
+import yaml
+from msgspec import Struct
+
+Json = dict[str, Any]
+_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+class ApiError(Exception):
+    def __init__(self, text: str, status: int | None = None, retry_after: float = 0) -> None:
+        """`status` is None where the server gave no answer."""
+        super().__init__(text)
+        self.status, self.retry_after = status, retry_after
+
+
+class _Access(Struct):
+    server: str
+    tls: ssl.SSLContext
+    token: str | None = None
+    token_file: str | None = None
+
+
+class Api:
+    """Every failure, a bad kubeconfig included, is an ApiError from the request that met it."""
+
+    def __init__(self, session: aiohttp.ClientSession, kubeconfig: str) -> None:
+        self._session, self._kubeconfig = session, kubeconfig
+        self._access: _Access | None = None
+
+    async def request(self, method: str, path: str, body: Json | None = None) -> Json:
+        """A PATCH is a merge patch."""
+        async with self.open(method, path, body) as response:
+            answer: Json = await response.json()
+            return answer
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, path: str, body: Json | None = None, seconds: float = 10
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        access = self._access = self._access or _load(self._kubeconfig)
+        try:
+            headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+            if token := await _token(access):
+                headers["Authorization"] = f"Bearer {token}"
+            async with self._session.request(
+                method,
+                access.server + path,
+                data=None if body is None else json.dumps(body),
+                headers=headers,
+                ssl=access.tls,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=seconds),
+            ) as response:
+                if response.status >= 300:
+                    # The certificate in a kubeconfig may have been renewed.
+                    self._access = None if response.status == 401 else access
+                    raise await _refusal(response)
+                yield response
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise ApiError(f"cannot reach the API server at {access.server}: {str(error) or 'timed out'}") from None
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str) -> AsyncIterator[Api]:
+    async with aiohttp.ClientSession() as session:
+        yield Api(session, kubeconfig)
+
+
+async def _token(access: _Access) -> str | None:
+    if not access.token_file:
+        return access.token
+    # The kubelet replaces a pod's token before it expires.
+    async with aiofiles.open(access.token_file) as file:
+        return (await file.read()).strip()
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+    text = await response.text(errors="replace")
+    try:
+        text = json.loads(text)["message"]
+    except (ValueError, KeyError, TypeError):
+        text = text[:200].strip()
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(
+        f"the API server answers {response.status}: {text}", response.status, int(wait) if wait.isdigit() else 0
+    )
+
+
+def _load(kubeconfig: str) -> _Access:
+    try:
+        if kubeconfig:
+            return _from_kubeconfig(Path(kubeconfig))
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
+        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        return _Access(server, _trusting(file=f"{_ACCOUNT}/ca.crt"), token_file=f"{_ACCOUNT}/token")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
+        # A YAML error would quote the file, with its keys.
+        what = "it is not YAML" if isinstance(error, yaml.YAMLError) else str(error)
+        what = f"{what} is missing" if isinstance(error, KeyError) else what
+        if kubeconfig:
+            raise ApiError(f"cannot use the kubeconfig {kubeconfig}: {what}") from None
+        raise ApiError(
+            f"no service account to reach the API server ({what}); mount one, or pass --kubeconfig"
+        ) from None
+
+
+def _trusting(file: str | None = None, data: str | None = None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=file, cadata=data)
+    # Python 3.13 would refuse the authorities of older clusters, which lack an extension that Go does not ask for.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def _from_kubeconfig(path: Path) -> _Access:
+    config = yaml.safe_load(path.read_bytes())
+
+    def named(kind: str, name: str) -> Any:
+        return {entry["name"]: entry[kind] for entry in config[f"{kind}s"]}[name]
+
+    def pem(section: Json, key: str) -> bytes:
+        if data := section.get(f"{key}-data"):
+            return base64.b64decode(data)
+        return (path.parent / section[key]).read_bytes() if section.get(key) else b""
+
+    context = named("context", config["current-context"])
+    cluster, user = named("cluster", context["cluster"]), named("user", context["user"]) if context.get("user") else {}
+    if user.get("exec") or user.get("auth-provider"):
+        raise ValueError("credential plugins are not supported; use a token or a client certificate")
+    tls = _trusting(data=pem(cluster, "certificate-authority").decode() or None)
+    if cluster.get("insecure-skip-tls-verify"):
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if certificate := pem(user, "client-certificate"):
+        # ssl reads keys only from files, and this one never reaches a disk.
+        with open(os.memfd_create("client"), "wb", buffering=0) as file:
+            file.write(certificate + b"\n" + pem(user, "client-key"))
+            tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    token_file = str(path.parent / user["tokenFile"]) if user.get("tokenFile") else None
+    return _Access(cluster["server"].rstrip("/"), tls, user.get("token"), token_file)

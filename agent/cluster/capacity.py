@@ -1,0 +1,54 @@
+"""--publish-capacity: tells the scheduler of a change at once, where the kubelet waits for its 10 s tick."""
+
+import asyncio
+import time
+from contextlib import suppress
+from urllib.parse import quote
+
+from ..kubelet import checkpoint
+from ..model.activity import Activity
+from .api import ApiError, connect
+
+
+async def publish(activity: Activity, plugin_folder: str, node: str, kubeconfig: str) -> None:
+    delay = 0.5
+    async with connect(kubeconfig) as api:
+        while True:
+            if not activity.new_lists:
+                await activity.list_sent.next()
+            if not (lists := await _taken_in(activity, plugin_folder)):
+                continue
+            status = {
+                "capacity": {name: str(listed) for name, (listed, _) in lists.items()},
+                "allocatable": {name: str(healthy) for name, (_, healthy) in lists.items()},
+            }
+            try:
+                await api.request("PATCH", f"/api/v1/nodes/{quote(node, safe='')}/status", {"status": status})
+            except ApiError as error:
+                activity.warn("capacity", f"capacity changes wait for the kubelet, as {error}")
+                activity.new_lists = lists | activity.new_lists
+                await asyncio.sleep(max(delay, min(error.retry_after, 60)))
+                delay = min(delay * 2, 60)
+            else:
+                activity.warn("capacity")
+                delay = 0.5
+
+
+async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[int, int]]:
+    """Takes the new lists that the kubelet's checkpoint shows: a pod sent for a device it lacks would be refused."""
+    deadline, pause = time.monotonic() + 2, 0.005
+    while time.monotonic() < deadline:
+        await asyncio.sleep(pause)
+        pause *= 2
+        activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in activity.served}
+        with suppress(OSError, ValueError):
+            stored = await checkpoint.read(plugin_folder)
+            # The kubelet does not record a name that has never had a device.
+            shown = [
+                name for name, (_, healthy) in activity.new_lists.items() if (stored.healthy(name) or 0) == healthy
+            ]
+            if shown or not activity.new_lists:
+                return {name: activity.new_lists.pop(name) for name in shown}
+    # The kubelet will publish these itself.
+    activity.new_lists.clear()
+    return {}

@@ -1,0 +1,1 @@
+"""`demo`: the real agent against a stand-in kubelet, with no root, cluster or GPU."""

@@ -1,0 +1,73 @@
+"""The kubelet's checkpoint: the only record of what init containers hold, and of what any container was given.
+
+The format is private to the kubelet, so anything unexpected is an error and never an empty answer.
+"""
+
+import base64
+from functools import lru_cache
+
+import aiofiles
+import msgspec
+
+from ..model.book import Holder
+from ..model.ledger import Record
+from .generated import v1beta1 as api
+
+FILE = "kubelet_internal_checkpoint"
+
+
+class _Entry(msgspec.Struct):
+    PodUID: str
+    ContainerName: str
+    ResourceName: str
+    # By NUMA node. Old kubelets wrote a flat list.
+    DeviceIDs: dict[str, list[str] | None] | list[str] | None
+    AllocResp: str | None = None
+
+
+class _Data(msgspec.Struct):
+    PodDeviceEntries: list[_Entry] | None
+    # Most of the file, and rarely needed.
+    RegisteredDevices: dict[str, msgspec.Raw] | None = None
+
+
+class Checkpoint(msgspec.Struct):
+    Data: _Data
+
+    def records(self) -> list[Record]:
+        records = []
+        for entry in self.Data.PodDeviceEntries or ():
+            holder, paths = Holder(entry.ContainerName, uid=entry.PodUID), _host_paths(entry.AllocResp or "")
+            lists = entry.DeviceIDs.values() if isinstance(entry.DeviceIDs, dict) else [entry.DeviceIDs]
+            records += [Record(entry.ResourceName, id, holder, paths) for ids in lists for id in ids or ()]
+        return records
+
+    def healthy(self, name: str) -> int | None:
+        """How many Healthy IDs the kubelet has for this name."""
+        raw = (self.Data.RegisteredDevices or {}).get(name)
+        return None if raw is None else len(msgspec.json.decode(raw, type=list[msgspec.Raw] | None) or ())
+
+
+def parse(data: bytes) -> Checkpoint:
+    """Raises ValueError."""
+    try:
+        return msgspec.json.decode(data, type=Checkpoint)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+async def read(folder: str) -> Checkpoint:
+    """Raises OSError or ValueError."""
+    async with aiofiles.open(f"{folder}/{FILE}", "rb") as file:
+        return parse(await file.read())
+
+
+@lru_cache(maxsize=256)
+def _host_paths(reply: str) -> frozenset[str]:
+    try:
+        grant = api.ContainerGrant.parse(base64.b64decode(reply))
+        paths = [device.host_path for device in grant.devices] + [mount.host_path for mount in grant.mounts]
+    except Exception:
+        # betterproto2 has no error class of its own. The IDs still count without their paths.
+        return frozenset()
+    return frozenset(path for path in paths if isinstance(path, str))

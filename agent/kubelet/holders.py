@@ -1,0 +1,152 @@
+"""Keeps the ledger in step with the kubelet's two records: pod-resources and the checkpoint."""
+
+import asyncio
+import logging
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..model.activity import Activity
+from ..model.book import Claim, Holder
+from ..model.ledger import Ledger, Record
+from ..model.wake import Wake
+from . import checkpoint, rpc
+from .generated import v1 as api
+
+log = logging.getLogger(__name__)
+
+
+class Holders:
+    def __init__(
+        self, ledger: Ledger, activity: Activity, plugin_folder: str, kubelet_root: str, resend: Callable[[], bool]
+    ) -> None:
+        """`resend` sends the kubelet one list again, which makes it write its checkpoint. False if it cannot."""
+        self.wake = Wake()
+        self._ledger, self._activity, self._resend = ledger, activity, resend
+        self._plugin_folder, self._pod_resources = plugin_folder, f"{kubelet_root}/pod-resources"
+        # Whether both records have been read since the last recovery.
+        self._complete = True
+        self._round = asyncio.Lock()
+        self._last_round = 0.0
+        self._waiting: float | None = None
+        # What the last refresh that freed nothing was about, and how long to leave it.
+        self._suspects: object = None
+        self._patience = self._not_before = 0.0
+
+    async def recover(self) -> None:
+        """Rebuilds the claims. Registration waits for this, so it is brief; what it misses, `run` keeps trying."""
+        listed, stored = await asyncio.gather(self._list(0.5), self._read())
+        self._complete = listed is not None and stored is not None
+        self._ledger.adopt(listed[0] if listed else [], stored or [], time.monotonic())
+        self.wake.set()
+
+    async def run(self) -> None:
+        while True:
+            self._waiting = self._interval()
+            if await self.wake.next(self._waiting):
+                # Lets a burst end, and the kubelet record it.
+                await asyncio.sleep(0.3)
+            if not self._complete or self._ledger.claims():
+                await self._check()
+
+    def reconsider(self) -> None:
+        """For a change in the ledger, which may call for looking sooner than planned."""
+        if (self._interval() or math.inf) < (self._waiting or math.inf):
+            self.wake.set()
+
+    async def look(self) -> None:
+        """Brings the holders up to date for somebody who is about to read them."""
+        claims = self._ledger.claims()
+        age = time.monotonic() - self._last_round
+        if (
+            claims
+            and not self._round.locked()
+            and age > (1 if all(claim.holder.container for claim in claims) else 0.1)
+        ):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._check(), 1)
+
+    def _interval(self) -> float | None:
+        ledger = self._ledger
+        if not self._complete or ledger.is_contended():
+            return 1
+        return 10 if any(book.claims and book.is_shared() for book in ledger.books.values()) else None
+
+    async def _check(self) -> None:
+        """One round. An error releases nothing."""
+        async with self._round:
+            ledger = self._ledger
+            began = self._last_round = time.monotonic()
+            answer = await self._list(2)
+            listed, pods = answer or ([], frozenset())
+            ledger.adopt(listed, [], began)
+            if not self._complete or any(not claim.holder.container for claim in ledger.claims()):
+                stored = await self._read()
+                ledger.adopt(listed, stored or [], began)
+                self._complete |= answer is not None and stored is not None
+            suspects = ledger.unconfirmed(listed, began)
+            if answer is None or not suspects or not self._is_due(suspects, pods):
+                return
+            if (stored := await self._refresh()) is None:
+                self._not_before = min(self._not_before, began + 5)
+                return
+            ledger.adopt(listed, stored, began)
+            for claim in ledger.settle(listed, stored, began):
+                log.info("device released", extra={"resource": claim.name, "id": claim.id})
+
+    def _is_due(self, suspects: list[Claim], pods: frozenset[str]) -> bool:
+        """A refresh is a disk write, and an init container's claim is missing from List for as long as its pod runs."""
+        now = time.monotonic()
+        if (situation := (frozenset(suspects), pods)) != self._suspects:
+            self._suspects, self._patience, self._not_before = situation, 0.5, 0
+        if now < self._not_before:
+            return False
+        self._not_before = now + self._patience
+        self._patience = min(self._patience * 3, 30 if self._ledger.is_contended() else 300)
+        return True
+
+    async def _refresh(self) -> list[Record] | None:
+        path = f"{self._plugin_folder}/{checkpoint.FILE}"
+        before, deadline = rpc.signature(path), time.monotonic() + 1
+        if not self._resend():
+            return None
+        while rpc.signature(path) == before:
+            if time.monotonic() > deadline:
+                return None
+            await asyncio.sleep(0.01)
+        return await self._read(absent_is_empty=False)
+
+    async def _read(self, absent_is_empty: bool = True) -> list[Record] | None:
+        try:
+            records = (await checkpoint.read(self._plugin_folder)).records()
+        except FileNotFoundError:
+            return [] if absent_is_empty else None
+        except (OSError, ValueError) as error:
+            self._activity.warn(
+                "checkpoint", f"no slot is released while the kubelet's checkpoint is unreadable: {error}"
+            )
+            return None
+        self._activity.warn("checkpoint")
+        return records
+
+    async def _list(self, seconds: float) -> tuple[list[Record], frozenset[str]] | None:
+        """The held IDs, and the pods. The call also makes the kubelet forget the devices of ended pods."""
+        # Where the folder is not mounted, as in generic-device-plugin's DaemonSet, the checkpoint alone decides.
+        if not os.path.isdir(self._pod_resources):
+            return [], frozenset()
+        try:
+            async with rpc.connect(f"{self._pod_resources}/kubelet.sock") as channel, asyncio.timeout(seconds):
+                pods = (await api.PodResourcesListerStub(channel).list(api.ListRequest())).pods
+        except rpc.CALL_ERRORS as error:
+            log.debug("pod-resources did not answer", extra={"error": rpc.explain(error)})
+            return None
+        records = [
+            Record(held.resource_name, id, Holder(container.name, pod.name, pod.namespace))
+            for pod in pods
+            for container in pod.containers
+            for held in container.devices
+            for id in held.ids
+        ]
+        return records, frozenset(f"{pod.namespace}/{pod.name}" for pod in pods)

@@ -1,0 +1,116 @@
+"""The five calls of one resource name, for one registration."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from grpclib import GRPCError, Status
+from grpclib.const import Handler
+from grpclib.server import Stream
+
+from ..model.activity import Activity
+from ..model.book import Book
+from ..model.ledger import Ledger, Refused
+from ..model.placement import prefer
+from ..model.wake import Wake
+from . import wire
+from .generated import v1beta1 as api
+
+log = logging.getLogger(__name__)
+OPTIONS = api.Options(get_preferred_allocation_available=True)
+
+
+class Plugin(api.DevicePluginBase):
+    def __init__(self, name: str, book: Book, ledger: Ledger, activity: Activity, on_claim: Callable[[], None]) -> None:
+        self.name, self.book = name, book
+        self.watched = asyncio.Event()
+        # Set when the last stream has ended. The kubelet does not dial again.
+        self.dropped = asyncio.Event()
+        self.payload = b""
+        self._ledger, self._activity, self._on_claim = ledger, activity, on_claim
+        # Each open stream, and whether it has yet to send the payload.
+        self._streams: dict[Wake, bool] = {}
+        self._ending = False
+
+    def refresh(self) -> None:
+        """Sends the list if it has changed. A stream that is not read holds up only itself, and gets the latest."""
+        runs = self.book.listing(self.name) if self._ledger.books.get(self.book.name) is self.book else []
+        payload = wire.device_list(runs)
+        if payload != self.payload or not self.watched.is_set():
+            self.payload = payload
+            self.resend()
+            listed, healthy = (sum(len(run.ids) for run in runs if run.healthy or every) for every in (True, False))
+            self._activity.note_list(self.name, listed, healthy)
+
+    def resend(self) -> None:
+        for stream in self._streams:
+            self._streams[stream] = True
+            stream.set()
+
+    async def end_streams(self) -> None:
+        """With a proper status, so that the kubelet does not log an error."""
+        self._ending = True
+        for stream in self._streams:
+            stream.set()
+        if self._streams:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.dropped.wait(), 0.2)
+
+    async def get_device_plugin_options(self, message: api.Empty) -> api.Options:
+        return OPTIONS
+
+    async def _stream_lists(self, stream: Stream[api.Empty, api.DeviceList]) -> None:
+        await stream.recv_message()
+        wake = Wake()
+        self._streams[wake] = True
+        try:
+            self.refresh()
+            self.watched.set()
+            while self._streams[wake] or not self._ending:
+                if self._streams[wake]:
+                    self._streams[wake] = False
+                    self._activity.updates[self.name] += 1
+                    await stream.send_message(wire.EncodedList(self.payload))
+                else:
+                    await wake.next()
+        finally:
+            del self._streams[wake]
+            if not self._streams:
+                self.dropped.set()
+
+    def __mapping__(self) -> dict[str, Handler]:
+        # The generated handler wraps a generator, and does not close it when the stream breaks during a send.
+        mapping, route = super().__mapping__(), "/v1beta1.DevicePlugin/ListAndWatch"
+        return mapping | {route: mapping[route]._replace(func=self._stream_lists)}
+
+    async def get_preferred_allocation(self, message: api.PreferenceRequest) -> api.PreferenceReply:
+        choices = (prefer(self.book, self.name, c.available, c.must_include, c.size) for c in message.containers)
+        return api.PreferenceReply([api.Ids(ids) for ids in choices])
+
+    async def allocate(self, message: api.AllocateRequest) -> api.AllocateReply:
+        """Answers from memory: the kubelet sets no deadline, and admits no other pod meanwhile."""
+        containers = [container.ids for container in message.containers]
+        try:
+            grants = self._ledger.allocate(self.book, self.name, containers, time.monotonic())
+        except Refused as refusal:
+            self._activity.refusals[self.name] += 1
+            log.warning("allocation refused", extra={"resource": self.name, "reason": str(refusal)})
+            raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
+        finally:
+            self._on_claim()
+        self._activity.allocations[self.name] += len(grants)
+        for ids, grant in zip(containers, grants, strict=True):
+            paths = [node.entry.path for node in grant.nodes[:8]]
+            details: dict[str, object] = {"resource": self.name, "paths": paths, "ids": ids[:8]}
+            # After the reply has gone out.
+            asyncio.get_running_loop().call_soon(_log_allocation, details)
+        return wire.allocate_reply(grants)
+
+    async def pre_start_container(self, message: api.Ids) -> api.Empty:
+        return api.Empty()
+
+
+def _log_allocation(details: dict[str, object]) -> None:
+    log.info("device allocated", extra=details)

@@ -1,0 +1,140 @@
+"""The device-plugin API: one registration per name, following the ledger."""
+
+import asyncio
+import os
+import random
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from ..model.activity import Activity
+from ..model.book import Book
+from ..model.ledger import Ledger
+from ..model.wake import Wake
+from . import rpc
+from .holders import Holders
+from .ownership import Ownership
+from .plugin import Plugin
+from .registration import Registration, socket_prefix
+
+
+class DevicePlugins:
+    def __init__(self, ledger: Ledger, activity: Activity, folder: str, kubelet_root: str, max_names: int) -> None:
+        self._ledger, self._activity, self._folder, self._max_names = ledger, activity, folder, max_names
+        self._holders = Holders(ledger, activity, folder, kubelet_root, self._resend)
+        self._ownership = Ownership(folder)
+        self._registrations: dict[str, Registration] = {}
+        self._tasks: dict[Registration, asyncio.Task[None]] = {}
+        self._turns = asyncio.Semaphore(8)
+        self._changed: dict[Book, None] = {}
+        self._publish, self._hurry, self._review = Wake(), Wake(), Wake()
+        ledger.observers.append(self._on_change)
+
+    async def look(self) -> None:
+        await self._holders.look()
+
+    def on_file_event(self, name: str | None) -> None:
+        """For changes in the plugin folder. Most are our own sockets coming, and the kubelet's checkpoint."""
+        if name in (None, "kubelet.sock") or (name.startswith("da-") and not os.path.exists(f"{self._folder}/{name}")):
+            self._review.set()
+
+    async def run(self, watch: Callable[[Iterable[str]], object]) -> None:
+        """`watch` arranges for changes in the given folders to reach `on_file_event`."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._holders.run())
+                tasks.create_task(self._send_lists())
+                while True:
+                    # A deleted folder reports nothing while a socket in it is open, but its parent does.
+                    watch([self._folder, os.path.dirname(self._folder)])
+                    await self._take_ownership()
+                    await self._supervise(tasks)
+                    waiting = self._ownership.owned != self._ledger.books.keys()
+                    # Two agents that start together both back off, and must not keep doing so in step.
+                    await self._review.next(random.uniform(0.2, 0.6) if waiting else 30)
+        finally:
+            self._ownership.close()
+
+    async def _take_ownership(self) -> None:
+        try:
+            new = self._ownership.take(self._ledger.books)
+        except OSError as error:
+            self._activity.warn("owner", f"waiting for {self._folder}: {error.strerror}; check --plugin-directory")
+            return
+        others = ", ".join(sorted(self._ledger.books.keys() - self._ownership.owned))
+        self._activity.warn("owner", *[f"another device-agent serves {others}; waiting for it to end"] * bool(others))
+        if not new:
+            return
+        live = {registration.endpoint for registration in self._registrations.values()}
+        with suppress(OSError):
+            for name in os.listdir(self._folder):
+                if name.startswith(tuple(map(socket_prefix, new))) and name not in live:
+                    os.unlink(f"{self._folder}/{name}")
+        await self._holders.recover()
+
+    async def _supervise(self, tasks: asyncio.TaskGroup) -> None:
+        self._follow_names()
+        kubelet = rpc.signature(f"{self._folder}/kubelet.sock")
+        wanted = {each for each in self._registrations.values() if each.book.name in self._ownership.owned}
+        ending = [each for each in self._tasks if each not in wanted or each.is_stale(kubelet)]
+        for each in ending:
+            if each not in wanted and each.plugin:
+                # Takes the name's capacity to 0 now, where the kubelet would wait five minutes.
+                each.plugin.refresh()
+            self._tasks[each].cancel()
+        if ending:
+            await asyncio.wait([self._tasks.pop(each) for each in ending])
+        for each in self._registrations.values():
+            if each in wanted and each not in self._tasks:
+                self._tasks[each] = tasks.create_task(each.run())
+
+    def _follow_names(self) -> None:
+        books = self._ledger.books
+        wanted: dict[str, Book] = {}
+        for book in books.values():
+            for name in book.names():
+                wanted.setdefault(name, book)
+        # A name whose devices have left stays with an empty list, as they may be back in a moment.
+        for name, each in self._registrations.items():
+            kept = books.get(each.book.name) is each.book and each.book.family.resource == each.resource
+            if kept and name not in wanted and len(wanted) < self._max_names:
+                wanted[name] = each.book
+        old, self._registrations = self._registrations, {}
+        for name, book in wanted.items():
+            each = old.pop(name) if name in old and old[name].book is book else self._register(name, book)
+            each.resource = book.family.resource
+            self._registrations[name] = each
+        for name in old:
+            self._activity.forget(name)
+        self._activity.served = {name: book.name for name, book in wanted.items()}
+
+    def _register(self, name: str, book: Book) -> Registration:
+        def new_plugin() -> Plugin:
+            return Plugin(name, book, self._ledger, self._activity, self._holders.wake.set)
+
+        return Registration(name, book, self._folder, self._activity, self._turns, new_plugin)
+
+    def _on_change(self, book: Book, urgent: bool) -> None:
+        self._changed[book] = None
+        self._publish.set()
+        if urgent:
+            self._hurry.set()
+            self._review.set()
+            self._holders.reconsider()
+
+    async def _send_lists(self) -> None:
+        while True:
+            await self._publish.next()
+            self._hurry.clear()
+            changed, self._changed = self._changed, {}
+            for each in list(self._registrations.values()):
+                if each.book in changed and each.plugin and each.plugin.watched.is_set():
+                    each.plugin.refresh()
+                    await asyncio.sleep(0)
+            # Each list costs the kubelet a disk write, so changes that can wait are gathered.
+            await self._hurry.next(0.5)
+
+    def _resend(self) -> bool:
+        plugins = [each.plugin for each in self._registrations.values() if each.plugin and each.plugin.watched.is_set()]
+        if plugins:
+            min(plugins, key=lambda plugin: len(plugin.payload)).resend()
+        return bool(plugins)

@@ -1,0 +1,66 @@
+"""Lists and grants as protobuf. betterproto2 takes 14 microseconds a device, so repeated parts are encoded once."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from ..model.book import Run
+from ..model.grant import Grant
+from ..model.names import ID_LENGTH
+from .generated import v1beta1 as api
+
+
+class EncodedList(api.DeviceList):
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def SerializeToString(self) -> bytes:
+        return self.data
+
+
+class EncodedReply(api.AllocateReply):
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def SerializeToString(self) -> bytes:
+        return self.data
+
+
+def device_list(runs: Iterable[Run]) -> bytes:
+    """Protobuf messages merge by concatenation, and two entries of one run differ only in the ID's characters."""
+    parts = []
+    for run in runs:
+        if len(run.ids[0]) != ID_LENGTH or not run.ids[0].isascii():
+            parts += [_entry(id + run.suffix, run.healthy, run.numa) for id in run.ids]
+            continue
+        head, tail = _template(run.suffix, run.healthy, run.numa)
+        parts.append(head + (tail + head).join(run.ids) + tail)
+    return "".join(parts).encode("latin-1")
+
+
+@lru_cache(maxsize=4096)
+def _template(suffix: str, healthy: bool, numa: int | None) -> tuple[str, str]:
+    head, _, tail = _entry("\0" * ID_LENGTH + suffix, healthy, numa).partition("\0" * ID_LENGTH)
+    return head, tail
+
+
+@lru_cache(maxsize=2048)
+def _entry(id: str, healthy: bool, numa: int | None) -> str:
+    """In Latin-1, which holds any byte, so that IDs can be joined as the strings that they are."""
+    topology = None if numa is None else api.Topology([api.NumaNode(numa)])
+    return bytes(api.DeviceList([api.Device(id, "Healthy" if healthy else "Unhealthy", topology)])).decode("latin-1")
+
+
+def allocate_reply(grants: Iterable[Grant]) -> EncodedReply:
+    def nodes(grant: Grant) -> tuple[tuple[str, str, str | None, bool], ...]:
+        return tuple(
+            (n.container_path, n.host_path, None if n.mount else n.permissions, n.read_only) for n in grant.nodes
+        )
+
+    return EncodedReply(b"".join(_container(nodes(grant), tuple(grant.env.items())) for grant in grants))
+
+
+@lru_cache(maxsize=64)
+def _container(nodes: tuple[tuple[str, str, str | None, bool], ...], env: tuple[tuple[str, str], ...]) -> bytes:
+    mounts = [api.Mount(inside, host, read_only) for inside, host, permissions, read_only in nodes if not permissions]
+    devices = [api.DeviceSpec(inside, host, permissions) for inside, host, permissions, _ in nodes if permissions]
+    return bytes(api.AllocateReply([api.ContainerGrant(dict(env), mounts, devices)]))

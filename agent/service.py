@@ -1,0 +1,120 @@
+"""The one place that wires the parts together."""
+
+import asyncio
+import gc
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from . import logs
+from .config.load import Config
+from .config.settings import Settings
+from .config.tree import ConfigError
+from .discovery import Discovery, new_ledger
+from .host.events import FolderWatch, follow_uevents
+from .model.activity import Activity
+from .model.names import MAX_NAMES
+from .reload import Reloader
+
+
+class Service:
+    def __init__(self, config: Config, reloader: Reloader | None = None) -> None:
+        """Raises ConfigError where the HTTP address cannot be had."""
+        self.settings = config.settings
+        self.ledger, self.activity = new_ledger(self.settings), Activity()
+        self.activity.warn("config", *config.warnings)
+        # Bound now, so that a busy port is an error before anything is registered.
+        self.listener = _listen(self.settings.listen) if self.settings.listen else None
+        self._reloader = reloader
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        settings, max_names = self.settings, _raise_file_limit()
+        async with asyncio.TaskGroup() as tasks:
+            discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
+            await discovery.refresh()
+            look = self._offer(tasks, max_names)
+            tasks.create_task(discovery.run())
+            # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
+            await self._first_lists()
+            tasks.create_task(follow_uevents(discovery.on_event))
+
+            def apply(new: Settings) -> None:
+                logs.set_up(new.log_level, new.log_format, sys.stdout)
+                discovery.configure(new.devices)
+
+            if self._reloader:
+                tasks.create_task(self._reloader.run(self.activity, apply))
+            if self.listener:
+                server = await _imported("status.server")
+                tasks.create_task(server.serve(self.listener, self.ledger, self.activity, look))
+            if settings.publish_capacity and settings.api == "device-plugin":
+                capacity = await _imported("cluster.capacity")
+                arguments = settings.plugin_directory, settings.node_name, settings.kubeconfig
+                tasks.create_task(capacity.publish(self.activity, *arguments))
+            # What is alive now stays, and walking it again would make each full collection a long pause.
+            gc.freeze()
+
+    def _offer(self, tasks: asyncio.TaskGroup, max_names: int) -> Callable[[], Awaitable[None]] | None:
+        """Starts the chosen API. Returns what brings the holders up to date, where they can lag."""
+        from .kubelet.plugins import DevicePlugins
+
+        settings = self.settings
+        plugins = DevicePlugins(self.ledger, self.activity, settings.plugin_directory, settings.kubelet_root, max_names)
+        watch = FolderWatch(plugins.on_file_event)
+        tasks.create_task(watch.run())
+        tasks.create_task(plugins.run(watch.follow))
+        return plugins.look
+
+    async def _first_lists(self) -> None:
+        """Returns once every name has sent one, something stands in the way, or a second has passed."""
+        activity = self.activity
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while not (activity.ready and activity.updates.keys() >= activity.served.keys()):
+                    if activity.warnings.keys() - {"config", "survey"}:
+                        return
+                    await asyncio.sleep(0.01)
+
+
+async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """Runs `work` until it ends, or until SIGTERM or SIGINT."""
+    task = asyncio.create_task(work)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+async def _imported(module: str) -> Any:
+    """In a thread, as aiohttp takes a fifth of a second that the kubelet's calls should not wait for."""
+    return await asyncio.to_thread(import_module, f"{__package__}.{module}")
+
+
+def _listen(address: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    try:
+        if not host and socket.has_dualstack_ipv6():
+            return socket.create_server(("", int(port)), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server(
+            (host.strip("[]"), int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, UnicodeError, TypeError) as error:
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise ConfigError(
+            f'--listen: cannot listen on {address}: {why}; choose another address, or "" for none'
+        ) from None
+
+
+def _raise_file_limit() -> int:
+    """Returns how many names fit: each takes two descriptors, and HTTP, probes and watches need some too."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < 4096:
+        soft = 4096 if hard < 0 else min(hard, 4096)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return MAX_NAMES if soft < 0 else min(MAX_NAMES, (soft - 128) // 2)

@@ -1,0 +1,1 @@
+"""HTTP: /devices, the page, metrics and health. Loaded only when used."""

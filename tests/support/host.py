@@ -1,0 +1,118 @@
+"""A scratch /dev and /sys, laid out as the kernel lays them out."""
+
+import itertools
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+from tests.support import as_user
+
+
+def _may_mknod():
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            os.mknod(f"{folder}/node", stat.S_IFCHR, os.makedev(60, 1))
+        except OSError:
+            return False
+    return True
+
+
+REAL_NODES = _may_mknod()
+USB_BUS = "/sys/devices/pci0000:00/0000:00:14.0/usb1"
+
+
+def vainfo_output(*pairs):
+    """For pairs such as "H264High:VLD"."""
+    rows = (f"      {'VAProfile' + pair.split(':')[0]:32}:\tVAEntrypoint{pair.split(':')[1]}" for pair in pairs)
+    return "\n".join(["vainfo: Supported profile and entrypoints", *rows])
+
+
+class Host:
+    def __init__(self, folder: Path):
+        self.root, self.bin = folder / "host", folder / "bin"
+        for path in (self.root / "dev", self.root / "sys", self.bin):
+            path.mkdir(parents=True)
+        self._minors = itertools.count()
+
+    def at(self, path):
+        full = self.root / path.lstrip("/")
+        full.parent.mkdir(parents=True, exist_ok=True)
+        return full
+
+    def mknod(self, path, major=60, minor=None):
+        """Major 60 is set aside for local use, so no driver answers."""
+        numbers = os.makedev(major, next(self._minors) if minor is None else minor)
+        if REAL_NODES:
+            os.mknod(self.at(path), stat.S_IFCHR | 0o660, numbers)
+        else:
+            # The agent must not see it half written.
+            as_user.mknod(self.root / ".draft", 0o660, numbers)
+            (self.root / ".draft").rename(self.at(path))
+
+    def link(self, path, target):
+        self.at(path).symlink_to(os.path.relpath(self.at(target), self.at(path).parent))
+
+    def program(self, name, script):
+        (self.bin / f"{name}.new").write_text(f"#!/bin/sh\n{script}\n")
+        (self.bin / f"{name}.new").chmod(0o755)
+        return str((self.bin / f"{name}.new").rename(self.bin / name))
+
+    def sysfs(self, path, subsystem, node=None, driver=None, numbers=None, **attributes):
+        """`subsystem` is bus/NAME or class/NAME; `node` is a name under /dev."""
+        folder = self.at(f"{path}/uevent").parent
+        major, minor = numbers or (60, next(self._minors))
+        (folder / "uevent").write_text(f"MAJOR={major}\nMINOR={minor}\nDEVNAME={node}\n" if node else "")
+        for key, value in attributes.items():
+            (folder / key).write_bytes((value if isinstance(value, bytes) else str(value).encode()) + b"\n")
+        self.link(f"{path}/subsystem", f"/sys/{subsystem}")
+        if driver:
+            self.link(f"{path}/driver", f"/sys/{subsystem}/drivers/{driver}")
+        self.link(f"/sys/{subsystem}{'/devices' * subsystem.startswith('bus')}/{folder.name}", path)
+        if node:
+            self.link(f"/sys/dev/char/{major}:{minor}", path)
+            self.mknod(f"/dev/{node}", major, minor)
+        return path
+
+    def child(self, parent, subsystem, node, **attributes):
+        return self.sysfs(f"{parent}/{subsystem}/{node.rpartition('/')[2]}", f"class/{subsystem}", node, **attributes)
+
+    def pci(self, address, ids, driver=None, numa_node=-1):
+        vendor, device = ids.split(":")
+        path = f"/sys/devices/pci0000:00/{address}"
+        return self.sysfs(
+            path, "bus/pci", driver=driver, vendor=f"0x{vendor}", device=f"0x{device}", numa_node=numa_node
+        )
+
+    def plug(self, port, ids, address, *ttys, driver=None, **strings):
+        """A USB device on bus 1 with one interface per tty number. Returns the first interface's folder."""
+        (vendor, product), path = ids.split(":"), f"{USB_BUS}/{port}"
+        ids = {"idVendor": vendor, "idProduct": product, "busnum": 1, "devnum": address}
+        self.sysfs(path, "bus/usb", f"bus/usb/001/{address:03}", numbers=(189, address - 1), **ids, **strings)
+        for number, tty in enumerate(ttys or [None]):
+            interface = self.sysfs(f"{path}/{port}:1.{number}", "bus/usb", driver=driver, bInterfaceNumber=f"0{number}")
+            if tty is not None:
+                self.child(self.sysfs(f"{interface}/ttyUSB{tty}", "bus/usb-serial"), "tty", f"ttyUSB{tty}")
+        return f"{path}/{port}:1.0"
+
+    def unplug(self, port):
+        folder = self.at(f"{USB_BUS}/{port}")
+        lines = [line for file in folder.rglob("uevent") for line in file.read_text().split()]
+        shutil.rmtree(folder)
+        for path in list(self.at("/sys").rglob("*")):
+            if path.is_symlink() and not path.exists() and path.name != "driver":
+                path.unlink()
+        for line in lines:
+            if line.startswith("DEVNAME="):
+                self.at(f"/dev/{line.removeprefix('DEVNAME=')}").unlink()
+
+    def vainfo(self, minor, *pairs, script=None):
+        """What the vainfo on the agent's PATH does for one render node."""
+        self.program(f"renderD{minor}", script or f"cat <<'END'\n{vainfo_output(*pairs)}\nEND")
+        if not (self.bin / "vainfo").exists():
+            self.program("vainfo", f'[ "$1 $2 $3" = "--display drm --device" ] && exec {self.bin}/"${{4##*/}}"')
+
+    def gpu(self, minor, *pairs, script=None):
+        self.vainfo(minor, *pairs, script=script)
+        self.mknod(f"/dev/dri/renderD{minor}")

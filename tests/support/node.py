@@ -1,0 +1,144 @@
+"""A scratch node: a host tree, a stand-in kubelet, and the agent as a child process."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tests.support import as_user
+from tests.support.host import REAL_NODES, Host
+from tests.support.kubelet import Kubelet
+from tests.support.waiting import until
+
+AGENT = [sys.executable, "-m", "agent"] if REAL_NODES else [sys.executable, "-P", as_user.__file__]
+SHARED = Path(__file__).parents[3] / "shared"
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def need(present, what):
+    """CI installs everything, so there a missing prerequisite is a fault."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def paths(name, *globs, count=1, **more):
+    return {"name": name, "groups": [{"count": count, "paths": [{"path": glob} for glob in globs]}], **more}
+
+
+def matching(name, count=1, **match):
+    return {"name": name, "groups": [{"count": count, "match": match}]}
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+class Node(Host):
+    def __init__(self, kubelet=Kubelet):
+        # pytest's own folders are too long for a Unix socket's path.
+        self.dir = Path(tempfile.mkdtemp(prefix="da"))
+        super().__init__(self.dir)
+        self.state = self.dir / "state"
+        self.kubelet = kubelet(self.dir / "k")
+        self.kubelet.start()
+        self.agent, self.address, self._started = None, None, []
+
+    def command(self, *args):
+        """A dict becomes one --device."""
+        words = ["--host-root", self.root, "--kubelet-root", self.kubelet.root, "--state-dir", self.state]
+        words += ["--plugin-directory", self.kubelet.plugins]
+        for arg in args:
+            words += ["--device", json.dumps(arg)] if isinstance(arg, dict) else [arg]
+        return [*AGENT, *map(str, words)]
+
+    def environment(self, env=None):
+        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | (env or {})
+
+    def start(self, *args, env=None, **options):
+        self.address = free_address()
+        with open(self.dir / "log", "a") as log:
+            command = self.command("--listen", self.address, *args)
+            self.agent = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=self.bin, env=self.environment(env), **options
+            )
+        self._started.append(self.agent)
+        return self.agent
+
+    def run(self, *args, env=None, **options):
+        options |= {"capture_output": True, "text": True, "timeout": 60}
+        return subprocess.run(self.command(*args), cwd=self.bin, env=self.environment(env), check=False, **options)
+
+    def discover(self, *args, env=None):
+        result = self.run("discover", "--json", *args, env=env)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def get(self, route, method="GET"):
+        """Status and body, once the agent answers."""
+
+        def answer():
+            request = urllib.request.Request(f"http://{self.address}{route}", method=method)
+            try:
+                with _DIRECT.open(request, timeout=20) as response:
+                    return response.status, response.read().decode()
+            except urllib.error.HTTPError as error:
+                with error:
+                    return error.code, error.read().decode()
+            except OSError:
+                return None
+
+        return until(answer)
+
+    def status(self):
+        return json.loads(self.get("/devices")[1])
+
+    def skipped(self):
+        return "\n".join(skip["reason"] for skip in self.status()["skipped"])
+
+    def claims(self):
+        return [claim for device in self.status()["devices"] for claim in device["claims"]]
+
+    def offers(self, **wanted):
+        """Waits until the kubelet has this many free IDs of each name. Pass odd names as **{...}."""
+
+        def seen():
+            lists = self.kubelet.lists
+            return {n: len(self.kubelet.free(f"devic.es/{n}")) if f"devic.es/{n}" in lists else None for n in wanted}
+
+        try:
+            until(lambda: seen() == wanted)
+        except AssertionError:
+            raise AssertionError(f"free IDs are {seen()}, not {wanted}") from None
+
+    def log(self):
+        return (self.dir / "log").read_text() if self._started else ""
+
+    def kill(self):
+        self.agent.kill()
+        self.agent.wait()
+        until(lambda: not self.kubelet.lists)
+
+    def close(self):
+        for agent in self._started:
+            agent.terminate()
+            try:
+                agent.wait(10)
+            except subprocess.TimeoutExpired:
+                agent.kill()
+                agent.wait()
+        log = self.log()
+        print(log[-4000:])
+        self.kubelet.stop()
+        shutil.rmtree(self.dir)
+        assert "Traceback" not in log
+        assert "Warning:" not in log
