@@ -130,7 +130,7 @@ class Book:
     def listing(self, name: str) -> list[Run]:
         """Healthy are the name's own claimed IDs, and as many others as the device has free slots."""
         if name == self.slots_name:
-            return [Run(self._slot_tokens(), "", True)]
+            return [Run(tokens, "", True)] if (tokens := self._slot_tokens()) else []
         runs = []
         held: dict[str, list[int]] = defaultdict(list)
         for claim in self.claims.values():
