@@ -2,9 +2,9 @@
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS python
-# pyudev loads libudev at run time.
+# pyudev loads libudev at run time. PyYAML needs libyaml where it is compiled here.
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3 libudev1 \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3 libudev1 libyaml-0-2 \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
 FROM python AS build

@@ -44,6 +44,8 @@ def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
 
 def uninstall(cluster: Cluster) -> None:
     cluster.run("helm", "uninstall", "device-agent", "--ignore-not-found")
+    # A namespace that still has pods is looked at again only after their grace period.
+    cluster.kubectl("-n", NAMESPACE, "delete", "daemonsets,pods", "--all")
     cluster.kubectl("delete", "namespace", NAMESPACE, "--ignore-not-found")
 
 

@@ -20,7 +20,8 @@ seccompProfile: {type: RuntimeDefault}
 capabilities:
   drop: [ALL]
   {{- if $mknod }}
-  add: [MKNOD]
+  # wholeBus makes a node for each address of the bus, with the group of the real one.
+  add: [CHOWN, MKNOD]
   {{- end }}
 {{- end }}
 {{- end -}}
