@@ -64,6 +64,8 @@ class Reloader:
         self._data = data
         config = await asyncio.to_thread(load, self._options, os.environ, path, data)
         old, new = self._started_with, config.settings
+        if old.api == "dra" and new.domain != old.domain:
+            raise ConfigError(f"{path}: under DRA the domain is the driver's name, so a change of it takes a restart")
         fixed = [
             key for key in new.__struct_fields__ if key not in _RELOADED and getattr(old, key) != getattr(new, key)
         ]

@@ -41,7 +41,7 @@ class Survey(Struct, frozen=True):
 
 def survey(request: Request, state: State) -> Survey:
     root, resources = HostRoot(request.host_root), [*request.resources, *request.retired]
-    facts = replace(scan(root, resources), nvml=request.nvml)
+    facts = scan(root, resources, request.nvml)
     found, state.identities = find_all(resources, facts, state.identities, state.folder)
     failed: set[str] = set()
     warnings: list[str] = []

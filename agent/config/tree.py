@@ -55,6 +55,9 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         number = mark.line if mark else 0
+        # libyaml reads ahead, and may reach its own limit before we reach ours.
+        if "nesting depth" in str(error.problem):
+            raise ConfigError(f"{name}:{number + 1}: {_TOO_DEEP}") from None
         line = "".join(text.splitlines()[number : number + 1])
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         remedy = "indent with spaces, not tabs" if "\t" in line else "check the indentation, brackets and quotes"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ..model.facts import Entry, Facts
+from ..model.facts import Entry, Facts, Nvml
 from ..model.groups import criteria, nvidia
 from ..model.spec import Resource
 from .root import HostRoot
@@ -16,7 +16,7 @@ from .sysfs import UDEV_DATA, Sysfs
 _NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd"})
 
 
-def scan(root: HostRoot, resources: Sequence[Resource]) -> Facts:
+def scan(root: HostRoot, resources: Sequence[Resource], nvml: Nvml | None) -> Facts:
     """Afterwards `root.consulted` holds the folders to watch."""
     groups = [group for resource in resources for group in resource.groups]
     matches = [match for group in groups for match in group.match]
@@ -51,6 +51,8 @@ def scan(root: HostRoot, resources: Sequence[Resource]) -> Facts:
         usb=usb,
         nodes=nodes,
         has_udev=os.path.isdir(root.local(UDEV_DATA)),
+        nvml=nvml,
+        gpu_chains={gpu.pci_address: sysfs.pci(gpu.pci_address) for gpu in (nvml.gpus if nvml else ())},
         mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in patterns else {},
         problems=tuple(sysfs.problems),
     )

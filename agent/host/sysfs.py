@@ -31,6 +31,10 @@ class Sysfs:
             return entry
         return replace(entry, chain=self._chain(self._root.resolve(link)))
 
+    def pci(self, address: str) -> tuple[SysDir, ...]:
+        link = f"/sys/bus/pci/devices/{address}"
+        return self._chain(self._root.resolve(link)) if self._root.readlink(link) else ()
+
     def usb(self) -> Iterator[Entry]:
         """The raw bus node of each USB device."""
         for name in self._root.list("/sys/bus/usb/devices"):

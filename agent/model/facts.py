@@ -138,5 +138,7 @@ class Facts(Struct, frozen=True):
     nvml: Nvml | None = None
     # The node that opens each MIG instance, by the driver's name for it: gpu0/gi1/access.
     mig_nodes: dict[str, str] = {}
+    # The sysfs folders of each NVIDIA GPU, by PCI address. Its nodes have none that lead there.
+    gpu_chains: dict[str, tuple[SysDir, ...]] = {}
     # Devices that could not be read.
     problems: tuple[str, ...] = ()

@@ -84,7 +84,6 @@ async def serve(
             if len(connections) > _MAX_CONNECTIONS:
                 connections.pop(0).abort()
     finally:
-        listener.close()
         for transport in connections:
             transport.abort()
         await server.shutdown(0.1)

@@ -1,5 +1,7 @@
 """Whether a node fits a `match`, and where it nearly does, why not."""
 
+from msgspec.structs import replace
+
 from ..facts import Entry, Facts
 from ..glob import matches
 from ..spec import Match
@@ -41,18 +43,21 @@ def near_misses(match: Match, facts: Facts, taken: set[str]) -> list[str]:
         place = (hardware or entry.chain[0]).path
         if failed is None or place in taken:
             continue
-        same_ids = (match.vendor or match.product) and not {"vendor", "product"} & set(failed)
+        same_ids = match.vendor and not {"vendor", "product"} & set(failed)
         one_off = not taken and len(failed) == 1 and "vendor" not in failed and all(failed.values())
         if failed and (same_ids or one_off):
-            but = " and ".join(f"its {key} is {values[0] if values else 'not set'}" for key, values in failed.items())
-            reasons.setdefault(place, f"{_introduce(entry)} but {but}")
+            reasons.setdefault(place, _but(entry, failed))
     for entry in facts.usb if match.vendor or match.product else ():
         seen, place = entry.describe(), entry.chain[0].path
         if place in taken:
             continue
-        if all(matches(getattr(match, key) or "*", seen.get(key, "")) for key in ("vendor", "product")):
+        failed = differences(replace(match, subsystem=None), entry) or {}
+        # What only the missing node or its interface could have is no reason to doubt that this is the device.
+        if all(key in ("interface", "driver") or key.startswith("property") for key in failed):
             nodes = f"{match.subsystem or 'device'} node"
             reasons.setdefault(place, f"{_introduce(entry)} but has no {nodes}; is its driver loaded?")
+        elif match.vendor and not {"vendor", "product"} & set(failed):
+            reasons.setdefault(place, _but(entry, failed))
         elif hint := decimal_hint(match.vendor or seen["vendor"], match.product or seen["product"], seen):
             reasons[place] = hint
     return list(reasons.values())
@@ -61,6 +66,11 @@ def near_misses(match: Match, facts: Facts, taken: set[str]) -> list[str]:
 def wanted(match: Match) -> str:
     keys = {key: getattr(match, key) for key in match.__struct_fields__}
     return "{" + ", ".join(f"{key}: {value}" for key, value in keys.items() if value) + "}"
+
+
+def _but(entry: Entry, failed: dict[str, list[str]]) -> str:
+    facts = (f"its {key} is {values[0] if values else 'not set'}" for key, values in failed.items())
+    return f"{_introduce(entry)} but {' and '.join(facts)}"
 
 
 def _introduce(entry: Entry) -> str:

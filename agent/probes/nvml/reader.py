@@ -27,7 +27,7 @@ def main(library: str) -> int:
     except BrokenPipeError:
         return 0
     except OSError as error:
-        problem = f"no NVIDIA driver: {error}; install it, and mount its library or set --nvidia-library"
+        problem = f"no NVIDIA driver: {error.__cause__ or error}; install it, and mount it or set --nvidia-library"
     except pynvml.NVMLError as error:
         mismatch = error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
         problem = f"NVML failed: {error}" + ("; reboot, to load the driver that is installed" if mismatch else "")
