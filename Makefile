@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .venv-tools
 ARGS ?=
 
-.PHONY: demo test lint e2e guest soak bench binary protos generated lock
+.PHONY: demo test lint e2e guest soak bench binary protos schema lock
 
 demo: $(VENV)/ready
 	$(BIN)/device-agent demo $(ARGS)
@@ -50,3 +50,12 @@ protos: $(TOOLS)/ready
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" python -m grpc_tools.protoc -Iprotos protos/*.proto \
 		--python_betterproto2_out=agent/kubelet/generated \
 		--python_betterproto2_opt=client_generation=async,server_generation=async
+
+schema: $(VENV)/ready
+	$(BIN)/python -m agent.config.schema >config/schema.json
+
+soak: $(VENV)/ready
+	SOAK=full $(BIN)/pytest -s tests/system/test_soak.py $(ARGS)
+
+bench: $(VENV)/ready
+	$(BIN)/python -m bench $(if $(PEER),--peer $(PEER)) $(ARGS)
