@@ -64,10 +64,10 @@ class Node(Host):
     def environment(self, env=None):
         return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | (env or {})
 
-    def start(self, *args, env=None, **options):
+    def start(self, *args, env=None, launcher=(), **options):
         self.address = free_address()
         with open(self.dir / "log", "a") as log:
-            command = self.command("--listen", self.address, *args)
+            command = [*launcher, *self.command("--listen", self.address, *args)]
             self.agent = subprocess.Popen(
                 command, stdout=log, stderr=log, cwd=self.bin, env=self.environment(env), **options
             )
@@ -137,8 +137,8 @@ class Node(Host):
                 agent.kill()
                 agent.wait()
         log = self.log()
-        print(log[-4000:])
+        print(log[-4000:], end="")
         self.kubelet.stop()
         shutil.rmtree(self.dir)
-        assert "Traceback" not in log
-        assert "Warning:" not in log
+        faults = [line for line in log.splitlines() if "Traceback" in line or "Warning:" in line]
+        assert not faults, faults

@@ -1,0 +1,37 @@
+"""Results recorded from generic-device-plugin's binary. They are kept outside the repository."""
+
+import json
+
+import pytest
+
+from tests.support.node import SHARED
+from tests.support.waiting import until
+
+RECORDED = SHARED / "compat/cases.json"
+if not RECORDED.exists():
+    pytest.skip(f"needs {RECORDED}", allow_module_level=True)
+DATA = json.loads(RECORDED.read_text())
+
+
+@pytest.mark.parametrize("case", DATA["cases"], ids=lambda case: case["name"])
+def test_same_ids_devices_and_mounts(node, case):
+    for path in DATA["tree"]["char_devices"]:
+        node.mknod(path)
+    for path, content in DATA["tree"]["files"].items():
+        node.at(path).write_text(content)
+    for path, target in DATA["tree"]["symlinks"].items():
+        node.at(path).symlink_to(target)
+    arguments = case["args"]
+    if file := case.get("file"):
+        (node.dir / file["name"]).write_text(file["text"])
+        arguments = [*arguments, "--config", node.dir / file["name"]]
+    node.start(*arguments, "--listen=", env=case["env"])
+    until(lambda: node.kubelet.lists.keys() == case["expect"].keys())
+    replies = {
+        name: {id: node.kubelet.allocate(name, id) for id in node.kubelet.healthy(name)} for name in case["expect"]
+    }
+    given = {
+        name: {id: {key: reply[key] for key in ("devices", "mounts")} for id, reply in ids.items()}
+        for name, ids in replies.items()
+    }
+    assert given == case["expect"]

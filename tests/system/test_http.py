@@ -1,0 +1,118 @@
+import os
+import shutil
+import socket
+from contextlib import ExitStack
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from selenium import webdriver
+
+from tests.support.node import matching, need, paths
+from tests.support.waiting import until
+
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+@pytest.fixture
+def busy(node):
+    node.gpu(128, "H264High:VLD")
+    node.plug("1-1", "10c4:ea60", 4, 0, product=MARKUP)
+    node.start(
+        paths("dri", "/dev/dri/*", count=2, probes=["vaapi"]), matching("stick", subsystem="tty"), "--preset=kvm"
+    )
+    node.offers(**{"dri-VAProfileH264High": 2})
+    node.kubelet.admit("jellyfin", "devic.es/dri-VAProfileH264High")
+    return node
+
+
+@pytest.fixture
+def browser():
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    need(chromium and driver, "chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    for flag in [
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "no-first-run",
+        "disable-background-networking",
+        "disable-component-update",
+    ]:
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
+
+
+def test_routes(busy):
+    assert busy.get("/health", "POST") == busy.get("/healthz") == (200, "")
+    assert [busy.get("/devices", "POST")[0], busy.get("/other")[0]] == [405, 404]
+    name = {
+        "name": "devic.es/dri-VAProfileH264High",
+        "parent": "devic.es/dri",
+        "registered": True,
+        "capacity": 2,
+        "free": 1,
+    }
+    assert name in busy.status()["resources"]
+    busy.at("/dev/dri/renderD128").chmod(0o604)
+    until(lambda: busy.status()["devices"][0]["nodes"][0]["mode"] == "0604")
+
+
+def test_metrics(busy):
+    busy.kubelet.restart()
+    busy.mknod("/dev/kvm")
+    busy.offers(kvm=100)
+    until(lambda: busy.get("/readyz")[0] == 200)
+    families = text_string_to_metric_families(busy.get("/metrics")[1])
+    samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert samples["generic_device_plugin_devices", "devic.es/kvm"] == 100
+    assert samples["generic_device_plugin_allocations_total", "devic.es/dri-VAProfileH264High"] == 1
+    assert samples["generic_device_plugin_allocations_total", "devic.es/kvm"] == 0
+    assert samples["generic_device_plugin_restarts_total", "devic.es/kvm"] >= 1
+    assert samples["device_agent_slots_free", "devic.es/dri"] == 1
+    assert samples["device_agent_probe_runs_total", "vaapi", "ok"] == 1
+    assert samples["device_agent_probe_duration_seconds_count", "vaapi"] == 1
+    assert samples[("device_agent_hotplug_delay_seconds_count",)] >= 1
+
+
+def test_stalled_and_malformed_clients_lock_nobody_out(busy):
+    host, port = busy.address.split(":")
+    busy.status()
+    with ExitStack() as stack:
+        for number in range(100):
+            client = stack.enter_context(socket.create_connection((host, int(port))))
+            client.sendall(b"GET /devi" if number % 10 else b"\x16\x03 nonsense\r\n\r\n")
+        assert busy.get("/healthz")[0] == 200
+
+
+def test_page(busy, browser):
+    def text():
+        return browser.execute_script("return document.body.innerText")
+
+    def background(scheme):
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+        colour = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
+        return int(colour.removeprefix("rgb(").split(",")[0])
+
+    busy.status()
+    browser.get(f"http://{busy.address}/")
+    until(lambda: "Held by default/jellyfin" in text())
+    assert all(words in text() for words in ("1 of 2 in use", "VAProfileH264High", "/dev/kvm does not exist", MARKUP))
+    assert browser.execute_script("return [document.images.length, document.title]") == [0, "device-agent"]
+    browser.execute_script("document.querySelector('.name summary').click()")
+    assert "resources:\n  limits:\n    devic.es/dri: 1" in text()
+    busy.mknod("/dev/kvm")
+    until(lambda: "100 of 100 free" in text())
+    assert "devic.es/dri: 1" in text()
+    assert background("dark") < 64 < 192 < background("light")
+    phone = {"width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 360
+    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(each => each.name)")
+    assert {url.split("/")[2] for url in loaded} == {busy.address}
+    busy.kill()
+    until(lambda: "does not answer" in text())

@@ -1,0 +1,171 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.support import va
+from tests.support.node import matching, need, paths
+from tests.support.waiting import until
+
+DRI = paths("dri", "/dev/dri/renderD*", count=2, probes=["vaapi"])
+
+
+def only_probe(node, *command):
+    node.mknod("/dev/thing")
+    (device,) = node.discover(paths("thing", "/dev/thing", probes=[{"name": "mine", "command": command}]))["devices"]
+    return device["capabilities"], device["probes"][0]
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as file:
+            return file.read().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def test_each_gpu_offers_what_it_can_do(node):
+    node.gpu(128, "H264High:VLD")
+    node.gpu(129, "H264High:VLD", "H264High:EncSliceLP", "HEVCMain10:VLD")
+    both = {"name": "transcode", "all": ["VAProfileHEVCMain10-decode", "VAProfileH264High-encode"]}
+    node.start(DRI | {"expose": ["VAProfileH264*", both]})
+    wanted = {
+        "dri": 4,
+        "dri.slots": 4,
+        "dri-VAProfileH264High": 4,
+        "dri-VAProfileH264High-encode": 2,
+        "dri-transcode": 2,
+    }
+    node.offers(**wanted, **{"dri-VAProfileHEVCMain10": None})
+    reply = node.kubelet.admit("a", "devic.es/dri-transcode")
+    assert reply["envs"] == {"DEVICES_DRI": "/dev/dri/renderD129", "DEVICES_DRI_TRANSCODE": "/dev/dri/renderD129"}
+    node.at("/dev/dri/renderD129").unlink()
+    node.offers(dri=2, **{"dri-VAProfileH264High-encode": 0})
+
+
+def test_broken_gpu_is_left_out_and_returns_when_it_works(node):
+    node.gpu(128, script="echo on stdout; echo vaInitialize failed >&2; exit 3")
+    node.gpu(129, "H264High:VLD")
+    node.start(DRI | {"require": ["vaapi"]})
+    node.offers(dri=2)
+    until(lambda: "status 3\non stdout\nvaInitialize failed" in node.skipped())
+    node.vainfo(128, "H264High:VLD")
+    node.offers(dri=4)
+
+
+def test_hung_probe_holds_up_nothing_and_is_killed_at_the_limit(node):
+    node.gpu(128, script=f"sleep 600 & echo $! >>{node.dir}/pids; wait")
+    node.gpu(129, "H264High:VLD")
+    node.start(DRI)
+    node.offers(dri=4, **{"dri-VAProfileH264High": 2})
+    assert node.status()["devices"][0]["probes"][0]["state"] == "pending"
+    until(lambda: "time limit of 10 s" in (node.status()["devices"][0]["probes"][0]["error"] or ""), 40)
+    assert not is_running((node.dir / "pids").read_text().split()[0])
+
+
+def test_probe_runs_once_per_appearance(node):
+    runs = node.dir / "runs"
+    node.gpu(128, script=f"echo >>{runs}; echo 'VAProfileH264High : VAEntrypointVLD'")
+    node.start(DRI, paths("other", "/dev/other"))
+    node.offers(**{"dri-vaapi": 2})
+    node.at("/dev/dri/renderD128").chmod(0o600)
+    node.mknod("/dev/other")
+    node.offers(other=1)
+    node.at("/dev/dri/renderD128").unlink()
+    node.offers(**{"dri-vaapi": 0})
+    assert runs.read_text() == "\n"
+    node.mknod("/dev/dri/renderD128")
+    node.offers(**{"dri-vaapi": 2})
+    assert runs.read_text() == "\n\n"
+
+
+def test_missing_vainfo_is_explained(node):
+    node.mknod("/dev/dri/renderD128")
+    (device,) = node.discover(DRI, env={"PATH": str(node.bin)})["devices"]
+    assert "cannot run vainfo" in device["probes"][0]["error"]
+
+
+def test_vaapi_follows_links_and_opens_folders(node):
+    node.gpu(128, "H264High:VLD")
+    node.mknod("/dev/dri/card0")
+    node.link("/dev/gpu", "/dev/dri/renderD128")
+    resources = [
+        paths(f"r{n}", path, probes=["vaapi"]) for n, path in enumerate(("/dev/gpu", "/dev/dri", "/dev/dri/card0"))
+    ]
+    assert ["vaapi" in device["capabilities"] for device in node.discover(*resources)["devices"]] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("mode", "capabilities", "error"),
+    [
+        (
+            "",
+            ["VAProfileH264High", "VAProfileH264High-decode", "VAProfileHEVCMain", "VAProfileHEVCMain-encode", "vaapi"],
+            None,
+        ),
+        ("fail", [], "vaInitialize failed"),
+        ("crash", [], "killed by signal 6"),
+    ],
+)
+def test_real_vainfo(node, mode, capabilities, error):
+    need(
+        shutil.which("vainfo") and shutil.which("gcc") and os.path.exists("/usr/include/va"),
+        "vainfo, libva-dev and gcc",
+    )
+    node.at("/dev/dri/renderD128").touch()
+    resource = DRI | {"groups": [{"paths": [{"path": "/dev/dri/renderD128", "type": "Mount"}]}]}
+    env = va.build(node.dir) | {"FAKE_VA_PROFILES": "-1:10,7:1,17:8", "FAKE_VA_MODE": mode}
+    (device,) = node.discover(resource, env=env)["devices"]
+    assert device["capabilities"] == capabilities
+    assert error in device["probes"][0]["error"] if error else device["probes"][0]["state"] == "ok"
+
+
+def test_usb_and_pci_ids(node):
+    node.pci("0000:00:14.0", "8086:a0ed")
+    node.plug("1-1", "1a86:7523", 4, 0)
+    node.child(node.pci("0000:03:00.0", "8086:56a5"), "drm", "dri/renderD128")
+    resource = paths("any", "/dev/ttyUSB*", probes=["usb", "pci"])
+    resource["groups"].append({"paths": [{"path": "/dev/dri/*"}]})
+    found = [device["capabilities"] for device in node.discover(resource)["devices"]]
+    assert found == [["usb-1a86", "usb-1a86-7523"], ["pci-8086", "pci-8086-56a5"]]
+
+
+def test_command_gets_facts_as_text_and_its_lines_become_legal_names(node):
+    node.plug("1-1", "1a86:7523", 4, 0, serial="$(touch owned); ../x", product="My Stick")
+    program = node.program(
+        "mine", 'echo "$DEVICE_SERIAL"; echo; echo "$DEVICE_PRODUCT_NAME"; echo "${1##*/}-$DEVICE_VENDOR"'
+    )
+    status = node.discover(matching("stick", subsystem="tty") | {"probes": [{"command": [program, "{path}"]}]})
+    assert status["devices"][0]["capabilities"] == ["$(touch owned); ../x", "My Stick", "ttyUSB0-1a86"]
+    names = [resource["name"] for resource in status["resources"]]
+    assert names[1].startswith("devic.es/stick-My_Stick-")
+    assert names[2].startswith("devic.es/stick-__touch_owned___.._x-")
+    assert names[3] == "devic.es/stick-ttyUSB0-1a86"
+    assert not (node.bin / "owned").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "error"),
+    [
+        (["yes"], "output limit of 1 MiB"),
+        ([sys.executable, "-c", "for n in range(600): print(n)"], "limit is 512"),
+        (["sh", "-c", "echo half; kill -SEGV $$"], "killed by signal 11\nhalf"),
+    ],
+)
+def test_misbehaving_command_gives_nothing(node, command, error):
+    capabilities, probe = only_probe(node, *command)
+    assert (capabilities, probe["state"]) == ([], "failed")
+    assert error in probe["error"]
+
+
+def test_command_that_leaves_a_child_behind_still_counts(node):
+    (pid,), probe = only_probe(node, "sh", "-c", "sleep 600 & echo $!")
+    assert probe == {"name": "mine", "state": "ok", "error": None}
+    until(lambda: not is_running(pid))
+
+
+def test_v4l2_on_a_node_that_is_not_one(node):
+    node.mknod("/dev/video0")
+    (device,) = node.discover(paths("video", "/dev/video*", probes=["v4l2"]))["devices"]
+    assert "cannot query /dev/video0" in device["probes"][0]["error"]

@@ -1,0 +1,202 @@
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.config import flags
+from agent.config.load import load
+from agent.config.schema import schema
+from agent.config.tree import ConfigError
+from tests.support.node import SHARED
+
+EXAMPLES = Path(__file__).parents[2] / "config"
+NO_FLAGS, _ = flags.parse([])
+CLEAN = """\
+devices:
+  - name: fuse # café
+    groups:
+      - count: 2
+        paths:
+          - {path: /dev/fuse, optional: true}
+"""
+
+
+def read(data, *arguments, name="c.yaml", env=None):
+    options = flags.parse(["--config", name, *arguments])[0] if arguments or name != "c.yaml" else NO_FLAGS
+    return load(options, env or {}, name, data.encode() if isinstance(data, str) else data)
+
+
+def one(resource):
+    (found,) = read(f"devices: [{resource}]").settings.devices
+    return found
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n"),
+        f"---\n# nothing\n---\n{CLEAN}---\n",
+        CLEAN.replace("2", '"2"').replace("true", "yes"),
+        CLEAN.replace("count", "COUNT").replace("devices", "Device").replace("/dev/", "//dev/./"),
+        "x-path: &p {path: /dev/fuse, optional: no}\n"
+        "devices: [{name: fuse, groups: [{count: 2, paths: [{<<: *p, optional: on}]}]}]",
+        json.dumps(yaml.safe_load(CLEAN), indent="\t"),
+    ],
+)
+def test_saved_another_way_reads_the_same(variant):
+    assert read(variant) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"), [("2838", "2838"), ("0403", "0403"), ("403", "0403"), ("1e10", "1e10"), ("0x1A86", "1a86")]
+)
+def test_usb_ids_and_serials_are_read_as_written(written, meant):
+    resource = f"{{name: x, groups: [{{usb: [{{product: {written}, serial: 00000001}}]}}]}}"
+    toml = f'[[devices]]\nname = "x"\n[[devices.groups]]\nusb = [{{product = {written}, serial = 00000001}}]'
+    for config in (read(f"devices: [{resource}]"), read("", "--device", resource), read(toml, name="c.toml")):
+        (usb,) = config.settings.devices[0].groups[0].usb
+        assert (usb.product, usb.serial) == (meant, "00000001")
+
+
+def group(text):
+    return f"devices:\n- name: x\n  groups:\n  - {text}"
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        (group("paths: [{path: '/dev/[a'}]"), ["c.yaml:4", "paths[0].path", '"/dev/[a"', "close it"]),
+        (group("paths: [{path: dev/a}]"), ["c.yaml:4", "absolute"]),
+        (group("paths: [{path: /a, type: mount}]"), ['"mount"', "Device, Mount"]),
+        (group("paths: [{path: /a, permissions: rx}]"), ['"rx"', "such as rw"]),
+        (group("paths: [{pth: /a}]"), ["path is missing", "pth"]),
+        (group("paths: [/dev/a]"), ['"/dev/a"', "mapping"]),
+        (group("usb: [{product: 29987}]"), ["write 7523"]),
+        (group("count: 2.5"), ["c.yaml:4", '"2.5"', "whole number"]),
+        (group("count: 010"), ["leading zero"]),
+        (group("count: 50001"), ["50,000 IDs"]),
+        (group("{paths: [{path: /a}], usb: [{vendor: 1}]}"), ["both paths and usb"]),
+        (group("match: {subsystem: tty, vendr: 10c4}"), ["c.yaml:4", "did you mean vendor?"]),
+        (group("match: {subsystem: tty, serial: }"), ["serial", "no value"]),
+        (group("match: {}"), ["every device"]),
+        (group("match: {attributes: {../../x: y}}"), ["../../x"]),
+        (group(""), ["groups[0]", "empty"]),
+        ("devices:\n- name: x\n- name: devic.es/x", ["c.yaml:3", "duplicate", "c.yaml:2"]),
+        ("devices:\n- {name: x, probes: [usb]}\n- name: x.slots", ["duplicate"]),
+        ("devices:\n- name: x\n  name: y", ["c.yaml:3", "already at c.yaml:2"]),
+        ("devices:\n- name: x\n  Name: y", ["another case"]),
+        ("devices: [{name: a b}]", ['"a b"', "letters"]),
+        ("devices: [{name: kubernetes.io/x}]", ["Kubernetes keeps"]),
+        ("devices: [{name: x, probes: [vainfo]}]", ["vainfo", "vaapi"]),
+        ("devices: [{name: x, probes: [{command: /bin/x -v}]}]", ["expected a list"]),
+        ("devices: [{name: x, require: [vaapi]}]", ["add probes"]),
+        ("devices: [{preset: nvidia-mem, count: 2}]", ["remove count"]),
+        ("presets: [zigbe]", ["c.yaml:1", "did you mean zigbee?"]),
+        ("domain: Example.com\npresets: [tun]", ["lower-case"]),
+        ("listen: 8080\npresets: [tun]", [":PORT"]),
+        ("devices:\n\t- name: x", ["c.yaml:2", "tabs"]),
+        ("- name: x", ["under a `devices:` key"]),
+        ("apiVersion: v1\nkind: ConfigMap\ndata: {config.yaml: 'presets: [tun]'}", ["whole Kubernetes ConfigMap"]),
+        (b"presets: [tun]\n# caf\xe9", ["c.yaml:2", "UTF-8"]),
+        ("", ["no resources"]),
+        pytest.param("#" * 2**20 + "\n", ["1 MiB"], id="large"),
+        pytest.param("[" * 100_000, ["32 levels"], id="deep"),
+        pytest.param("a: &a [*a]", ["no anchor"], id="alias of itself"),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(40)),
+            ["32 levels"],
+            id="deep aliases",
+        ),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+            ["1 MiB"],
+            id="wide aliases",
+        ),
+        pytest.param("devices:\n" + "".join(f"- name: r{n}\n" for n in range(513)), ["c.yaml:514", "512"], id="many"),
+    ],
+)
+def test_error_gives_place_value_and_remedy(text, parts):
+    with pytest.raises(ConfigError) as error:
+        read(text)
+    assert [part for part in parts if part not in str(error.value)] == []
+
+
+def test_toml_error_has_its_line():
+    with pytest.raises(ConfigError, match=r'c\.toml:4: .*"-1"'):
+        read('[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1', name="c.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "part"),
+    [
+        ("devices:\n- name: x\n  count: 5", "c.yaml:3: devices[0]: count beside name is ignored"),
+        (
+            "devices:\n- name: x\n  group:\n  - {}",
+            'c.yaml:3: devices[0]: unknown key "group" is ignored; did you mean groups?',
+        ),
+        ("presets: [tun]\n---\npresets: [kvm]", "c.yaml:3: only the first of several YAML documents"),
+    ],
+)
+def test_warning(text, part):
+    (warning,) = read(text).warnings
+    assert warning.startswith(part)
+
+
+def test_flag_beats_variable_beats_file():
+    text, env = "domain: file\npresets: [tun]\ndevices: [{name: old}]", {"DOMAIN": "env", "LISTEN": ""}
+    assert [read(text).settings.domain, read(text, env=env).settings.domain] == ["file", "env"]
+    settings = read(text, "--domain=flag", "--device", "name: new", env=env).settings
+    assert ([each.name for each in settings.devices], settings.listen) == (["flag/new", "flag/tun"], ":8080")
+
+
+def test_presets_are_replaced_amended_or_built_on():
+    (replaced,) = read("presets: [dri]\ndevices: [{name: dri, groups: [{paths: [{path: /a}]}]}]").settings.devices
+    (amended,) = read("presets: [dri]\ndevices: [{name: dri, count: 3, expose: []}]").settings.devices
+    renamed = one("{name: example.com/gpu, preset: dri}")
+    assert replaced.probes == ()
+    assert (amended.groups[0].count, amended.expose, amended.require) == (3, (), ("vaapi",))
+    assert (renamed.name, renamed.groups) == ("example.com/gpu", one("{preset: dri}").groups)
+
+
+def test_schema_file_is_current():
+    assert json.loads((EXAMPLES / "schema.json").read_text()) == schema(), "run make schema"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"devices": [{"name": "x", "groups": [{"match": {"vendr": "1"}}]}]}, schema())
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
+def test_example_loads_and_fits_the_schema(path):
+    assert read(path.read_bytes()).warnings == []
+    jsonschema.validate(yaml.safe_load(path.read_bytes()), schema())
+
+
+def test_configs_that_people_run_load():
+    files = sorted((SHARED / "compat/configs").glob("*.yaml"))
+    if not files:
+        pytest.skip(f"needs {SHARED}/compat/configs")
+    for path in files:
+        is_args = path.name.endswith(".args.yaml")
+        config = read("", *yaml.safe_load(path.read_bytes())["args"]) if is_args else read(path.read_bytes())
+        assert config.warnings == [], path
+
+
+KEYS = "name preset count groups paths path usb match vendor attributes probes command expose all env mounts nvidia <<"
+TREES = st.recursive(
+    st.none() | st.integers() | st.text(max_size=6) | st.sampled_from(["/dev/a", "dri", "usb", "memory", "[a"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3),
+)
+
+
+@given(TREES | st.binary(), TREES)
+def test_any_input_gives_settings_or_a_message(devices, value):
+    resource = {"devices": [{"name": "x", "groups": [value]}, devices]}
+    with suppress(ConfigError):
+        assert read(devices if isinstance(devices, bytes) else json.dumps(resource)).settings.devices
