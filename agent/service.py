@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +34,10 @@ class Service:
 
     async def run(self) -> None:
         """Until cancelled."""
+        with self.listener or nullcontext():
+            await self._run()
+
+    async def _run(self) -> None:
         settings, max_names = self.settings, _raise_file_limit()
         async with asyncio.TaskGroup() as tasks:
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
@@ -62,9 +66,18 @@ class Service:
 
     def _offer(self, tasks: asyncio.TaskGroup, max_names: int) -> Callable[[], Awaitable[None]] | None:
         """Starts the chosen API. Returns what brings the holders up to date, where they can lag."""
+        settings = self.settings
+        if settings.api == "dra":
+            from .cluster.dra.driver import Driver
+
+            places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
+            driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
+            watch = FolderWatch(driver.on_file_event)
+            tasks.create_task(watch.run())
+            tasks.create_task(driver.run(settings.kubeconfig, watch.follow))
+            return None
         from .kubelet.plugins import DevicePlugins
 
-        settings = self.settings
         plugins = DevicePlugins(self.ledger, self.activity, settings.plugin_directory, settings.kubelet_root, max_names)
         watch = FolderWatch(plugins.on_file_event)
         tasks.create_task(watch.run())

@@ -7,14 +7,16 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiofiles
 import aiohttp
+import msgspec
 import yaml
 from msgspec import Struct
 
 Json = dict[str, Any]
+T = TypeVar("T")
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -32,6 +34,16 @@ class _Access(Struct):
     token_file: str | None = None
 
 
+class _Status(Struct):
+    code: int | None = None
+    message: str = ""
+
+
+class _Event(Struct):
+    type: str
+    object: _Status
+
+
 class Api:
     """Every failure, a bad kubeconfig included, is an ApiError from the request that met it."""
 
@@ -44,6 +56,20 @@ class Api:
         async with self.open(method, path, body) as response:
             answer: Json = await response.json()
             return answer
+
+    async def read(self, path: str, kind: type[T]) -> T:
+        """A GET that keeps only the fields of `kind`."""
+        async with self.open("GET", path) as response:
+            return msgspec.json.decode(await response.read(), type=kind)
+
+    async def next_change(self, query: str, seconds: int) -> None:
+        """Watches a list's path and query, and returns at the first event or when the server ends the watch."""
+        async with self.open("GET", f"{query}&watch=1&timeoutSeconds={seconds}", seconds=seconds + 10) as response:
+            line = b""
+            while b"\n" not in line and (more := await response.content.readany()):
+                line += more
+            if line and (event := msgspec.json.decode(line.partition(b"\n")[0], type=_Event)).type == "ERROR":
+                raise ApiError(f"the API server ends the watch: {event.object.message}", event.object.code)
 
     @asynccontextmanager
     async def open(
@@ -68,7 +94,7 @@ class Api:
                     self._access = None if response.status == 401 else access
                     raise await _refusal(response)
                 yield response
-        except (aiohttp.ClientError, OSError, ValueError) as error:
+        except (aiohttp.ClientError, OSError, ValueError, msgspec.DecodeError) as error:
             raise ApiError(f"cannot reach the API server at {access.server}: {str(error) or 'timed out'}") from None
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from ..cluster.dra.classes import device_classes
 from ..cluster.policy import slots_policy
 from ..config.settings import Settings
 from ..config.tree import ConfigError
@@ -41,12 +42,20 @@ def known_names(resource: Resource) -> dict[str, frozenset[str]]:
     return exposed(resource, capabilities)
 
 
+def _classes(settings: Settings, version: tuple[int, int] | None) -> list[dict[str, Any]]:
+    if version and version < (1, 34):
+        raise ValueError(f"--api dra needs Kubernetes 1.34, not {version[0]}.{version[1]}; use --api device-plugin")
+    return device_classes(settings.domain, {each.name: known_names(each) for each in settings.devices})
+
+
 def main(settings: Settings, version: tuple[int, int] | None) -> int:
     resources = settings.devices
     try:
-        objects = slots_policy(
-            [each.name for each in resources if each.probes], [each.name for each in resources], version
-        )
+        if settings.api == "dra":
+            objects = _classes(settings, version)
+        else:
+            probed = [each.name for each in resources if each.probes]
+            objects = slots_policy(probed, [each.name for each in resources], version)
     except ValueError as error:
         raise ConfigError(str(error)) from None
     if not objects:

@@ -1,0 +1,172 @@
+"""From a ResourceClaim as the scheduler left it to the slots and container paths that it stands for."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from ...model.book import Book
+from ...model.device import Device
+from ...model.ledger import Refused
+from . import naming
+from .record import Prepared, Share
+
+_EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+_QUANTITY = re.compile(r"([0-9]+(?:\.[0-9]+)?(?:[eE][0-9]{1,2})?)(?:([KMGTPE])i|([kMGTPE]))?")
+
+
+class _Object(Struct, rename="camel", kw_only=True):
+    pass
+
+
+class _Metadata(_Object):
+    # It becomes a file's name.
+    uid: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9-]{1,64}\Z")]
+    namespace: str
+    name: str
+    annotations: dict[str, str] = {}
+
+
+class _Choice(_Object):
+    name: str = ""
+    device_class_name: str = ""
+
+
+class _Request(_Object):
+    name: str
+    exactly: _Choice = field(default_factory=_Choice)
+    first_available: list[_Choice] = []
+
+
+class _Result(_Object):
+    request: str
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool | None = None
+    share_id: str | None = field(default=None, name="shareID")
+    consumed_capacity: dict[str, str] = {}
+
+
+class _Devices(_Object):
+    requests: list[_Request] = []
+    results: list[_Result] = []
+
+
+class _Part(_Object):
+    devices: _Devices = field(default_factory=_Devices)
+
+
+class _Consumer(_Object):
+    resource: str
+    name: str
+    uid: str
+
+
+class _Status(_Object):
+    allocation: _Part | None = None
+    reserved_for: list[_Consumer] = []
+
+
+class ResourceClaim(_Object):
+    metadata: _Metadata
+    spec: _Part
+    status: _Status = field(default_factory=_Status)
+
+    def results(self, driver: str) -> list[_Result]:
+        allocation = self.status.allocation
+        return [result for result in allocation.devices.results if result.driver == driver] if allocation else []
+
+    def is_recorded_in(self, record: Prepared, driver: str) -> bool:
+        """A claim keeps its UID when it is given up and allocated again."""
+        allocated = [(_request(result), result.pool, result.device, result.share_id) for result in self.results(driver)]
+        recorded = [(share.request, share.pool, share.device, share.share_id) for share in record.shares]
+        return self.metadata.uid == record.uid and allocated == recorded
+
+
+def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Prepared:
+    """Raises Refused. Whether the slots are free is for the ledger to say."""
+    metadata = claim.metadata
+    classes = {request.name: request.exactly.device_class_name for request in claim.spec.devices.requests}
+    for request in claim.spec.devices.requests:
+        classes |= {f"{request.name}/{choice.name}": choice.device_class_name for choice in request.first_available}
+    shares: list[Share] = []
+    placed: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for result in claim.results(driver):
+        book, device = _locate(result, pools)
+        # The scheduler calls these requests container-0-request-1.
+        container = result.request.partition("-request-")[0] if _EXTENDED in metadata.annotations else None
+        asked = (name for name in book.family.names if naming.class_name(driver, name) == classes.get(result.request))
+        share = Share(
+            request=_request(result),
+            pool=result.pool,
+            device=result.device,
+            share_id=result.share_id,
+            resource=book.name,
+            name=next(asked, book.name),
+            ids=_ids(result, book, device, {id for share in shares if not share.admin for id in share.ids}),
+            admin=bool(result.admin_access),
+            container=container,
+            paths=_place(device, placed[container]),
+        )
+        shares.append(share)
+    if not shares:
+        raise Refused(f"the claim has been allocated no device of {driver}")
+    pod = next((each for each in claim.status.reserved_for if each.resource == "pods"), None)
+    return Prepared(
+        uid=metadata.uid,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        pod=pod.name if pod else None,
+        pod_uid=pod.uid if pod else None,
+        shares=tuple(shares),
+    )
+
+
+def _request(result: _Result) -> str:
+    """A container names a request, never one of its alternatives."""
+    return result.request.partition("/")[0]
+
+
+def _locate(result: _Result, pools: Mapping[str, Book]) -> tuple[Book, Device]:
+    if not (book := pools.get(result.pool)):
+        raise Refused(f"the pool {result.pool} is of another node, or of a resource that has left the config")
+    id = naming.id_of(result.device)
+    if place := book.locate(book.name, id):
+        return book, place[0]
+    gone = book.last_seen(id)
+    raise Refused(f"{book.name}: device {id} " + (f"({gone.label}) was unplugged" if gone else "is not on this node"))
+
+
+def _ids(result: _Result, book: Book, device: Device, taken: set[str]) -> tuple[str, ...]:
+    if result.admin_access or "memory" not in result.consumed_capacity:
+        return (naming.id_of(result.device),)
+    size = _gib(result.consumed_capacity["memory"])
+    free = [id for id in device.ids if id not in taken and (book.name, id) not in book.claims]
+    if not 0 < size <= len(free):
+        raise Refused(f"{book.name}: the claim was given {size} GiB of {device.label}, which has {len(free)} GiB free")
+    return tuple(free[:size])
+
+
+def _gib(quantity: str) -> int:
+    if not (parts := _QUANTITY.fullmatch(quantity)):
+        raise Refused(f"cannot read the claim's share of memory, {quantity!r}; ask for whole GiB, such as 4Gi")
+    number, binary, decimal = parts.groups()
+    power = " KMGTPE".index((binary or decimal or " ").upper())
+    return math.ceil(Decimal(number) * Decimal(1024 if binary else 1000) ** power / 2**30)
+
+
+def _place(device: Device, taken: dict[str, str]) -> dict[str, str]:
+    """A runtime keeps only the last of two nodes at one container path, so the second gets a number."""
+    paths: dict[str, str] = {}
+    for node in device.nodes:
+        path, number = node.container_path, 1
+        while taken.setdefault(path, node.entry.resolved) != node.entry.resolved:
+            number += 1
+            path = f"{node.container_path}-{number}"
+        paths.setdefault(node.host_path, path)
+    return paths

@@ -1,0 +1,89 @@
+"""A prepared claim's CDI spec, from its devices as they are now. Each request is one CDI device."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ...model.book import Book
+from ...model.device import Device, Node
+from ...model.grant import Grant, grant
+from ...model.names import env_name
+from ..api import Json
+from . import naming
+from .record import Prepared, Share
+
+# The oldest that runtimes read. hostPath, a mount's type and additionalGids would each need a later one.
+_VERSION = "0.3.0"
+_Unit = tuple[Share, Device]
+
+
+def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | None:
+    """A request whose device is unplugged is left out, since its numbers may pass to other hardware.
+
+    Its container then cannot start until the device is back. None where that leaves nothing.
+    """
+    found = [(share, share.device_in(books[share.resource])) for share in record.shares]
+    broken = {share.request for share, device in found if not device}
+    units = [(share, _pinned(share, device)) for share, device in found if device and share.request not in broken]
+    devices = []
+    for request, container in {share.request: share.container for share, _ in units}.items():
+        own = [unit for unit in units if unit[0].request == request]
+        nodes = {node.container_path: node for each in _grants(own, books) for node in each.nodes}.values()
+        # Of two values for a variable a container gets the last, so its requests all state what they give together.
+        peers = [unit for unit in units if unit[0].container == container] if container else own
+        env = {key: value for each in _grants(peers, books) for key, value in each.env.items()}
+        if not container:
+            # A container may take several such requests, and this is the one variable that they cannot clash on.
+            paths = dict.fromkeys(node.container_path for _, device in own for node in device.nodes)
+            env[env_name(f"request-{request}")] = ",".join(paths)
+        edits = {
+            "env": [f"{key}={value}" for key, value in env.items()],
+            "deviceNodes": [_device_node(node) for node in nodes if not node.mount],
+            "mounts": [_mount(node) for node in nodes if node.mount],
+        }
+        devices.append({"name": naming.cdi_device(record.uid, request), "containerEdits": edits})
+    return {"cdiVersion": _VERSION, "kind": naming.cdi_kind(driver), "devices": devices} if devices else None
+
+
+def _pinned(share: Share, device: Device) -> Device:
+    """ttyUSB0 may come back as ttyUSB1, and keeps its path in the container. libusb opens only the new address."""
+    nodes = (
+        node
+        if node.container_path.startswith("/dev/bus/usb/")
+        else replace(node, container_path=share.paths.get(node.host_path, node.container_path))
+        for node in device.nodes
+    )
+    return replace(device, nodes=tuple(nodes))
+
+
+def _grants(units: Sequence[_Unit], books: Mapping[str, Book]) -> list[Grant]:
+    """One for each sub-resource that was asked for, then one for each resource, whose variables count."""
+    asked = dict.fromkeys((share.resource, share.name) for share, _ in units if share.name != share.resource)
+    asked |= dict.fromkeys((share.resource, share.resource) for share, _ in units)
+    return [
+        grant(
+            books[resource].family.resource,
+            name,
+            [device for share, device in units if name in (share.name, share.resource) for _ in share.ids],
+        )
+        for resource, name in asked
+    ]
+
+
+def _device_node(node: Node) -> Json:
+    # With no uid the runtime gives the node to the container's user. The host's group is for one that changes user.
+    entry = node.entry
+    return {
+        "path": node.container_path,
+        "type": "b" if entry.kind == "block" else "c",
+        "major": entry.major,
+        "minor": entry.minor,
+        "fileMode": entry.mode,
+        "gid": entry.gid,
+        "permissions": node.permissions,
+    }
+
+
+def _mount(node: Node) -> Json:
+    options = ["rbind", "rprivate", "ro" if node.read_only else "rw"]
+    return {"hostPath": node.host_path, "containerPath": node.container_path, "options": options}

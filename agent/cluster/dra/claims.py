@@ -1,0 +1,178 @@
+"""The prepared claims. The records in memory are the truth: the ledger, their files and the CDI specs follow them."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import msgspec
+
+from ...kubelet.dra import CdiDevice, ClaimName, Faults
+from ...model.activity import Activity
+from ...model.book import Book, Holder
+from ...model.ledger import Ledger, Record, Refused
+from ..api import Api, ApiError
+from . import cdi, naming
+from .allocation import ResourceClaim, resolve
+from .files import ClaimFiles
+from .record import Prepared, Share, decode
+
+log = logging.getLogger(__name__)
+# The kubelet waits 45 s for an answer, and longer than these pauses before it asks again.
+_PAUSES = (0.2, 1, 3)
+
+
+class Claims:
+    def __init__(self, api: Api, ledger: Ledger, activity: Activity, driver: str, node: str, home: str, cdi_dir: str):
+        self._api, self._ledger, self._activity, self._driver, self._node = api, ledger, activity, driver, node
+        self._records: dict[str, Prepared] = {}
+        # By UID, with a warning. Their files are left as they are until the kubelet unprepares them.
+        self._unreadable: dict[str, str] = {}
+        # The CDI folder is a tmpfs, so the records lie with the kubelet's own.
+        self._record_files = ClaimFiles(home, "claim-", durable=True)
+        self._spec_files = ClaimFiles(cdi_dir, f"dra.{driver}_", durable=False)
+        # One thread keeps the writes in order, even when a call that waits for one is cancelled.
+        self._writer = ThreadPoolExecutor(1)
+
+    def load(self) -> None:
+        files = self._record_files
+        for uid in files.uids():
+            try:
+                self._records[uid] = decode(files.read(uid))
+            except (OSError, ValueError) as error:
+                self._unreadable[uid] = (
+                    f"cannot read {files.path(uid)} ({error}), so that claim is not shown and does not follow a "
+                    "replug; replace its pod"
+                )
+
+    async def prepare(self, name: ClaimName) -> list[CdiDevice]:
+        claim = await self._fetch(name)
+        record = self._records.get(name.uid)
+        if not record or not claim.is_recorded_in(record, self._driver):
+            self._forget(name.uid)
+            try:
+                record = resolve(claim, self._driver, self._pools())
+                self._book(record)
+            except Refused:
+                pools = {result.pool for result in claim.results(self._driver)}
+                self._activity.refusals.update(book.name for pool, book in self._pools().items() if pool in pools)
+                raise
+            self._records[name.uid] = record
+            self._activity.allocations.update(asked for _, asked in {(s.request, s.name) for s in record.shares})
+            devices = [share.device for share in record.shares[:8]]
+            log.info("claim prepared", extra={"claim": f"{name.namespace}/{name.name}", "devices": devices})
+        if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
+            raise Refused(error)
+        kind = naming.cdi_kind(self._driver)
+        return [
+            CdiDevice(s.request, s.pool, s.device, s.share_id, f"{kind}={naming.cdi_device(name.uid, s.request)}")
+            for s in record.shares
+        ]
+
+    async def unprepare(self, name: ClaimName) -> None:
+        self._forget(name.uid)
+        if error := (await self.sync()).get(name.uid):
+            raise Refused(error)
+
+    async def sweep(self) -> None:
+        """Drops the records of claims that have ended: a kubelet that has lost its state never unprepares them."""
+        for uid, record in list(self._records.items()):
+            try:
+                ended = not (await self._get(record.namespace, record.name)).is_recorded_in(record, self._driver)
+            except ApiError as error:
+                if error.status != 404:
+                    return
+                ended = True
+            if ended and self._records.get(uid) is record:
+                self._forget(uid)
+                await self.sync()
+
+    async def sync(self) -> dict[str, str]:
+        """Brings the ledger and the files up to date. Returns what could not be written, by UID."""
+        self._adopt()
+        books = self._ledger.books
+        records: dict[str, bytes | None] = dict.fromkeys(self._unreadable)
+        specs = records.copy()
+        for uid, record in self._records.items():
+            records[uid] = msgspec.json.encode(record)
+            if any(share.resource not in books or books[share.resource].family.pending for share in record.shares):
+                specs[uid] = None
+            elif spec := cdi.spec(self._driver, record, books):
+                specs[uid] = msgspec.json.encode(spec)
+        errors = await asyncio.get_running_loop().run_in_executor(
+            self._writer, lambda: self._record_files.sync(records) | self._spec_files.sync(specs)
+        )
+        self._activity.warn("claims", *self._unreadable.values(), *errors.values())
+        return errors
+
+    def faults(self) -> Faults:
+        return {(s.pool, s.device): self._fault(s) for record in self._records.values() for s in record.shares}
+
+    def _fault(self, share: Share) -> str | None:
+        if not (book := self._ledger.books.get(share.resource)):
+            return f"{share.resource} has left the config"
+        if device := share.device_in(book):
+            return device.fault
+        return f"{share.resource}: device {share.ids[0]} " + (
+            "is not found yet" if book.family.pending else "was unplugged"
+        )
+
+    def _pools(self) -> dict[str, Book]:
+        return {naming.pool_name(self._driver, self._node, name): book for name, book in self._ledger.books.items()}
+
+    def _book(self, record: Prepared) -> None:
+        """All or nothing."""
+        wanted: dict[Book, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for share in record.booked:
+            book = self._ledger.books[share.resource]
+            # The ledger would renew it. The scheduler gives a slot away as soon as its pod is deleted by force.
+            if held := book.claims.get((book.name, share.ids[0])):
+                raise Refused(f"{book.name}: device {share.ids[0]} is still held by {held.holder}")
+            wanted[book][share.container or share.request] += share.ids
+        try:
+            for book, containers in wanted.items():
+                self._ledger.allocate(book, book.name, list(containers.values()), time.monotonic())
+        except Refused:
+            self._release(record)
+            raise
+
+    def _adopt(self) -> None:
+        """Names the holders and, after a restart, takes their slots again."""
+        named: list[Record] = []
+        located: list[Record] = []
+        for record in self._records.values():
+            pod = Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
+            for share in record.booked:
+                named += (Record(share.resource, id, pod) for id in share.ids)
+                located += (Record(share.resource, id, Holder(uid=pod.uid), frozenset(share.paths)) for id in share.ids)
+        self._ledger.adopt(named, located, time.monotonic())
+
+    def _forget(self, uid: str) -> None:
+        self._unreadable.pop(uid, None)
+        if record := self._records.pop(uid, None):
+            self._release(record)
+            log.info("claim unprepared", extra={"claim": f"{record.namespace}/{record.name}"})
+
+    def _release(self, record: Prepared) -> None:
+        held = {(share.resource, id) for share in record.booked for id in share.ids}
+        self._ledger.release([claim for claim in self._ledger.claims() if (claim.name, claim.id) in held])
+
+    async def _fetch(self, name: ClaimName) -> ResourceClaim:
+        pauses = list(_PAUSES)
+        while True:
+            try:
+                claim = await self._get(name.namespace, name.name)
+            except ApiError as error:
+                if not pauses or (error.status and error.status < 500 and error.status != 429):
+                    raise Refused(f"cannot read the claim: {error}") from None
+                await asyncio.sleep(max(pauses.pop(0), min(error.retry_after, 10)))
+                continue
+            if claim.metadata.uid != name.uid:
+                raise Refused(f"the claim was replaced: its UID is now {claim.metadata.uid}, not {name.uid}")
+            return claim
+
+    async def _get(self, namespace: str, name: str) -> ResourceClaim:
+        path = f"namespaces/{quote(namespace, safe='')}/resourceclaims/{quote(name, safe='')}"
+        return await self._api.read(f"/apis/resource.k8s.io/v1/{path}", ResourceClaim)

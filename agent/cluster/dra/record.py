@@ -1,0 +1,63 @@
+"""What is kept of a prepared claim. It is all that Unprepare and a restart have, as the claim may be gone by then."""
+
+import msgspec
+from msgspec import Struct
+
+from ...model.book import Book
+from ...model.device import Device
+
+_VERSION = 1
+
+
+class Share(Struct, frozen=True, kw_only=True, rename="camel"):
+    """One allocated DRA device."""
+
+    request: str
+    pool: str
+    device: str
+    share_id: str | None = None
+    resource: str
+    # The resource or sub-resource whose DeviceClass was asked for.
+    name: str
+    # One slot, or one for each GiB of a share of memory.
+    ids: tuple[str, ...]
+    # With admin access a pod gets the device beside its holders, and takes no slot.
+    admin: bool = False
+    # Known only of the claim that the scheduler makes from a pod's extended resources.
+    container: str | None = None
+    # The container path of each node, by its host path, which for a match is a link that outlasts a replug.
+    paths: dict[str, str] = {}
+
+    def device_in(self, book: Book) -> Device | None:
+        if place := book.locate(book.name, self.ids[0]):
+            return place[0]
+        stray = book.claims.get((book.name, self.ids[0]))
+        return stray.devices[0] if stray and stray.present and len(stray.devices) == 1 else None
+
+
+class Prepared(Struct, frozen=True, kw_only=True, rename="camel"):
+    version: int = _VERSION
+    uid: str
+    namespace: str
+    name: str
+    pod: str | None = None
+    pod_uid: str | None = None
+    shares: tuple[Share, ...]
+
+    @property
+    def booked(self) -> list[Share]:
+        return [share for share in self.shares if not share.admin]
+
+
+class _Header(Struct):
+    version: int
+
+
+def decode(data: bytes) -> Prepared:
+    """Raises ValueError, also for the file of a later release."""
+    if (version := msgspec.json.decode(data, type=_Header).version) != _VERSION:
+        raise ValueError(f"it has version {version}, and this release reads {_VERSION}")
+    record = msgspec.json.decode(data, type=Prepared)
+    if not all(share.ids for share in record.shares):
+        raise ValueError("a device in it has no ID")
+    return record

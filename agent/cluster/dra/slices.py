@@ -1,0 +1,189 @@
+"""Keeps this node's ResourceSlices as the pools say. Each round lists them, mends what differs, and waits."""
+
+import asyncio
+import logging
+import random
+from collections import defaultdict
+from urllib.parse import quote, urlencode
+
+from msgspec import Struct
+
+from ...model.activity import Activity
+from ...model.wake import Wake
+from ..api import Api, ApiError, Json
+from .pools import Pool, slices_of
+
+log = logging.getLogger(__name__)
+_PATH = "/apis/resource.k8s.io/v1/resourceslices"
+_WATCH = 240
+_LONGEST_PAUSE = 15
+
+
+class _Metadata(Struct, rename="camel"):
+    resource_version: str
+    name: str = ""
+    uid: str = ""
+    # Counts the changes to the spec.
+    generation: int = 0
+
+
+class _PoolStamp(Struct):
+    name: str
+    generation: int = 0
+
+
+class _Spec(Struct):
+    pool: _PoolStamp
+
+
+class _Slice(Struct):
+    """Without its devices, which can take megabytes."""
+
+    metadata: _Metadata
+    spec: _Spec
+
+
+class _List(Struct):
+    metadata: _Metadata
+    items: list[_Slice]
+
+
+class _Written(Struct):
+    pool: Pool | None = None
+    generation: int = 0
+    # The UID and metadata.generation of each slice, as the API server answered.
+    slices: set[tuple[str, int]] = set()
+
+
+class Publisher:
+    def __init__(self, api: Api, activity: Activity, driver: str, node: str, on_change: Wake) -> None:
+        """Sets `on_change` when `published` has changed."""
+        # The names of the pools whose slices were right when last seen.
+        self.published: set[str] = set()
+        self._api, self._activity, self._driver, self._node, self._on_change = api, activity, driver, node, on_change
+        self._selection = {"fieldSelector": f"spec.nodeName={node},spec.driver={driver}"}
+        self._pools: dict[str, Pool] | None = None
+        self._written: dict[str, _Written] = defaultdict(_Written)
+        self._consumable = True
+        self._wake = Wake()
+
+    def want(self, pools: dict[str, Pool] | None) -> None:
+        """Takes a full snapshot. With None, the slices are left as they are."""
+        if pools != self._pools:
+            self._pools = pools
+            self._wake.set()
+
+    async def run(self) -> None:
+        pause = 0.1
+        while True:
+            self._wake.clear()
+            try:
+                await self._wait(await self._mend())
+                pause = 0.1
+            except ApiError as error:
+                # An expired watch or a write that lost a race is routine, unless it keeps happening.
+                if error.status not in (409, 410) or pause > 1:
+                    self._activity.warn("slices", f"cannot publish ResourceSlices: {error}; retrying")
+                await asyncio.sleep(min(error.retry_after, 60))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            # At random, or all nodes would come back to a restarted API server in step.
+            await self._wake.next(pause * random.uniform(0.5, 1))
+
+    async def _mend(self) -> str:
+        """Returns the version that was listed. A pool that is refused does not hold up the others."""
+        published, errors = set(), []
+        try:
+            listed = await self._list()
+            found = defaultdict(list)
+            for each in listed.items:
+                found[each.spec.pool.name].append(each)
+            wanted = {} if self._pools is None else dict.fromkeys(found) | self._pools
+            for name, pool in wanted.items():
+                try:
+                    await self._mend_pool(name, pool, found[name])
+                    published.add(name)
+                except ApiError as error:
+                    if error.status is None or error.status == 429:
+                        raise
+                    errors.append(error)
+        finally:
+            if published != self.published:
+                self.published = published
+                self._on_change.set()
+        if errors:
+            raise errors[0]
+        self._activity.warn("slices")
+        return listed.metadata.resource_version
+
+    async def _list(self) -> _List:
+        try:
+            return await self._api.read(f"{_PATH}?{urlencode(self._selection)}", _List)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise ApiError(
+                "this cluster does not serve resource.k8s.io/v1, which came with Kubernetes 1.34; "
+                "upgrade it, or use --api device-plugin"
+            ) from None
+
+    async def _mend_pool(self, name: str, pool: Pool | None, found: list[_Slice]) -> None:
+        written = self._written[name]
+        if pool == written.pool and written.slices == {(one.metadata.uid, one.metadata.generation) for one in found}:
+            return
+        parts = slices_of(self._driver, pool, self._consumable) if pool else []
+        # The scheduler reads only a pool's highest generation, and only once it has all its slices.
+        generation = 1 + max([written.generation, *(one.spec.pool.generation for one in found)])
+        stamp = {"name": name, "generation": generation, "resourceSliceCount": len(parts)}
+        owner = await self._owner() if parts else None
+        slices = set()
+        for number, devices in enumerate(parts):
+            spec = {"driver": self._driver, "nodeName": self._node, "pool": stamp, "devices": devices}
+            stored = await self._write(found[number] if number < len(found) else None, spec, owner)
+            slices.add((stored["metadata"]["uid"], stored["metadata"]["generation"]))
+            if _shared(devices) and not _shared(stored["spec"]["devices"]):
+                log.info("the cluster has no consumable capacity, so GPU memory is listed as one device per GiB")
+                # The next round follows at once, as the watch sees this write.
+                self._consumable = False
+                return
+        for each in found[len(parts) :]:
+            await self._api.request("DELETE", f"{_PATH}/{each.metadata.name}")
+        self._written[name] = _Written(pool, generation, slices)
+        if pool:
+            self._activity.updates[pool.resource] += 1
+
+    async def _owner(self) -> Json:
+        """The Node, so that its slices go with it. Asked each time, since a Node that is made again has a new UID."""
+        node = await self._api.request("GET", f"/api/v1/nodes/{quote(self._node, safe='')}")
+        return {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "name": self._node,
+            "uid": node["metadata"]["uid"],
+            "controller": True,
+        }
+
+    async def _write(self, old: _Slice | None, spec: Json, owner: Json | None) -> Json:
+        metadata: Json = {"ownerReferences": [owner]}
+        body = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": metadata, "spec": spec}
+        if not old:
+            metadata["generateName"] = f"{self._node}-{self._driver}-"
+            return await self._api.request("POST", _PATH, body)
+        metadata |= {"name": old.metadata.name, "resourceVersion": old.metadata.resource_version}
+        return await self._api.request("PUT", f"{_PATH}/{old.metadata.name}", body)
+
+    async def _wait(self, version: str) -> None:
+        """Until a slice or a pool changes. The kubelet deletes all of a node's slices when it starts."""
+        query = urlencode(self._selection | {"resourceVersion": version})
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                watch = tasks.create_task(self._api.next_change(f"{_PATH}?{query}", _WATCH))
+                waits = watch, tasks.create_task(self._wake.wait())
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                for each in waits:
+                    each.cancel()
+        except* ApiError as errors:
+            raise errors.exceptions[0] from None
+
+
+def _shared(devices: list[Json]) -> bool:
+    return any(device.get("allowMultipleAllocations") for device in devices)
