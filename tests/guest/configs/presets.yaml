@@ -1,0 +1,7 @@
+# Apart from hotplug.yaml, because so many matches slow each scan under emulation.
+presets: [dri, fuse, kvm, rtl-sdr, serial, tun, v4l2-codec, zigbee, zwave]
+devices:
+  - name: virtio-gpu
+    groups:
+      - match: {subsystem: drm, vendor: 1af4}
+    probes: [pci]

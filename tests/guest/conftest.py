@@ -1,0 +1,55 @@
+"""One guest for the whole run, and one agent in it for each setting. The tests themselves run outside."""
+
+import contextlib
+import os
+
+import pytest
+
+from tests.guest.rig.agent import SETTINGS, Agent
+from tests.guest.rig.hardware import PREPARE, Hardware
+from tests.guest.rig.install import MissingPrerequisite, install
+from tests.guest.rig.machine import Machine
+from tests.guest.rig.waiting import until
+
+
+@pytest.fixture(scope="session")
+def machine(tmp_path_factory):
+    try:
+        unpacked = install()
+    except MissingPrerequisite as missing:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(str(missing))
+    with contextlib.closing(Machine(tmp_path_factory.mktemp("guest"), unpacked)) as machine:
+        machine.wait_for_boot()
+        machine.sh(PREPARE)
+        yield machine
+
+
+@pytest.fixture(scope="session", params=["no-udevd", "pod", "host"])
+def agent(request, machine):
+    agent = Agent(machine, SETTINGS[request.param])
+    if agent.setting.udevd:
+        machine.sh("/lib/systemd/systemd-udevd --daemon >/dev/console 2>&1; udevadm control --ping")
+    try:
+        machine.call("start", agent.setting.config, agent.setting.like_a_pod)
+        until(agent.is_ready, seconds=240, pause=1)
+        yield agent
+    finally:
+        status = machine.call("stop")
+        if agent.setting.udevd:
+            machine.sh("udevadm settle; udevadm control --exit; rm -rf /run/udev")
+        print(machine.console())
+    assert status == 0
+
+
+@pytest.fixture
+def hardware(machine, agent):
+    hardware = Hardware(machine)
+    yield hardware
+    # pytest shows this beside a failure.
+    console = machine.console()
+    print(console)
+    hardware.clear()
+    if "Traceback" in console:
+        pytest.fail("the guest's console shows a traceback", pytrace=False)
