@@ -6,12 +6,11 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from ..model.activity import Activity
 from ..model.book import Claim, Holder
 from ..model.ledger import Ledger, Record
-from ..model.wake import Wake
+from ..model.wake import Wake, within
 from . import checkpoint, rpc
 from .generated import v1 as api
 
@@ -65,8 +64,7 @@ class Holders:
             and not self._round.locked()
             and age > (1 if all(claim.holder.container for claim in claims) else 0.1)
         ):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._check(), 1)
+            await within(1, self._check())
 
     def _interval(self) -> float | None:
         ledger = self._ledger
@@ -136,9 +134,9 @@ class Holders:
         # Where the folder is not mounted, as in generic-device-plugin's DaemonSet, the checkpoint alone decides.
         if not os.path.isdir(self._pod_resources):
             return [], frozenset()
+        socket, request = f"{self._pod_resources}/kubelet.sock", api.ListRequest()
         try:
-            async with rpc.connect(f"{self._pod_resources}/kubelet.sock") as channel, asyncio.timeout(seconds):
-                pods = (await api.PodResourcesListerStub(channel).list(api.ListRequest())).pods
+            pods = (await rpc.call(socket, lambda to: api.PodResourcesListerStub(to).list(request), seconds)).pods
         except rpc.CALL_ERRORS as error:
             log.debug("pod-resources did not answer", extra={"error": rpc.explain(error)})
             return None

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from grpclib import GRPCError, Status
 from grpclib.const import Handler
@@ -14,7 +13,7 @@ from ..model.activity import Activity
 from ..model.book import Book
 from ..model.ledger import Ledger, Refused
 from ..model.placement import prefer
-from ..model.wake import Wake
+from ..model.wake import Wake, within
 from . import wire
 from .generated import v1beta1 as api
 
@@ -55,8 +54,7 @@ class Plugin(api.DevicePluginBase):
         for stream in self._streams:
             stream.set()
         if self._streams:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.dropped.wait(), 0.2)
+            await within(0.2, self.dropped.wait())
 
     async def get_device_plugin_options(self, message: api.Empty) -> api.Options:
         return OPTIONS

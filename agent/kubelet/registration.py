@@ -72,9 +72,10 @@ class Registration:
         async with rpc.serve(f"{self._folder}/{endpoint}", plugin):
             self.plugin, self.endpoint = plugin, endpoint
             try:
-                async with self._turns, rpc.connect(self._kubelet_socket) as channel, asyncio.timeout(_DEADLINE):
-                    await api.RegistrationStub(channel).register(
-                        api.RegisterRequest("v1beta1", endpoint, self.name, OPTIONS)
+                request = api.RegisterRequest("v1beta1", endpoint, self.name, OPTIONS)
+                async with self._turns:
+                    await rpc.call(
+                        self._kubelet_socket, lambda to: api.RegistrationStub(to).register(request), _DEADLINE
                     )
                 self._note_registered()
                 async with asyncio.timeout(_DEADLINE):

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 import grpclib.server
@@ -12,6 +12,7 @@ from grpclib.client import Channel
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
 
+T = TypeVar("T")
 # What a call can raise through no fault of ours. TimeoutError is an OSError.
 CALL_ERRORS = (OSError, GRPCError, ProtocolError, StreamTerminatedError)
 
@@ -65,6 +66,31 @@ async def connect(path: str) -> AsyncIterator[Channel]:
         yield channel
     finally:
         channel.close()
+
+
+async def call(path: str, request: Callable[[Channel], Coroutine[Any, Any, T]], seconds: float) -> T:
+    """One call on a connection of its own. Raises one of CALL_ERRORS.
+
+    It runs in its own task, because grpclib reports a lost connection by cancelling the task that it is in, and then
+    takes any cancellation that arrives meanwhile for its own.
+    """
+    async with connect(path) as channel:
+        task = asyncio.create_task(request(channel))
+        # Marks a late error as seen.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        try:
+            if not (await asyncio.wait([task], timeout=seconds))[0]:
+                raise TimeoutError
+            if task.cancelled():
+                raise StreamTerminatedError("connection lost")
+            return task.result()
+        except CALL_ERRORS:
+            raise
+        except Exception as error:
+            # grpclib raises AttributeError where the peer hangs up as it connects, and a bad reply can raise anything.
+            raise ProtocolError(f"the connection broke ({error!r})") from None
+        finally:
+            task.cancel()
 
 
 def explain(error: Exception) -> str:

@@ -117,7 +117,7 @@ class Family(Struct, frozen=True, kw_only=True):
 def attributes_of(nodes: tuple[Node, ...]) -> dict[str, str]:
     """Those of the first node that is known hardware."""
     entries = [entry for node in nodes for entry in node.entry.below or (node.entry,) if entry.chain]
-    return next((entry for entry in entries if entry.hardware), entries[0]).describe() if entries else {}
+    return next((entry for entry in entries if entry.hardware), entries[0]).description if entries else {}
 
 
 def container_path(mount_path: str, path: str) -> str:

@@ -1,6 +1,7 @@
 """What one look at the host found. Paths are the host's own, without --host-root."""
 
 import re
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-class SysDir(Struct, frozen=True):
+class SysDir(Struct, frozen=True, dict=True):
     """One folder under /sys/devices."""
 
     path: str
@@ -31,14 +32,14 @@ class SysDir(Struct, frozen=True):
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    @property
+    @cached_property
     def bus(self) -> Literal["usb", "pci"] | None:
         if "idVendor" in self.attributes or "idVendor" in self.unreadable:
             return "usb"
         return "pci" if PCI_ADDRESS.fullmatch(self.name) else None
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, dict=True):
     """What a path leads to."""
 
     path: str
@@ -65,7 +66,7 @@ class Entry(Struct, frozen=True):
     def is_device(self) -> bool:
         return self.kind in ("char", "block")
 
-    @property
+    @cached_property
     def hardware(self) -> SysDir | None:
         """The nearest USB or PCI device."""
         return next((folder for folder in self.chain if folder.bus), None)
@@ -73,7 +74,8 @@ class Entry(Struct, frozen=True):
     def inherited(self, attribute: str) -> str | None:
         return next((folder.attributes[attribute] for folder in self.chain if attribute in folder.attributes), None)
 
-    def describe(self) -> dict[str, str]:
+    @cached_property
+    def description(self) -> dict[str, str]:
         """The facts that name this node's hardware, in the same words for USB and PCI."""
         facts = {"driver": next((folder.driver for folder in self.chain if folder.driver), None)}
         if hardware := self.hardware:

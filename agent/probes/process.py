@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..model.facts import printable
+from ..model.wake import within
 from . import TIME_LIMIT, ProbeError
 
 _OUTPUT_LIMIT = 2**20
@@ -58,16 +59,14 @@ async def output_of(command: Sequence[str], env: Mapping[str, str] | None = None
     except OSError as error:
         raise ProbeError(f"cannot run {program}: {error.strerror}; is it installed in the agent's image?") from None
     try:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(output.over.wait(), TIME_LIMIT)
+        await within(TIME_LIMIT, output.over.wait())
         status = process.get_returncode()
     finally:
         with suppress(OSError):
             os.killpg(process.get_pid(), signal.SIGKILL)
         try:
             # A process stuck in a driver cannot be killed, so do not wait for it.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(output.closed.wait(), 0.3)
+            await within(0.3, output.closed.wait())
         finally:
             process.close()
     out, err = (stream.decode(errors="backslashreplace") for stream in output.streams.values())

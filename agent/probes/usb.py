@@ -6,7 +6,7 @@ from ..model.facts import Facts
 
 def ids_on(bus: str, device: Device) -> ProbeResult:
     found = set()
-    for seen in (entry.describe() for entry in device.entries):
+    for seen in (entry.description for entry in device.entries):
         if seen.get("bus") == bus and "vendor" in seen and "product" in seen:
             found |= {f"{bus}-{seen['vendor']}", f"{bus}-{seen['vendor']}-{seen['product']}"}
     return ProbeResult(bus, "ok", frozenset(found))

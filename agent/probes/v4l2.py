@@ -68,7 +68,8 @@ async def _in_thread(path: str) -> set[str]:
     _waiting.add(path)
     # A daemon, unlike the loop's own threads, does not hold up the exit when a driver hangs.
     threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wait_for(asyncio.wrap_future(future), TIME_LIMIT)
+    async with asyncio.timeout(TIME_LIMIT):
+        return await asyncio.wrap_future(future)
 
 
 def query(path: str) -> set[str]:

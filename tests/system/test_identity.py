@@ -115,6 +115,13 @@ def test_two_corals_stay_two_devices_when_one_loads_its_firmware(node):
     assert node.state.stat().st_mode & 0o077 == 0
 
 
+def test_coral_is_not_offered_before_its_bus_is_known(node):
+    node.plug("1-1", "1a6e:089a", 4)
+    node.at("/sys/bus/usb/devices/1-1/devnum").unlink()
+    status = node.discover("--preset=coral-usb")
+    assert (status["devices"], status["skipped"][0]["reason"]) == ([], "1-1 has no node under /dev/bus/usb yet")
+
+
 def test_subsystem_picks_the_nodes(node):
     node.plug("1-1", "10c4:8a2a", 4, 0, 1)
     camera = node.plug("1-2", "046d:0825", 5, driver="uvcvideo")

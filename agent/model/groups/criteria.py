@@ -12,14 +12,17 @@ BUSES_WITHOUT_NODES = ("pci", "platform")
 
 
 def differences(match: Match, entry: Entry) -> dict[str, list[str]] | None:
-    """The keys that the node fails, with the values that it has instead. None where it is of another subsystem."""
+    """The keys that the node fails, with the values that it has instead. None for another kind of node."""
+    # Most nodes are consoles and the like, and this is the quickest way to rule them out.
+    if not entry.hardware and (match.vendor or match.product or match.serial or match.port or match.interface):
+        return None
     if match.subsystem in BUSES_WITHOUT_NODES:
         parent = entry.hardware or next((folder for folder in entry.chain[1:] if folder.subsystem), None)
         if not parent or match.subsystem not in (parent.bus, parent.subsystem):
             return None
     elif match.subsystem and not matches(match.subsystem, entry.chain[0].subsystem or ""):
         return None
-    seen = entry.describe()
+    seen = entry.description
     tests = [
         (key, getattr(match, key), [seen.get(key)]) for key in ("vendor", "product", "serial", "port", "interface")
     ]
@@ -48,7 +51,7 @@ def near_misses(match: Match, facts: Facts, taken: set[str]) -> list[str]:
         if failed and (same_ids or one_off):
             reasons.setdefault(place, _but(entry, failed))
     for entry in facts.usb if match.vendor or match.product else ():
-        seen, place = entry.describe(), entry.chain[0].path
+        seen, place = entry.description, entry.chain[0].path
         if place in taken:
             continue
         failed = differences(replace(match, subsystem=None), entry) or {}
@@ -74,7 +77,7 @@ def _but(entry: Entry, failed: dict[str, list[str]]) -> str:
 
 
 def _introduce(entry: Entry) -> str:
-    seen = entry.describe()
+    seen = entry.description
     return (
         f"{seen['port']} is {seen.get('vendor')}:{seen.get('product')}" if "port" in seen else f"{entry.path} is here"
     )

@@ -50,7 +50,11 @@ def find(
         seed = f"match:{subsystems}:{unit}"
         nodes = _linked(members, group, f"{state}/links/{digest(f'{resource} {seed}', 16)}")
         extras: tuple[Node, ...] = ()
-        if group.whole_bus and (raw := _raw_node(members[0], facts)):
+        if group.whole_bus and usb_of(members[0]):
+            # The kubelet keeps its first answer, so the device must not be offered before its bus is known.
+            if not (raw := _raw_node(members[0], facts)):
+                yield Skip(number, f"{members[0].description['port']} has no node under /dev/bus/usb yet")
+                continue
             extras = _bus(raw.path.rpartition("/")[0], raw.minor // 128, raw.mode, raw.gid, group.permissions, state)
             # A link would follow the device to its next address, while its path in the container stays the old one.
             own = extras[raw.minor % 128]
@@ -77,7 +81,7 @@ def _is_companion(entry: Entry) -> bool:
     if own.subsystem != "video4linux":
         return False
     # uvcvideo follows each capture node with one for metadata. Only an ioctl is sure, and a scan opens nothing.
-    uvc = usb_of(entry) and entry.describe().get("driver") in (None, "usb", "uvcvideo")
+    uvc = usb_of(entry) and entry.description.get("driver") in (None, "usb", "uvcvideo")
     odd = own.attributes.get("index", "").endswith(tuple("13579"))
     return bool(uvc and odd) or re.search(r"\bmeta(data)?\b", own.attributes.get("name", ""), re.I) is not None
 
@@ -118,7 +122,8 @@ def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]
 
 def _raw_node(entry: Entry, facts: Facts) -> Entry | None:
     place = entry.hardware and entry.hardware.path
-    return next((raw for raw in facts.usb if raw.chain[0].path == place and raw.minor % 128 < 127), None)
+    usable = (raw for raw in facts.usb if raw.is_device and raw.minor % 128 < 127)
+    return next((raw for raw in usable if raw.chain[0].path == place), None)
 
 
 @lru_cache(maxsize=16)

@@ -49,7 +49,7 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
         "computeCapability": gpu.compute,
         "pciAddress": gpu.pci_address,
         **({"migProfile": mig.profile} if mig else {}),
-        **replace(nodes[0].entry, chain=facts.gpu_chains[gpu.pci_address]).describe(),
+        **replace(nodes[0].entry, chain=facts.gpu_chains[gpu.pci_address]).description,
     }
     device = Device(
         seed=f"nvidia:{unit.uuid}",

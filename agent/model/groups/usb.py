@@ -8,7 +8,7 @@ from ..spec import Group, UsbSpec
 
 
 def find(number: int, group: Group, facts: Facts) -> Iterator[Device | Skip]:
-    present = [(entry, entry.describe()) for entry in facts.usb]
+    present = [(entry, entry.description) for entry in facts.usb]
     entries = [
         entry
         for spec in group.usb

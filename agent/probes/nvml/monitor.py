@@ -12,8 +12,9 @@ import msgspec
 
 from ...host.root import HostRoot
 from ...model.facts import Nvml
+from ...model.wake import within
 from .. import TIME_LIMIT
-from .reading import Health, Reading
+from .reading import REPORTED, Health, Reading
 
 _LIBRARY = "libnvidia-ml.so.1"
 _FOLDERS = (
@@ -45,30 +46,38 @@ async def _run(library: str, health: Health, on_change: Callable[[Nvml], None]) 
     """True if it saw a GPU."""
     command = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "agent"]
     try:
-        child = await asyncio.create_subprocess_exec(*command, "_nvml", library, stdout=-1, start_new_session=True)
+        child = await asyncio.create_subprocess_exec(
+            *command, "_nvml", library, stdout=asyncio.subprocess.PIPE, start_new_session=True
+        )
     except OSError as error:
         on_change(Nvml(problems=(f"cannot start the NVML reader: {error}",)))
         return False
     assert child.stdout
     saw_gpu = False
     try:
-        while line := await asyncio.wait_for(child.stdout.readline(), TIME_LIMIT):
-            # The library prints warnings of its own.
-            with suppress(msgspec.DecodeError):
-                reading = msgspec.json.decode(line, type=Reading)
-                saw_gpu |= bool(reading.gpus)
-                on_change(health.judge(reading, time.monotonic()))
-        if (status := await asyncio.wait_for(child.wait(), TIME_LIMIT)) < 0:
-            on_change(Nvml(problems=(f"NVML crashed with signal {-status}; see the kernel's log",)))
-    except TimeoutError:
+        async with asyncio.timeout(TIME_LIMIT) as limit:
+            async for line in child.stdout:
+                # The library prints warnings of its own.
+                with suppress(msgspec.DecodeError):
+                    reading = msgspec.json.decode(line, type=Reading)
+                    limit.reschedule(asyncio.get_running_loop().time() + TIME_LIMIT)
+                    saw_gpu |= bool(reading.gpus)
+                    on_change(health.judge(reading, time.monotonic()))
+            status = await child.wait()
+        if status not in (0, REPORTED):
+            on_change(Nvml(problems=(f"NVML crashed (status {status}); see the agent's and the kernel's log",)))
+    except (TimeoutError, ValueError):
         on_change(Nvml(problems=(f"NVML did not answer within {TIME_LIMIT} s; the driver may be hung",)))
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
+        _kill(child.pid)
         # If it is stuck in the kernel, another would only get stuck beside it.
         await child.wait()
     finally:
         if child.returncode is None:
-            with suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
-                await asyncio.wait_for(child.wait(), 0.3)
+            _kill(child.pid)
+            await within(0.3, child.wait())
     return saw_gpu
+
+
+def _kill(group: int) -> None:
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)

@@ -11,7 +11,7 @@ import msgspec
 import pynvml
 
 from ...model.facts import Gpu, Mig, printable
-from .reading import Reading
+from .reading import REPORTED, Reading
 
 _INTERVAL = 2
 # NVML looks for GPUs only when it starts, so one that was lost may come back only to a new process.
@@ -34,7 +34,7 @@ def main(library: str) -> int:
     else:
         return 0
     _print(Reading(problems=(printable(problem),)))
-    return 1
+    return REPORTED
 
 
 def _print(reading: Reading) -> None:

@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 from ...model.facts import Gpu, Nvml
 
+# The exit status of a child that gave up, and has said why.
+REPORTED = 3
+
 
 class Reading(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
