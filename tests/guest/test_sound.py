@@ -13,5 +13,5 @@ def test_each_sound_card_is_one_device_with_all_its_nodes(agent, hardware):
 
     hardware.unplug("1")
     until(lambda: agent.nodes("sound"), equals=[dummy])
-    given = agent.admit("sound", agent.offers("sound")[0])
+    given = agent.admit("sound", agent.offers("sound", 1)[0])
     assert agent.leads_to(given).items() >= {node: node for node in dummy}.items()
