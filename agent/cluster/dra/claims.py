@@ -20,8 +20,9 @@ from .files import ClaimFiles
 from .record import Prepared, Share, decode
 
 log = logging.getLogger(__name__)
-# The kubelet waits 45 s for an answer, and longer than these pauses before it asks again.
+# The kubelet gives Prepare 45 s, and takes a minute to ask again after an error. So a short wait is the quicker way.
 _PAUSES = (0.2, 1, 3)
+_PROBE_WAIT = 10
 
 
 class Claims:
@@ -49,6 +50,7 @@ class Claims:
 
     async def prepare(self, name: ClaimName) -> list[CdiDevice]:
         claim = await self._fetch(name)
+        await self._until_probed(claim)
         record = self._records.get(name.uid)
         if not record or not claim.is_recorded_in(record, self._driver):
             self._forget(name.uid)
@@ -56,8 +58,7 @@ class Claims:
                 record = resolve(claim, self._driver, self._pools())
                 self._book(record)
             except Refused:
-                pools = {result.pool for result in claim.results(self._driver)}
-                self._activity.refusals.update(book.name for pool, book in self._pools().items() if pool in pools)
+                self._activity.refusals.update(book.name for book in self._books_of(claim))
                 raise
             self._records[name.uid] = record
             self._activity.allocations.update(asked for _, asked in {(s.request, s.name) for s in record.shares})
@@ -121,6 +122,22 @@ class Claims:
 
     def _pools(self) -> dict[str, Book]:
         return {naming.pool_name(self._driver, self._node, name): book for name, book in self._ledger.books.items()}
+
+    def _books_of(self, claim: ResourceClaim) -> list[Book]:
+        pools = {result.pool for result in claim.results(self._driver)}
+        return [book for pool, book in self._pools().items() if pool in pools]
+
+    async def _until_probed(self, claim: ResourceClaim) -> None:
+        """Just after a start, the claim's device may be waiting for its probe."""
+        ids = [naming.id_of(result.device) for result in claim.results(self._driver)]
+
+        def pending(book: Book) -> bool:
+            return book.family.pending or any(place[0].pending for id in ids if (place := book.locate(book.name, id)))
+
+        for _ in range(_PROBE_WAIT * 10):
+            if not any(map(pending, self._books_of(claim))):
+                return
+            await asyncio.sleep(0.1)
 
     def _book(self, record: Prepared) -> None:
         """All or nothing."""

@@ -28,7 +28,7 @@ class Driver:
     ) -> None:
         self._ledger, self._activity, self._name, self._node, self._cdi_dir = ledger, activity, name, node, cdi_dir
         self._home = f"{kubelet_root}/plugins/{name}"
-        self._socket = f"{kubelet_root}/plugins_registry/{name}-reg.sock"
+        self._registry = f"{kubelet_root}/plugins_registry"
         self._ownership = Ownership(self._home)
         self._registered = False
         self._changed, self._review, self._sweep = Wake(), Wake(), Wake()
@@ -79,27 +79,32 @@ class Driver:
 
     async def _serve(self, plugin: DraPlugin, watch: Callable[[Iterable[str]], object]) -> None:
         """The kubelet finds the socket by itself, also after its own restart."""
-        folder = os.path.dirname(self._socket)
+        folder, prefix = self._registry, f"{self._name}_"
         while True:
+            # A fresh name each time. A kubelet that is still dialling a dead socket's path would take the driver, and
+            # drop it for a second on seeing that the file is new; a pod that starts just then waits a minute.
+            socket = f"{folder}/{prefix}{os.urandom(3).hex()}.sock"
             try:
-                async with plugin.serve(self._socket):
+                for name in os.listdir(folder):
+                    if name.startswith(prefix):
+                        os.unlink(f"{folder}/{name}")
+                async with plugin.serve(socket):
                     self._activity.warn("register")
-                    ours = rpc.signature(self._socket)
-                    while ours and rpc.signature(self._socket) == ours:
+                    while os.path.exists(socket):
                         # A deleted folder reports nothing while a socket in it is open, but its parent does.
                         watch([folder, os.path.dirname(folder), self._cdi_dir])
-                        if not await self._review.next(10 if not self._registered else 60) and not self._registered:
+                        if not await self._review.next(60 if self._registered else 10):
                             self._note_silence()
             except OSError as error:
-                why = f"cannot listen on {self._socket}: {rpc.explain(error)}; check --kubelet-root and its mounts"
+                why = f"cannot listen in {folder}: {rpc.explain(error)}; check --kubelet-root and its mounts"
                 self._activity.warn("register", why)
                 await asyncio.sleep(1)
             self._registered = False
             self._changed.set()
 
     def _note_silence(self) -> None:
-        if "register" not in self._activity.warnings:
-            why = f"waiting for the kubelet to call {self._socket}; if it is running, check --kubelet-root"
+        if not self._registered and "register" not in self._activity.warnings:
+            why = f"waiting for the kubelet to look in {self._registry}; if it is running, check --kubelet-root"
             self._activity.warn("register", why)
 
     def _on_verdict(self, refusal: str | None) -> None:

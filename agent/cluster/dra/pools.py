@@ -1,5 +1,6 @@
 """What the scheduler may choose from: one DRA device for each slot, or one for a GPU whose memory it can count."""
 
+import math
 from itertools import zip_longest
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from ..api import Json
 from . import attributes, naming
 
 _PER_SLICE = 128
+_WHOLE_GIB = {"default": "1Gi", "validRange": {"min": "1Gi", "step": "1Gi"}}
 
 
 class Offer(Struct, frozen=True):
@@ -50,19 +52,24 @@ def pool_of(driver: str, book: Book) -> tuple[Pool, list[str]]:
 
 
 def slices_of(driver: str, pool: Pool, consumable: bool) -> list[list[Json]]:
-    """The devices of each slice. `consumable` says whether the cluster can share one device by capacity."""
-    rows = [_devices(driver, pool.resource, offer, consumable) for offer in pool.offers]
+    """The devices of each slice. `consumable` says whether the cluster can share one device by capacity.
+
+    Where it can, the scheduler of 1.34 checks a request's nth device against the capacity of its slice's nth, and
+    crashes if there is none. So a shared device has a slice to itself, and the others are split evenly.
+    """
+    shared, rows = [], []
+    for offer in pool.offers:
+        row = [
+            {"name": naming.device_name(driver, pool.resource, id), "attributes": offer.attributes} for id in offer.ids
+        ]
+        if consumable and offer.memory and len(row) > 1:
+            # It has the name of the first GiB, and is just that where the API server drops these fields.
+            memory = {"value": f"{len(row)}Gi", "requestPolicy": _WHOLE_GIB}
+            shared.append([{**row[0], "allowMultipleAllocations": True, "capacity": {"memory": memory}}])
+        else:
+            rows.append(row)
     # One slot of each device in turn spreads pods over the devices.
     in_rows = pool.packs or any(offer.memory for offer in pool.offers)
     devices = [device for group in (rows if in_rows else zip_longest(*rows)) for device in group if device]
-    return [devices[at : at + _PER_SLICE] for at in range(0, len(devices), _PER_SLICE)]
-
-
-def _devices(driver: str, resource: str, offer: Offer, consumable: bool) -> list[Json]:
-    devices = [{"name": naming.device_name(driver, resource, id), "attributes": offer.attributes} for id in offer.ids]
-    if not (consumable and offer.memory and len(devices) > 1):
-        return devices
-    # It has the name of the first GiB, and is just that where the API server drops these fields.
-    policy = {"default": "1Gi", "validRange": {"min": "1Gi", "step": "1Gi"}}
-    memory = {"value": f"{len(devices)}Gi", "requestPolicy": policy}
-    return [{**devices[0], "allowMultipleAllocations": True, "capacity": {"memory": memory}}]
+    count = math.ceil(len(devices) / _PER_SLICE)
+    return shared + [devices[len(devices) * n // count : len(devices) * (n + 1) // count] for n in range(count)]

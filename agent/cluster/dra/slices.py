@@ -82,7 +82,7 @@ class Publisher:
                 pause = 0.1
             except ApiError as error:
                 # An expired watch or a write that lost a race is routine, unless it keeps happening.
-                if error.status not in (409, 410) or pause > 1:
+                if error.status not in (404, 409, 410) or pause > 1:
                     self._activity.warn("slices", f"cannot publish ResourceSlices: {error}; retrying")
                 await asyncio.sleep(min(error.retry_after, 60))
                 pause = min(pause * 2, _LONGEST_PAUSE)
