@@ -1,0 +1,90 @@
+"""The chart with api=dra: it works, and its DeviceClasses are those of `manifests --api dra`."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from agent.config.presets import summaries
+from tests.e2e.image_chart import documents, install, load_images, ready_agent, render, uninstall
+from tests.e2e.lab import AGENT, Cluster, Failed, Object, call, pod
+
+GROUPS = [{"paths": [{"path": "/dev/null"}]}]
+CONFIGS = {
+    "presets": {"presets": list(summaries())},
+    "every known capability": {"devices": [{"name": "all", "groups": GROUPS, "probes": ["vaapi", "v4l2"]}]},
+    "changed presets": {
+        "presets": ["dri", "video", "v4l2-codec"],
+        "devices": [
+            {"name": "dri", "expose": "VAProfile[^A-H]P?Profile[0-1]*"},
+            {"name": "video", "env": {"A": "b"}},
+            {"name": "v4l2-codec", "groups": GROUPS},
+            {"name": "nvidia.com/gpu", "preset": "nvidia", "expose": ["nvenc", "cc-8.6"]},
+            {"name": "vram", "groups": [{"nvidia": "memory"}], "probes": ["nvidia"], "expose": ["L4"]},
+            {"name": "quiet", "preset": "dri", "expose": []},
+        ],
+    },
+    "odd names": {
+        "domain": "3d.example.com",
+        "devices": [
+            {
+                "name": "My_Own." + "x" * 50,
+                "groups": GROUPS,
+                "probes": [{"name": "vaapi", "command": ["true"]}],
+                "expose": ["VAProfileH*", 'é, "b"', "y" * 70, {"name": "both", "all": ["z", "VAProfileVP9-decode"]}],
+            },
+            {"name": "one", "groups": GROUPS, "probes": ["v4l2"], "expose": ["m2m", "MJPG"]},
+            {"name": "one-m2m", "groups": GROUPS},
+        ],
+    },
+}
+
+
+def from_chart(config: Object) -> list[Object]:
+    return [each for each in render(api="dra", config={"presets": [], **config}) if each["kind"] == "DeviceClass"]
+
+
+def from_agent(config: Object, folder: Path) -> list[Object]:
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    return documents(call(AGENT, "manifests", "--api=dra", "--config", folder / "config.yaml"))
+
+
+@pytest.mark.usefixtures("tools")
+@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+def test_the_chart_gives_the_same_classes(config: Object, tmp_path: Path) -> None:
+    expected = from_agent(config, tmp_path)
+    assert len(expected) > 5
+    assert sorted(json.dumps(each, sort_keys=True) for each in from_chart(config)) == sorted(
+        json.dumps(each, sort_keys=True) for each in expected
+    )
+
+
+@pytest.mark.usefixtures("tools")
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"devices": [{"name": name, "groups": GROUPS} for name in ("a_b", "a-b")]}, "both be the DeviceClass a-b"),
+        ({"domain": "d" * 56, "presets": ["fuse"]}, "has 56 characters"),
+    ],
+)
+def test_both_refuse_what_cannot_be_named(config: Object, message: str, tmp_path: Path) -> None:
+    with pytest.raises(Failed, match=message):
+        from_chart(config)
+    with pytest.raises(Failed, match=message):
+        from_agent(config, tmp_path)
+
+
+def test_the_installed_chart_serves_a_pod(cluster: Cluster) -> None:
+    load_images(cluster)
+    config = {"domain": "example.com", "presets": [], "devices": [{"name": "via-dra", "preset": "fuse"}]}
+    try:
+        install(cluster, "slim", api="dra", privileged=False, config=config)
+        ready_agent(cluster)
+        cluster.apply(pod("user", {"example.com/via-dra": 1}))
+        cluster.wait_phase("user")
+        assert cluster.shell("user", "stat -c %t:%T $DEVICES_VIA_DRA").strip() == "a:e5"
+        cluster.kubectl("delete", "pod", "user")
+        assert list(cluster.path("/run/cdi").iterdir()) == []
+    finally:
+        uninstall(cluster)
