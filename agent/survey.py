@@ -47,7 +47,7 @@ def survey(request: Request, state: State) -> Survey:
     warnings: list[str] = []
     if request.write_state:
         nodes = (node for each in found for device in each.devices for node in device.nodes + device.extras)
-        failed, warnings = state.sync(nodes, any(group.whole_bus for each in resources for group in each.groups))
+        failed, warnings = state.sync(nodes, [group for each in resources for group in each.groups])
     jobs: dict[Job, Device] = {}
 
     def finished(each: Found, device: Device, retired: bool) -> Device:

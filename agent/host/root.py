@@ -17,6 +17,7 @@ class HostRoot:
     def __init__(self, mount: str) -> None:
         self._prefix = mount.rstrip("/")
         self._resolved = {"": ""}
+        self._listed: dict[str, list[str]] = {}
         # Where a change could alter an answer that was given. sysfs raises no inotify events.
         self.consulted: set[str] = set()
 
@@ -58,13 +59,15 @@ class HostRoot:
         numbers = os.major(info.st_rdev), os.minor(info.st_rdev)
         return Entry(path, resolved, kind, *numbers, stat.S_IMODE(info.st_mode), info.st_gid, info.st_ino)
 
-    def list(self, folder: str) -> list[str]:
+    def names(self, folder: str) -> list[str]:
         resolved = self.resolve(folder)
-        self._consult(resolved)
-        try:
-            return sorted(os.listdir(self.local(resolved)))
-        except OSError:
-            return []
+        if resolved not in self._listed:
+            self._consult(resolved)
+            try:
+                self._listed[resolved] = sorted(os.listdir(self.local(resolved)))
+            except OSError:
+                self._listed[resolved] = []
+        return self._listed[resolved]
 
     def read(self, path: str) -> str:
         """Raises OSError. Does not block on a pipe."""
@@ -80,7 +83,7 @@ class HostRoot:
         for part in pattern.split("/")[1:]:
             if glob.is_pattern(part):
                 fits = glob.translate(part).fullmatch
-                paths = [f"{folder}/{name}" for folder in paths for name in self.list(folder) if fits(name)]
+                paths = [f"{folder}/{name}" for folder in paths for name in filter(fits, self.names(folder))]
             else:
                 paths = [f"{folder}/{part}" for folder in paths]
         entries = map(self.entry, sorted(paths, key=os.fsencode))

@@ -61,7 +61,7 @@ def scan(root: HostRoot, resources: Sequence[Resource], nvml: Nvml | None) -> Fa
 def _nodes_below(root: HostRoot, folder: str, depth: int = 8) -> Iterator[Entry]:
     """Links are passed over, as containerd passes over them when it expands a folder."""
     resolved = root.resolve(folder)
-    for name in root.list(folder):
+    for name in root.names(folder):
         if not name.isprintable() or root.readlink(f"{resolved}/{name}"):
             continue
         entry = root.entry(f"{folder}/{name}")

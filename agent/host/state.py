@@ -6,13 +6,14 @@ Nothing here is worth stopping for. Where a file cannot be written, the device i
 import fcntl
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
 
 from ..model.device import Node
 from ..model.identity import Serial
+from ..model.spec import Group
 
 _VERSION = 1
 
@@ -44,19 +45,15 @@ class State:
         self._saved: tuple[Serial, ...] = ()
         self._unreadable: str | None = None
         self._lock: int | None = None
-        self.load()
-
-    def load(self) -> None:
         try:
-            self._saved, self._unreadable = read_identities(self.folder), None
-            self.identities = self._saved or self.identities
+            self.identities = self._saved = read_identities(folder)
         except (OSError, ValueError, RecursionError) as error:
             self._unreadable = (
                 f"cannot read {self.folder}/identities.json ({error}). It is left as it is, and devices that share a "
                 "serial number may change IDs at the next start; delete it and restart to start afresh"
             )
 
-    def sync(self, nodes: Iterable[Node], keep_placeholders: bool) -> tuple[set[str], list[str]]:
+    def sync(self, nodes: Iterable[Node], groups: Sequence[Group]) -> tuple[set[str], list[str]]:
         """Makes the folder hold these nodes' links and no others. Returns the links that failed, and warnings."""
         wanted = {node.link: node for node in nodes if node.link}
         warnings = [self._unreadable] if self._unreadable else []
@@ -75,7 +72,7 @@ class State:
             except OSError as error:
                 errors[link] = error
         # A Coral is away for a moment while its firmware loads, and a container may be starting just then.
-        for folder in ("links",) if keep_placeholders else ("links", "bus"):
+        for folder in ("links",) if any(group.whole_bus for group in groups) else ("links", "bus"):
             with suppress(OSError):
                 for path in (f"{self.folder}/{folder}/{name}" for name in os.listdir(f"{self.folder}/{folder}")):
                     if path not in wanted or path in errors:
@@ -87,7 +84,7 @@ class State:
             self._save()
         except OSError as error:
             warnings.append(f"cannot write {self.folder}/identities.json ({error.strerror}); check --state-dir")
-        if not wanted:
+        if not any(group.match for group in groups):
             self.close()
         return set(errors), warnings
 

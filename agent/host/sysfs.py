@@ -37,7 +37,7 @@ class Sysfs:
 
     def usb(self) -> Iterator[Entry]:
         """The raw bus node of each USB device."""
-        for name in self._root.list("/sys/bus/usb/devices"):
+        for name in self._root.names("/sys/bus/usb/devices"):
             chain = () if ":" in name else self._chain(self._root.resolve(f"/sys/bus/usb/devices/{name}"))
             if not chain or chain[0].bus != "usb":
                 continue
@@ -56,12 +56,16 @@ class Sysfs:
             folders = [
                 f"/sys/{tree}/{name}{inner}"
                 for tree, inner in (("class", ""), ("bus", "/devices"))
-                for name in root.list(f"/sys/{tree}")
+                for name in root.names(f"/sys/{tree}")
                 if any(glob.matches(pattern, name) for pattern in subsystems)
             ]
+        if properties:
+            root.consulted.add(UDEV_DATA)
         # Reversed, so that the first of several links to one node wins.
         by_path = {link.resolved: link.path for kind in _BY_PATH for link in root.glob(f"/dev/{kind}/by-path/*")[::-1]}
-        for path in dict.fromkeys(root.resolve(f"{folder}/{name}") for folder in folders for name in root.list(folder)):
+        for path in dict.fromkeys(
+            root.resolve(f"{folder}/{name}") for folder in folders for name in root.names(folder)
+        ):
             keys = self._keys(f"{path}/uevent")
             name = keys.get("DEVNAME", "")
             if not name or not name.isprintable() or ".." in name.split("/") or not (chain := self._chain(path)):

@@ -103,7 +103,7 @@ class Plugin(api.DevicePluginBase):
             paths = [node.entry.path for node in grant.nodes[:8]]
             details: dict[str, object] = {"resource": self.name, "paths": paths, "ids": ids[:8]}
             # After the reply has gone out.
-            asyncio.get_running_loop().call_soon(_log_allocation, details)
+            asyncio.get_running_loop().call_later(0, _log_allocation, details)
         return wire.allocate_reply(grants)
 
     async def pre_start_container(self, message: api.Ids) -> api.Empty:

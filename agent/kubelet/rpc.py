@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 import grpclib.server
@@ -17,18 +17,61 @@ T = TypeVar("T")
 CALL_ERRORS = (OSError, GRPCError, ProtocolError, StreamTerminatedError)
 
 
+class _Corked(asyncio.Transport):
+    """Sends what one turn of the loop wrote in one piece. grpclib writes a reply in three, and each wakes the peer."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        super().__init__()
+        self._transport = transport
+        self._pieces: list[bytes | bytearray | memoryview] = []
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        if not self._pieces:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._pieces.append(data)
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def close(self) -> None:
+        """Does not wait for a peer that has stopped reading."""
+        self._flush()
+        self._transport.abort()
+
+    def _flush(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        if pieces and not self.is_closing():
+            self._transport.write(b"".join(pieces))
+
+
+class _Protocol(H2Protocol):
+    transport: _Corked | None = None
+    unwanted = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = _Corked(cast(asyncio.Transport, transport))
+        super().connection_made(self.transport)
+        if self.unwanted:
+            self.drop()
+
+    def drop(self) -> None:
+        self.unwanted = True
+        if self.transport:
+            self.transport.close()
+
+
 class _Server(grpclib.server.Server):
     """grpclib's `close` leaves connections open: the client sees nothing, and `wait_closed` hangs from Python 3.12."""
 
     def __init__(self, *handlers: Any) -> None:
         super().__init__(handlers)
-        self._protocols: WeakSet[H2Protocol] = WeakSet()
+        self._protocols: WeakSet[_Protocol] = WeakSet()
         self._stopped = False
 
     def _protocol_factory(self) -> H2Protocol:
-        if self._stopped:
-            raise ConnectionAbortedError
-        protocol = super()._protocol_factory()
+        plain = super()._protocol_factory()
+        protocol = _Protocol(plain.handler, plain.config, plain.h2_config)
+        protocol.unwanted = self._stopped
         self._protocols.add(protocol)
         return protocol
 
@@ -36,14 +79,8 @@ class _Server(grpclib.server.Server):
         self._stopped = True
         with suppress(RuntimeError):
             self.close()
-        self._drop()
-        # A connection that was just accepted has no transport yet.
-        asyncio.get_running_loop().call_soon(self._drop)
-
-    def _drop(self) -> None:
         for protocol in self._protocols:
-            with suppress(AttributeError):
-                protocol.connection._transport.abort()
+            protocol.drop()
 
 
 @asynccontextmanager

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 from ..model.book import Run
 from ..model.grant import Grant
-from ..model.names import ID_LENGTH
 from .generated import v1beta1 as api
 
 
@@ -29,21 +29,22 @@ def device_list(runs: Iterable[Run]) -> bytes:
     """Protobuf messages merge by concatenation, and two entries of one run differ only in the ID's characters."""
     parts = []
     for run in runs:
-        if len(run.ids[0]) != ID_LENGTH or not run.ids[0].isascii():
-            parts += [_entry(id + run.suffix, run.healthy, run.numa) for id in run.ids]
+        # A stray ID comes from the kubelet's records, and could be any text.
+        if not (run.ids[0].isascii() and 0 < len(run.ids[0]) < 64):
+            parts.append(_entry(run.ids[0] + run.suffix, run.healthy, run.numa))
             continue
-        head, tail = _template(run.suffix, run.healthy, run.numa)
-        parts.append(head + (tail + head).join(run.ids) + tail)
+        for length, ids in groupby(run.ids, len):
+            head, tail = _template(length, run.suffix, run.healthy, run.numa)
+            parts.append(head + (tail + head).join(ids) + tail)
     return "".join(parts).encode("latin-1")
 
 
 @lru_cache(maxsize=4096)
-def _template(suffix: str, healthy: bool, numa: int | None) -> tuple[str, str]:
-    head, _, tail = _entry("\0" * ID_LENGTH + suffix, healthy, numa).partition("\0" * ID_LENGTH)
+def _template(length: int, suffix: str, healthy: bool, numa: int | None) -> tuple[str, str]:
+    head, _, tail = _entry("~" * length + suffix, healthy, numa).partition("~" * length)
     return head, tail
 
 
-@lru_cache(maxsize=2048)
 def _entry(id: str, healthy: bool, numa: int | None) -> str:
     """In Latin-1, which holds any byte, so that IDs can be joined as the strings that they are."""
     topology = None if numa is None else api.Topology([api.NumaNode(numa)])
