@@ -76,7 +76,7 @@ class Decoder:
             elif inner and (cls.strict or key == "match"):
                 raise problem(inner, f"{path}.{key}", "has no value; give it one, or remove the key")
         for key, inner in entries.items():
-            self._unknown(cls, key, inner, path)
+            self._unknown(cls, inner.key or key, inner, path)
         try:
             return cls(**values)
         except ValueError as error:

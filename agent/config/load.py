@@ -128,6 +128,10 @@ def _resources(entries: Item | None, enabled: Item | None, domain: str, decoder:
             raise problem(item, path, str(error)) from None
         if resource.count and not resource.preset:
             decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
+        for number, group in enumerate(resource.groups):
+            if (group.paths or group.usb) and (group.mount_path or group.permissions != "mrw"):
+                text = "mountPath and permissions are ignored here; put them beside a path or a match"
+                decoder.warn(_items(keys["groups"])[number], f"{path}.groups[{number}]", text)
         for name in configured_names([resource]):
             if name in offered:
                 raise problem(

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.facts import printable
 
@@ -26,7 +27,8 @@ class ConfigError(Exception):
 class Item(Struct):
     value: "str | list[Item] | dict[str, Item] | None"
     place: str
-    # Where its key is, which for a block is the line before.
+    # Its key as written, and where: for a block that is the line before.
+    key: str | None = None
     key_place: str | None = None
     size: int = 1
     depth: int = 0
@@ -91,7 +93,7 @@ def from_toml(text: str, name: str) -> Item:
         scalar = str(value).lower() if isinstance(value, bool) else str(value)
         # tomllib keeps no positions, so this is the first line that gives the key this value.
         number = lines.get(f"{key}={scalar}")
-        return Item(scalar, f"{name}:{number}" if number else name)
+        return Item(scalar, f"{name}:{number}" if number else name, key)
 
     try:
         return convert(tomllib.loads(quoted), "", 0)
@@ -155,5 +157,5 @@ class _Builder:
                 if self._repeats is None:
                     raise ConfigError(f"{problem}; remove one, or start a new list item with '- '")
                 self._repeats.append(f"{problem}; the last one counts")
-            own[key.value] = Item(item.value, item.place, key.place, item.size, item.depth)
+            own[key.value] = replace(item, key=key.value, key_place=key.place)
         return merged | own

@@ -34,6 +34,8 @@ def path_pattern(text: str) -> str:
     if not text.strip().startswith("/"):
         raise ValueError("expected an absolute path or glob, such as /dev/ttyUSB*")
     path = glob.clean(text.strip())
+    if path.count("/") > 64:
+        raise ValueError("expected a path of at most 64 parts")
     for component in path.split("/"):
         glob.translate(component)
     return path

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from . import glob, names
 from .device import Device, Family, Skip
+from .facts import printable
 from .matching import Found
 from .spec import Resource
 
@@ -101,7 +102,7 @@ def overlaps(families: Sequence[Family]) -> list[str]:
         if isinstance(place, str) and place.startswith("/sys/") and place not in raw_usb:
             continue
         if len(uses) > 1 and any(device.slots == 1 for _, device in uses.values()):
-            paths = " and ".join(dict.fromkeys(path for path, _ in uses.values()))
+            paths = printable(" and ".join(dict.fromkeys(path for path, _ in uses.values())))
             warnings.setdefault(
                 tuple((name, device.seed) for name, (_, device) in uses.items()),
                 f"{' and '.join(uses)} hand out the same exclusive device ({paths}), so two pods can hold it at once; "

@@ -142,6 +142,8 @@ def test_toml_error_has_its_line():
             "devices:\n- name: x\n  group:\n  - {}",
             'c.yaml:3: devices[0]: unknown key "group" is ignored; did you mean groups?',
         ),
+        (group("paths: [{path: /a, mountPth: /b}]"), 'c.yaml:4: devices[0].groups[0].paths[0]: unknown key "mountPth"'),
+        (group("{paths: [{path: /a}], mountPath: /b}"), "c.yaml:4: devices[0].groups[0]: mountPath and permissions"),
         ("presets: [tun]\n---\npresets: [kvm]", "c.yaml:3: only the first of several YAML documents"),
     ],
 )
