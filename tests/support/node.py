@@ -137,7 +137,6 @@ class Node(Host):
                 agent.kill()
                 agent.wait()
         log = self.log()
-        print(log[-4000:], end="")
         self.kubelet.stop()
         shutil.rmtree(self.dir)
         faults = [line for line in log.splitlines() if "Traceback" in line or "Warning:" in line]

@@ -7,4 +7,5 @@ from tests.support.node import Node
 def node():
     node = Node()
     yield node
+    print(node.log()[-4000:])
     node.close()

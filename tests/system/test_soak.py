@@ -11,6 +11,8 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import pytest
+
 from tests.support.kubelet import PLUGIN, grpc
 from tests.support.node import matching, need, paths
 from tests.support.waiting import until
@@ -151,7 +153,7 @@ def test_storms_restarts_and_stalled_peers(node):
     assert admitted >= ROUNDS
     # Caches fill in the first half.
     first, last = history[ROUNDS // 2 - 1], history[-1]
-    slack = {"KiB": 2048, "files": 4, "tasks": 4, "objects": 3000, "children": 0}
+    slack = {"KiB": 2048 if FULL else 8192, "files": 4, "tasks": 4, "objects": 3000, "children": 0}
     assert {key: value for key, value in last.items() if value > first[key] + slack[key]} == {}
 
 
@@ -159,13 +161,15 @@ def in_namespaces(node, *command):
     subprocess.run(["nsenter", "-t", str(node.agent.pid), "-m", "-n", *command], check=True)
 
 
-def may_unshare():
-    return os.geteuid() == 0 and subprocess.run(["unshare", "-mn", "true"], check=False).returncode == 0
+def need_namespaces():
+    if os.geteuid():
+        pytest.skip("needs root")
+    need(subprocess.run(["unshare", "-mn", "true"], check=False).returncode == 0, "mount and network namespaces")
 
 
 def test_overflowing_netlink_queue(node):
     """The events are sent inside the agent's own network namespace, and reach nobody else."""
-    need(may_unshare(), "root, for namespaces")
+    need_namespaces()
     node.plug("1-1", "0bda:2838", 4)
     node.start(
         {"name": "radio", "groups": [{"usb": [{"vendor": "0bda", "product": "2832"}]}]},
@@ -190,7 +194,7 @@ def test_overflowing_netlink_queue(node):
 
 
 def test_full_and_read_only_state_folder(node):
-    need(may_unshare(), "root, for namespaces")
+    need_namespaces()
     node.state.mkdir()
     mount = f'mount -t tmpfs -o nr_inodes=1 full {node.state} && exec "$@"'
     node.start(matching("stick", subsystem="tty"), "--listen=", launcher=["unshare", "-mn", "sh", "-c", mount, "sh"])

@@ -1,0 +1,28 @@
+"""The benchmark: `make bench [PEER=path/to/generic-device-plugin] [ARGS="compare size cluster"]`. Needs root."""
+
+import argparse
+import os
+import platform
+import sys
+from pathlib import Path
+
+from bench import cluster, compare, size
+
+PARTS = {"compare": compare.run, "size": lambda programs: size.run(), "cluster": cluster.run}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--peer", type=os.path.abspath)
+parser.add_argument("parts", nargs="*", default=list(PARTS))
+options = parser.parse_args()
+if unknown := set(options.parts) - set(PARTS):
+    parser.error(f"no part {unknown.pop()}; choose from {', '.join(PARTS)}")
+if os.geteuid():
+    parser.error("needs root, to make device nodes")
+programs = {"agent": str(Path(sys.executable).with_name("device-agent"))} | (
+    {"peer": options.peer} if options.peer else {}
+)
+print(
+    f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}"
+)
+for part in options.parts:
+    PARTS[part](programs)
