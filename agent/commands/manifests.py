@@ -45,7 +45,7 @@ def known_names(resource: Resource) -> dict[str, frozenset[str]]:
 def _classes(settings: Settings, version: tuple[int, int] | None) -> list[dict[str, Any]]:
     if version and version < (1, 34):
         raise ValueError(f"--api dra needs Kubernetes 1.34, not {version[0]}.{version[1]}; use --api device-plugin")
-    return device_classes(settings.domain, {each.name: known_names(each) for each in settings.devices})
+    return device_classes(settings.domain, settings.devices, known_names)
 
 
 def main(settings: Settings, version: tuple[int, int] | None) -> int:
