@@ -18,6 +18,12 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 32
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels, aliases expanded; flatten it"
 _TOO_BIG = "larger than the limit of 1 MiB, aliases expanded; shorten it"
+_REMEDIES = {
+    "```": "remove the Markdown fence",
+    "\xa0": "replace the no-break space, as web pages have them, with a plain one",
+    "\t": "indent with spaces, not tabs",
+    "": "check the indentation, brackets and quotes",
+}
 
 
 class ConfigError(Exception):
@@ -62,7 +68,8 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
             raise ConfigError(f"{name}:{number + 1}: {_TOO_DEEP}") from None
         line = "".join(text.splitlines()[number : number + 1])
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        remedy = "indent with spaces, not tabs" if "\t" in line else "check the indentation, brackets and quotes"
+        nearby = "".join(text.splitlines()[max(0, number - 1) : number + 1])
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in nearby)
         raise ConfigError(
             f"{name}:{number + 1}: not valid YAML at {quote(line)}: {error.problem}{start}; {remedy}"
         ) from None
@@ -76,6 +83,9 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
 def from_toml(text: str, name: str) -> Item:
     import tomllib
 
+    # tomllib takes quadratic time and memory for a key with many dots.
+    if any(line.count(".") > 1000 for line in text.split("\n")):
+        raise ConfigError(f"{name}: {_TOO_DEEP}")
     # TOML would turn an unquoted id into a number, and its digits are what we need.
     quoted = re.sub(r"(?i)\b((?:vendor|product|serial|interface)[ \t]*=[ \t]*)([0-9]\w*)", r'\1"\2"', text)
     lines: dict[str, int] = {}
@@ -113,6 +123,7 @@ class _Builder:
     def __init__(self, events: Iterator[Any], name: str, repeats: list[str] | None) -> None:
         self._events, self._name, self._repeats = events, name, repeats
         self._anchors: dict[str, Item] = {}
+        self._total = 0
 
     def build(self, event: Any, level: int) -> Item:
         place = f"{self._name}:{event.start_mark.line + 1}"
@@ -130,10 +141,11 @@ class _Builder:
             while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
                 children.append(self.build(inner, level + 1))
             size, depth = sum(child.size for child in children), max((child.depth for child in children), default=0)
-            if size > MAX_BYTES:
-                raise ConfigError(f"{place}: {_TOO_BIG}")
             value = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
             item = Item(value, place, size=size + 1, depth=depth + 1)
+        self._total += 1 if isinstance(event, yaml.CollectionStartEvent) else item.size
+        if self._total > MAX_BYTES:
+            raise ConfigError(f"{place}: {_TOO_BIG}")
         if level + item.depth > MAX_DEPTH:
             raise ConfigError(f"{place}: {_TOO_DEEP}")
         if event.anchor:

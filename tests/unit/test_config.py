@@ -103,6 +103,9 @@ def group(text):
         ("domain: Example.com\npresets: [tun]", ["lower-case"]),
         ("listen: 8080\npresets: [tun]", [":PORT"]),
         ("devices:\n\t- name: x", ["c.yaml:2", "tabs"]),
+        ("```yaml\npresets: [tun]\n```", ["c.yaml:1", "Markdown fence"]),
+        ("devices:\n- name:\xa0x\n  groups: []", ["c.yaml:3", "no-break space"]),
+        pytest.param(f"a: &a {{k: {'x' * 9999}}}\n" + "b: {<<: *a}\n" * 999, ["c.yaml:105", "1 MiB"], id="merges"),
         ("- name: x", ["under a `devices:` key"]),
         ("apiVersion: v1\nkind: ConfigMap\ndata: {config.yaml: 'presets: [tun]'}", ["whole Kubernetes ConfigMap"]),
         (b"presets: [tun]\n# caf\xe9", ["c.yaml:2", "UTF-8"]),
@@ -129,7 +132,9 @@ def test_error_gives_place_value_and_remedy(text, parts):
     assert [part for part in parts if part not in str(error.value)] == []
 
 
-def test_toml_error_has_its_line():
+def test_toml_errors():
+    with pytest.raises(ConfigError, match="32 levels"):
+        read("a." * 100_000 + "b = 1", name="c.toml")
     with pytest.raises(ConfigError, match=r'c\.toml:4: .*"-1"'):
         read('[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1', name="c.toml")
 
