@@ -174,15 +174,22 @@ class Publisher:
     async def _wait(self, version: str) -> None:
         """Until a slice or a pool changes. The kubelet deletes all of a node's slices when it starts."""
         query = urlencode(self._selection | {"resourceVersion": version})
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                watch = tasks.create_task(self._api.next_change(f"{_PATH}?{query}", _WATCH))
-                waits = watch, tasks.create_task(self._wake.wait())
-                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-                for each in waits:
-                    each.cancel()
-        except* ApiError as errors:
-            raise errors.exceptions[0] from None
+
+        async def watch() -> ApiError | None:
+            # Returned, since the task group would wrap it.
+            try:
+                await self._api.next_change(f"{_PATH}?{query}", _WATCH)
+            except ApiError as error:
+                return error
+            return None
+
+        async with asyncio.TaskGroup() as tasks:
+            watching, waking = tasks.create_task(watch()), tasks.create_task(self._wake.wait())
+            await asyncio.wait([watching, waking], return_when=asyncio.FIRST_COMPLETED)
+            watching.cancel()
+            waking.cancel()
+        if not watching.cancelled() and (error := watching.result()):
+            raise error
 
 
 def _shared(devices: list[Json]) -> bool:
