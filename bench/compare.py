@@ -47,6 +47,25 @@ def allocate_ms(kubelet):
     return median(times)
 
 
+def release_and_exit(results):
+    """What only this agent does. The device is full, and its holder ends at any point between two looks."""
+    with closing(Node()) as node:
+        node.gpu(128, "H264High:VLD")
+        for number in range(7):
+            agent = node.start(paths("dri", "/dev/dri/*", probes=["vaapi"]))
+            node.offers(**{"dri-vaapi": 1})
+            node.kubelet.admit(f"p{number}", "devic.es/dri-vaapi", init=number % 2)
+            time.sleep(1 + number * 0.7)
+            began = time.perf_counter()
+            node.kubelet.finished.add(f"p{number}")
+            node.offers(dri=1)
+            released = time.perf_counter()
+            agent.terminate()
+            agent.wait()
+            results["Pod ends to slot free under another name, ms"]["agent"].append((released - began) * 1000)
+            results["SIGTERM to exit, ms"]["agent"].append((time.perf_counter() - released) * 1000)
+
+
 def run(programs):
     results, rng = Results(), random.Random(1)
     # In turns, so that a slow minute on the machine falls on both.
@@ -80,4 +99,5 @@ def run(programs):
                 time.sleep(rng.uniform(0, 1))
                 kubelet.stop()
                 results["Kubelet restart to all listed, ms"][name].append(kubelet.time(kubelet.start, len(RESOURCES)))
+    release_and_exit(results)
     results.show()

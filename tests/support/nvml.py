@@ -1,8 +1,8 @@
 """Builds the test libnvidia-ml.so.1, and sets the scene that it reports.
 
-    nvml = Nvml(folder, gpu(0, "Tesla T4", 16), gpu(1, "NVIDIA L4", 24))
-    ... start the agent with --nvidia-library nvml.library, and make /dev/nvidia0, /dev/nvidia1 and /dev/nvidiactl
-    nvml.xid(0, 79)
+nvml = Nvml(folder, gpu(0, "Tesla T4", 16), gpu(1, "NVIDIA L4", 24))
+... start the agent with --nvidia-library nvml.library, and make /dev/nvidia0, /dev/nvidia1 and /dev/nvidiactl
+nvml.xid(0, 79)
 """
 
 import subprocess
