@@ -74,9 +74,9 @@ def _unlinked(node: Node, failed: set[str]) -> Node:
 
 def _reused(family: Family, before: Family | None) -> Family:
     """Keeps the objects that have not changed, so that the loop compares by identity and hashes no ID."""
-    old = {device.seed: device for device in before.devices} if before else {}
-    devices = tuple(same if (same := old.get(device.seed)) and same == device else device for device in family.devices)
+    old = {device.key: device for device in before.devices} if before else {}
+    devices = tuple(same if (same := old.get(device.key)) and same == device else device for device in family.devices)
     for device in devices:
-        _ = device.ids, device.key
+        _ = device.ids
     family = replace(family, devices=devices)
     return before if before and before == family else family

@@ -121,10 +121,24 @@ class Decoder:
             return self.spec(kind, item, path)
         if not isinstance(value, str):
             raise ValueError("expected a single value; quote text that starts with [ or {")
-        return _scalar(kind, value)
+        return self._number(value, item, path) if kind is int else _scalar(kind, value)
+
+    def _number(self, text: str, item: Item, path: str) -> int:
+        digits = text.strip().lower().replace("_", "").removeprefix("+")
+        if re.fullmatch("0|[1-9][0-9]{0,99}|0x[0-9a-f]{1,99}", digits):
+            return int(digits, 0)
+        # generic-device-plugin takes these too, so a config that has them must go on meaning the same.
+        if re.fullmatch("0[0-7]{1,99}", digits):
+            number = int(digits, 8)
+        elif re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?(e\+?[0-9])?", digits) and not item.place.startswith("--"):
+            number = int(float(digits))
+        else:
+            raise ValueError("expected a whole number, 0 or more, such as 10")
+        self.warn(item, path, f"{quote(text)} is read as {number}; write a plain whole number")
+        return number
 
 
-def _scalar(kind: Any, text: str) -> str | int | bool:
+def _scalar(kind: Any, text: str) -> str | bool:
     if get_origin(kind) is Literal:
         # An empty type is generic-device-plugin's way to say Device.
         word = text.strip() or ("Device" if "Device" in get_args(kind) else "")
@@ -135,11 +149,6 @@ def _scalar(kind: Any, text: str) -> str | int | bool:
         if text.strip().lower() not in _BOOLEANS:
             raise ValueError("expected true or false")
         return _BOOLEANS[text.strip().lower()]
-    if kind is int:
-        # Some YAML readers take a leading zero for octal, and a dot may separate thousands.
-        if not (number := re.fullmatch(r"\+?(0|[1-9](?:_?[0-9]){0,30})(\.0)?", text.strip())):
-            raise ValueError("expected a whole number, 0 or more, with no leading zero, such as 10")
-        return int(number[1])
     if "\0" in text:
         raise ValueError("contains a NUL character; remove it")
     return text

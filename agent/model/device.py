@@ -40,6 +40,8 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     # The text that its IDs are hashed from.
     seed: str
     slots: int
+    # Where a later group has taken the lower IDs of the same seed.
+    first_slot: int = 0
     group: int
     nodes: tuple[Node, ...]
     # Given with the device, but no part of what it is.
@@ -60,11 +62,11 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def ids(self) -> tuple[str, ...]:
         """One per slot, as the parent resource lists them."""
-        return tuple(names.slot_id(self.seed, slot) for slot in range(self.slots))
+        return tuple(names.slot_id(self.seed, slot) for slot in range(self.first_slot, self.first_slot + self.slots))
 
     @cached_property
     def key(self) -> str:
-        return names.slot_id(self.seed, 0)
+        return names.slot_id(self.seed, self.first_slot)
 
     @cached_property
     def marks(self) -> frozenset[str]:

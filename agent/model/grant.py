@@ -20,7 +20,7 @@ def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
     if not units:
         return Grant()
     devices = list({device.key: device for device in units}.values())
-    given: dict[str, Node] = {}
+    given: dict[tuple[bool, str], Node] = {}
     own = [_place(node, given) for device in devices for node in device.nodes]
     for device in devices:
         for node in device.extras:
@@ -33,11 +33,14 @@ def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
     return Grant(tuple(given.values()), env | resource.env)
 
 
-def _place(node: Node, given: dict[str, Node]) -> str:
-    """The kubelet keeps only one of two entries with the same container path, so the second gets a number."""
+def _place(node: Node, given: dict[tuple[bool, str], Node]) -> str:
+    """The kubelet keeps only one of two entries with the same container path, so the second gets a number.
+
+    Mounts and devices are apart: a config may bind a node, and list it as a device too for the right to open it.
+    """
     path, number = node.container_path, 1
-    while path in given and given[path].host_path != node.host_path:
+    while given.get((node.mount, path), node).host_path != node.host_path:
         number += 1
         path = f"{node.container_path}-{number}"
-    given.setdefault(path, node if number == 1 else replace(node, container_path=path))
+    given.setdefault((node.mount, path), node if number == 1 else replace(node, container_path=path))
     return path

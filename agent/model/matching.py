@@ -55,26 +55,34 @@ def _results(
 
 
 def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts) -> Found:
-    devices: dict[str, Device] = {}
+    by_seed: dict[str, list[Device]] = {}
     skipped = []
     total = 0
     for result in results:
         if isinstance(result, Skip):
             skipped.append(result)
             continue
-        if earlier := devices.get(result.seed):
-            skipped.append(Skip(earlier.group, f"group {result.group} finds {result.label} too; it is offered once"))
-        counted = earlier.slots if earlier else 0
-        total += max(0, result.slots - counted)
+        earlier = by_seed.get(result.seed, [])
+        total += max(0, result.slots - sum(device.slots for device in earlier))
         if total > MAX_IDS:
             limit = f"the limit of {MAX_IDS:,} IDs a resource"
             skipped.append(Skip(result.group, f"{result.label} and the devices after it are over {limit}; lower count"))
             break
-        devices[result.seed] = replace(result, slots=counted) if counted > result.slots else result
+        if earlier:
+            note = f"group {result.group} finds {result.label} too, and takes the IDs that both would give"
+            skipped.append(Skip(earlier[0].group, note))
+        by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
+    devices = tuple(device for same in by_seed.values() for device in same)
     extras, missing = _extras(resource, facts)
     if extras or missing:
-        devices = {key: replace(one, extras=one.extras + extras, withheld=missing) for key, one in devices.items()}
-    return Found(resource, tuple(devices.values()), tuple(skipped))
+        devices = tuple(replace(device, extras=device.extras + extras, withheld=missing) for device in devices)
+    return Found(resource, devices, tuple(skipped))
+
+
+def _above(device: Device, slot: int) -> Device | None:
+    """What is left of a device without the slots below `slot`."""
+    first, end = max(device.first_slot, slot), device.first_slot + device.slots
+    return replace(device, first_slot=first, slots=end - first) if first < end else None
 
 
 def _extras(resource: Resource, facts: Facts) -> tuple[tuple[Node, ...], str | None]:

@@ -33,6 +33,14 @@ def test_all_five_calls(node):
     until(lambda: all(line in node.log() for line in ("device found", "registered", "device allocated")))
 
 
+def test_one_path_as_both_a_mount_and_a_device(node):
+    node.mknod("/dev/snd/timer")
+    node.start({"name": "snd", "groups": [{"paths": [{"path": "/dev/snd", "type": "Mount"}, {"path": "/dev/snd"}]}]})
+    node.offers(snd=1)
+    reply = node.kubelet.admit("a", "devic.es/snd")
+    assert [each["container_path"] for kind in ("mounts", "devices") for each in reply[kind]] == ["/dev/snd"] * 2
+
+
 def test_numa_node_zero_is_sent_and_none_is_not(node):
     for number, numa in enumerate((0, 1, -1)):
         node.child(node.pci(f"0000:0{number}:00.0", "8086:56a5", numa_node=numa), "drm", f"dri/renderD{number}")

@@ -80,8 +80,7 @@ def group(text):
         (group("paths: [{pth: /a}]"), ["path is missing", "pth"]),
         (group("paths: [/dev/a]"), ['"/dev/a"', "mapping"]),
         (group("usb: [{product: 29987}]"), ["write 7523"]),
-        (group("count: 2.5"), ["c.yaml:4", '"2.5"', "whole number"]),
-        (group("count: 010"), ["leading zero"]),
+        (group("count: -1"), ["c.yaml:4", '"-1"', "whole number"]),
         (group("count: 50001"), ["50,000 IDs"]),
         (group("{paths: [{path: /a}], usb: [{vendor: 1}]}"), ["both paths and usb"]),
         (group("match: {subsystem: tty, vendr: 10c4}"), ["c.yaml:4", "did you mean vendor?"]),
@@ -149,6 +148,8 @@ def test_toml_errors():
         ),
         (group("paths: [{path: /a, mountPth: /b}]"), 'c.yaml:4: devices[0].groups[0].paths[0]: unknown key "mountPth"'),
         (group("{paths: [{path: /a}], mountPath: /b}"), "c.yaml:4: devices[0].groups[0]: mountPath and permissions"),
+        (group("count: 2.5"), 'c.yaml:4: devices[0].groups[0].count: "2.5" is read as 2'),
+        (group("count: 010"), 'c.yaml:4: devices[0].groups[0].count: "010" is read as 8'),
         ("presets: [tun]\n---\npresets: [kvm]", "c.yaml:3: only the first of several YAML documents"),
     ],
 )

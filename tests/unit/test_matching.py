@@ -77,6 +77,14 @@ def test_usb_group_bundles_its_matches_and_hints_at_decimal_ids(host):
     assert "write 1a86:1d63" in skipped
 
 
+def test_later_group_takes_the_ids_that_two_groups_share(host):
+    host.mknod("/dev/fuse")
+    groups = [{"count": n, "paths": [{"path": "/dev/fuse", "mountPath": f"/{n}"}]} for n in (1, 3, 2)]
+    devices, skipped = find(host, *groups)
+    assert devices == [{"/dev/fuse": "/2"}, {"/dev/fuse": "/3"}]
+    assert "group 2 finds /dev/fuse too" in skipped
+
+
 def test_ids_over_the_limit_are_refused_by_name(host):
     for name in "abc":
         host.mknod(f"/dev/{name}")

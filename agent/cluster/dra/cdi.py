@@ -28,7 +28,9 @@ def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | Non
     devices = []
     for request, container in {share.request: share.container for share, _ in units}.items():
         own = [unit for unit in units if unit[0].request == request]
-        nodes = {node.container_path: node for each in _grants(own, books) for node in each.nodes}.values()
+        nodes = {
+            (node.mount, node.container_path): node for each in _grants(own, books) for node in each.nodes
+        }.values()
         # Of two values for a variable a container gets the last, so its requests all state what they give together.
         peers = [unit for unit in units if unit[0].container == container] if container else own
         env = {key: value for each in _grants(peers, books) for key, value in each.env.items()}
