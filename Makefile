@@ -58,4 +58,5 @@ soak: $(VENV)/ready
 	SOAK=full $(BIN)/pytest -s tests/system/test_soak.py $(ARGS)
 
 bench: $(VENV)/ready
+	$(BIN)/python -m compileall -q agent
 	$(BIN)/python -m bench $(if $(PEER),--peer $(PEER)) $(ARGS)

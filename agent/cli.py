@@ -1,5 +1,6 @@
 """The commands. Each imports only what it uses, since start-up time and memory count on a small node."""
 
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ def main() -> int:
     # Until the loop takes over. As a container's first process, we would otherwise not get SIGTERM at all.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, lambda *_: None)
+    # Imports make little garbage, and looking for it slows the start. The service turns this on again.
+    gc.disable()
     from .config.tree import ConfigError
 
     try:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from .config.settings import Settings
-from .host.events import NODE_CHANGES, FolderWatch
+from .host.events import FolderWatch
 from .host.root import HostRoot
 from .host.state import State
 from .model.activity import Activity
@@ -81,7 +81,7 @@ class Discovery:
         self.wake.set()
 
     async def run(self) -> None:
-        watch = FolderWatch(self.on_event, NODE_CHANGES)
+        watch = FolderWatch(self.on_event, "ATTRIB")
         self._tasks.create_task(watch.run())
         woken = False
         try:

@@ -12,7 +12,7 @@ import aiofiles
 from .config.load import load, unreadable
 from .config.settings import Settings
 from .config.tree import MAX_BYTES, ConfigError
-from .host.events import FILE_CHANGES, FolderWatch
+from .host.events import FolderWatch
 from .model.activity import Activity
 from .model.wake import Wake
 
@@ -32,7 +32,7 @@ class Reloader:
         # A pipe gives its text once.
         if not path or not os.path.isfile(path):
             return
-        watch = FolderWatch(lambda _: self._wake.set(), FILE_CHANGES)
+        watch = FolderWatch(lambda _: self._wake.set(), "CLOSE_WRITE")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             while True:

@@ -42,11 +42,11 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
             await discovery.refresh()
-            look = self._offer(tasks, max_names)
-            tasks.create_task(discovery.run())
+            watch, look = self._offer(tasks, max_names)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             await self._first_lists()
-            tasks.create_task(follow_uevents(discovery.on_event))
+            for work in (discovery.run(), watch.run(), follow_uevents(discovery.on_event)):
+                tasks.create_task(work)
 
             def apply(new: Settings) -> None:
                 logs.set_up(new.log_level, new.log_format, sys.stdout)
@@ -62,10 +62,13 @@ class Service:
                 arguments = settings.plugin_directory, settings.node_name, settings.kubeconfig
                 tasks.create_task(capacity.publish(self.activity, *arguments))
             # What is alive now stays, and walking it again would make each full collection a long pause.
+            gc.enable()
             gc.freeze()
 
-    def _offer(self, tasks: asyncio.TaskGroup, max_names: int) -> Callable[[], Awaitable[None]] | None:
-        """Starts the chosen API. Returns what brings the holders up to date, where they can lag."""
+    def _offer(
+        self, tasks: asyncio.TaskGroup, max_names: int
+    ) -> tuple[FolderWatch, Callable[[], Awaitable[None]] | None]:
+        """Starts the chosen API. Returns its watch, not yet running, and what brings the holders up to date."""
         settings = self.settings
         if settings.api == "dra":
             from .cluster.dra.driver import Driver
@@ -73,16 +76,14 @@ class Service:
             places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
             driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
             watch = FolderWatch(driver.on_file_event)
-            tasks.create_task(watch.run())
             tasks.create_task(driver.run(settings.kubeconfig, watch.follow))
-            return None
+            return watch, None
         from .kubelet.plugins import DevicePlugins
 
         plugins = DevicePlugins(self.ledger, self.activity, settings.plugin_directory, settings.kubelet_root, max_names)
         watch = FolderWatch(plugins.on_file_event)
-        tasks.create_task(watch.run())
         tasks.create_task(plugins.run(watch.follow))
-        return plugins.look
+        return watch, plugins.look
 
     async def _first_lists(self) -> None:
         """Returns once every name has sent one, something stands in the way, or a second has passed."""

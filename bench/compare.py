@@ -69,7 +69,7 @@ def release_and_exit(results):
 def run(programs):
     results, rng = Results(), random.Random(1)
     # In turns, so that a slow minute on the machine falls on both.
-    for _ in range(9):
+    for _ in range(21):
         for name, program in programs.items():
             with running(program) as (node, pid, took):
                 results["Start to all listed, ms"][name].append(took)

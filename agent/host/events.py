@@ -5,29 +5,29 @@ import errno
 import logging
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Literal
 
-from asyncinotify import Inotify, Mask, Watch
+if TYPE_CHECKING:
+    from asyncinotify import Inotify, Watch
 
 log = logging.getLogger(__name__)
-_CHANGES = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
-NODE_CHANGES = _CHANGES | Mask.ATTRIB
-FILE_CHANGES = _CHANGES | Mask.CLOSE_WRITE
 
 
 class FolderWatch:
     """inotify on a changing set of folders. Where the kernel will not give a watch, it falls back on a short timer."""
 
-    def __init__(self, on_event: Callable[[str | None], None], mask: Mask = _CHANGES) -> None:
-        """`on_event` gets the file's name, or None where anything may have changed."""
-        self._on_event, self._mask = on_event, mask
+    def __init__(
+        self, on_event: Callable[[str | None], None], also: Literal["ATTRIB", "CLOSE_WRITE", "CREATE"] = "CREATE"
+    ) -> None:
+        """`on_event` gets the file's name, or None where anything may have changed.
+
+        It is told of files that come and go, and of the kind of event in `also`.
+        """
+        self._on_event, self._also = on_event, also
         self._watches: set[Watch] = set()
         self._blind = asyncio.Event()
         self._inotify: Inotify | None = None
-        try:
-            self._inotify = Inotify(cache_size=64)
-        except OSError as error:
-            self._give_up(error)
 
     def follow(self, folders: Iterable[str]) -> bool:
         """Watches these, or the nearest parent of a missing one. True if a watch is new: look again, then."""
@@ -44,22 +44,25 @@ class FolderWatch:
         return not self._watches <= before
 
     async def run(self) -> None:
+        """Until this starts, `follow` does nothing. So it begins with an event, which has the owner call that again."""
+        from asyncinotify import Inotify, Mask
+
+        self._mask = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
+        self._mask |= Mask[self._also]
         try:
+            self._inotify = Inotify(cache_size=64)
+        except OSError as error:
+            self._give_up(error)
+        self._on_event(None)
+        with self._inotify or nullcontext():
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._poll())
                 while self._inotify:
                     event = await self._inotify.get()
                     if Mask.IGNORED not in event.mask:
                         self._on_event(None if event.name is None or Mask.ISDIR in event.mask else str(event.name))
-        finally:
-            self.close()
 
-    def close(self) -> None:
-        if self._inotify:
-            self._inotify.close()
-            self._inotify = None
-
-    def _add(self, inotify: Inotify, folder: str) -> Watch | None:
+    def _add(self, inotify: "Inotify", folder: str) -> "Watch | None":
         try:
             return inotify.add_watch(folder, self._mask)
         except OSError as error:
