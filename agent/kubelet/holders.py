@@ -78,7 +78,7 @@ class Holders:
             ledger = self._ledger
             began = self._last_round = time.monotonic()
             answer = await self._list(2)
-            listed, pods = answer or ([], frozenset())
+            listed, pods = answer or ([], None)
             ledger.adopt(listed, [], began)
             if not self._complete or any(not claim.holder.container for claim in ledger.claims()):
                 stored = await self._read()
@@ -88,13 +88,13 @@ class Holders:
             if answer is None or not suspects or not self._is_due(suspects, pods):
                 return
             if (stored := await self._refresh()) is None:
-                self._not_before = min(self._not_before, began + 5)
+                self._not_before = min(self._not_before, began + 1.5)
                 return
             ledger.adopt(listed, stored, began)
             for claim in ledger.settle(listed, stored, began):
                 log.info("device released", extra={"resource": claim.name, "id": claim.id})
 
-    def _is_due(self, suspects: list[Claim], pods: frozenset[str]) -> bool:
+    def _is_due(self, suspects: list[Claim], pods: frozenset[str] | None) -> bool:
         """A refresh is a disk write, and an init container's claim is missing from List for as long as its pod runs."""
         now = time.monotonic()
         if (situation := (frozenset(suspects), pods)) != self._suspects:
@@ -102,7 +102,9 @@ class Holders:
         if now < self._not_before:
             return False
         self._not_before = now + self._patience
-        self._patience = min(self._patience * 3, 30 if self._ledger.is_contended() else 300)
+        # A kubelet that lists no pod at all is starting, and its first real answer may look no different.
+        longest = 300 if not self._ledger.is_contended() else 1.5 if pods == frozenset() else 30
+        self._patience = min(self._patience * 3, longest)
         return True
 
     async def _refresh(self) -> list[Record] | None:
@@ -129,11 +131,11 @@ class Holders:
         self._activity.warn("checkpoint")
         return records
 
-    async def _list(self, seconds: float) -> tuple[list[Record], frozenset[str]] | None:
+    async def _list(self, seconds: float) -> tuple[list[Record], frozenset[str] | None] | None:
         """The held IDs, and the pods. The call also makes the kubelet forget the devices of ended pods."""
         # Where the folder is not mounted, as in generic-device-plugin's DaemonSet, the checkpoint alone decides.
         if not os.path.isdir(self._pod_resources):
-            return [], frozenset()
+            return [], None
         socket, request = f"{self._pod_resources}/kubelet.sock", api.ListRequest()
         try:
             pods = (await rpc.call(socket, lambda to: api.PodResourcesListerStub(to).list(request), seconds)).pods

@@ -14,7 +14,6 @@ def inspect(device: Device, facts: Facts) -> ProbeResult:
     for gpu in (gpu for gpu in facts.nvml.gpus if f"nvidia{gpu.minor}" in nodes):
         mig = next((mig for mig in gpu.migs or () if mig.uuid == device.attributes.get("uuid")), None)
         found |= {_slug(gpu.model.removeprefix("NVIDIA ")), f"cc-{gpu.compute}"}
-        # The driver keeps some memory back, so round to what is printed on the box.
         found.add(f"{round((mig or gpu).memory / 2**30)}GiB")
         found |= {"mig", f"mig-{_slug(mig.profile)}"} if mig else {"whole", *(["nvenc"] if gpu.nvenc else [])}
     if not found and facts.nvml.problems:

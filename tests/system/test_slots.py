@@ -84,6 +84,17 @@ def test_doubt_releases_nothing(node, kubelet, fault, value):
     free(node, 1)
 
 
+def test_pods_that_ended_while_the_kubelet_started_free_their_slots_promptly(node, kubelet):
+    kubelet.admit("a", H264)
+    kubelet.admit("b", H264)
+    kubelet.warming_up = True
+    rounds(kubelet, 10)
+    kubelet.finished |= {"a", "b"}
+    before, kubelet.warming_up = kubelet.list_calls, False
+    free(node, 2)
+    assert kubelet.list_calls - before <= 3
+
+
 def test_allocation_that_never_became_a_pod_is_released(node, kubelet):
     kubelet.allocate(H264, *kubelet.free(H264))
     node.offers(dri=0)
