@@ -55,7 +55,7 @@ schema: $(VENV)/ready
 	$(BIN)/python -m agent.config.schema >config/schema.json
 
 soak: $(VENV)/ready
-	SOAK=full $(BIN)/pytest -s tests/system/test_soak.py $(ARGS)
+	SOAK=full $(BIN)/pytest tests/system/test_soak.py $(ARGS)
 
 bench: $(VENV)/ready
 	$(BIN)/python -m compileall -q agent

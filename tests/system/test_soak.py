@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -79,7 +79,7 @@ def overflow_inotify(node):
     node.agent.send_signal(signal.SIGCONT)
 
 
-def test_storms_restarts_and_stalled_peers(node):
+def test_storms_restarts_and_stalled_peers(node, capsys):
     rng, kubelet, config = random.Random(1), node.kubelet, resources(node)
     node.gpu(128, "H264High:VLD", "HEVCMain:VLD")
     node.start(*config, "--log-level=error", launcher=[sys.executable, "-c", COUNTING])
@@ -149,7 +149,8 @@ def test_storms_restarts_and_stalled_peers(node):
             "Healthy"
         }
         history.append(usage(node))
-    print(f"{ROUNDS * EVENTS} events, {ROUNDS * RESTARTS} kubelet restarts, {admitted} pods", *history, sep="\n")
+    with capsys.disabled() if FULL else nullcontext():
+        print(f"\n{ROUNDS * EVENTS} events, {ROUNDS * RESTARTS} kubelet restarts, {admitted} pods", *history, sep="\n")
     assert admitted >= ROUNDS
     # Caches fill in the first half.
     first, last = history[ROUNDS // 2 - 1], history[-1]
