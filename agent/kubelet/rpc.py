@@ -75,12 +75,18 @@ class _Server(grpclib.server.Server):
         self._protocols.add(protocol)
         return protocol
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
         self._stopped = True
-        with suppress(RuntimeError):
-            self.close()
         for protocol in self._protocols:
             protocol.drop()
+        if not isinstance(self._server, asyncio.Server):
+            return
+        # asyncio sets up a connection one turn after accepting it, and leaks it if the server has closed by then.
+        asyncio.get_running_loop().remove_reader(self._server.sockets[0].fileno())
+        try:
+            await asyncio.sleep(0)
+        finally:
+            self.close()
 
 
 @asynccontextmanager
@@ -91,9 +97,9 @@ async def serve(path: str, *handlers: Any) -> AsyncIterator[None]:
         await server.start(path=path)
         yield
     finally:
-        server.stop()
         with suppress(OSError):
             os.unlink(path)
+        await server.stop()
 
 
 @asynccontextmanager

@@ -62,10 +62,7 @@ class Node(Host):
         return [*AGENT, *map(str, words)]
 
     def environment(self, env=None):
-        # asyncio leaves a connection to the collector if its server closes just as it is accepted.
-        # The soak test counts open files.
-        warnings = "default,ignore::ResourceWarning"
-        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": warnings} | (env or {})
+        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | (env or {})
 
     def start(self, *args, env=None, launcher=(), **options):
         self.address = free_address()

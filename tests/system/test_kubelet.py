@@ -192,3 +192,12 @@ def test_second_agent_waits_for_the_first_and_takes_over_its_claims(node):
     first.kill()
     until(lambda: node.kubelet.registrations["devic.es/dri"] == 2)
     until(lambda: list(node.kubelet.lists.get("devic.es/dri", {}).values()) == ["Unhealthy"])
+
+
+@pytest.mark.parametrize("registered", [1, 5, 10])
+def test_signal_while_the_kubelet_dials_back_ends_cleanly(node, registered):
+    node.start(*(paths(f"r{number}", "/dev/none") for number in range(40)), "--listen=")
+    until(lambda: len(node.kubelet.registrations) >= registered)
+    node.agent.terminate()
+    assert node.agent.wait(20) == 0
+    assert [line for line in node.log().splitlines() if not line.startswith("{")] == []
