@@ -38,9 +38,11 @@ def matching(name, count=1, **match):
 
 
 def free_address():
+    """On a loopback address of its own, so that no other test takes the port before the agent binds it."""
+    host = "127." + ".".join(str(byte % 250 + 2) for byte in os.urandom(3))
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+        probe.bind((host, 0))
+        return f"{host}:{probe.getsockname()[1]}"
 
 
 class Node(Host):
@@ -118,7 +120,7 @@ class Node(Host):
         try:
             until(lambda: seen() == wanted)
         except AssertionError:
-            raise AssertionError(f"free IDs are {seen()}, not {wanted}") from None
+            raise AssertionError(f"free IDs are {seen()}, not {wanted}; the log ends {self.log()[-300:]!r}") from None
 
     def log(self):
         return (self.dir / "log").read_text() if self._started else ""

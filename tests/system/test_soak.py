@@ -105,7 +105,7 @@ def test_storms_restarts_and_stalled_peers(node, capsys):
         node.offers(odd=0)
         with ExitStack() as stack:
             for _ in range(60):
-                stack.enter_context(socket.create_connection(("127.0.0.1", int(address.split(":")[1])))).send(b"GET /d")
+                stack.enter_context(socket.create_connection(address.split(":"))).send(b"GET /d")
             for path in kubelet.plugins.glob("da-*"):
                 channel = stack.enter_context(grpc.insecure_channel(f"unix:{path}"))
                 stack.callback(channel.unary_stream(PLUGIN + "ListAndWatch")(b"").cancel)
