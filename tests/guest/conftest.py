@@ -11,6 +11,14 @@ from tests.guest.rig.install import MissingPrerequisite, install
 from tests.guest.rig.machine import Machine
 from tests.guest.rig.waiting import until
 
+# udevd goes on tidying /run/udev after `control --exit` has returned.
+STOP_UDEVD = """
+udevadm settle
+udevadm control --exit
+for _ in $(seq 150); do grep -qs '(systemd-udevd) [^Z]' /proc/[0-9]*/stat || break; sleep 0.2; done
+rm -rf /run/udev
+"""
+
 
 @pytest.fixture(scope="session")
 def machine(tmp_path_factory):
@@ -38,7 +46,7 @@ def agent(request, machine):
     finally:
         status = machine.call("stop")
         if agent.setting.udevd:
-            machine.sh("udevadm settle; udevadm control --exit; rm -rf /run/udev")
+            machine.sh(STOP_UDEVD)
         print(machine.console())
     assert status == 0
 
