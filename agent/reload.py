@@ -44,6 +44,7 @@ class Reloader:
                 try:
                     await self._reload(path, activity, apply)
                 except ConfigError as error:
+                    activity.config_error = str(error)
                     activity.warn("reload", f"the config was not reloaded, and the old one keeps running: {error}")
 
     def _force(self) -> None:
@@ -69,6 +70,7 @@ class Reloader:
         fixed = [
             key for key in new.__struct_fields__ if key not in _RELOADED and getattr(old, key) != getattr(new, key)
         ]
+        activity.config_error = None
         activity.warn("reload", *(f"a change of {key.replace('_', '-')} takes a restart" for key in fixed))
         activity.warn("config", *config.warnings)
         apply(new)

@@ -11,14 +11,16 @@ from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
-from . import logs
+from . import __version__, logs
 from .config.load import Config
 from .config.settings import Settings
 from .config.tree import ConfigError
 from .discovery import Discovery, new_ledger
 from .host.events import FolderWatch, follow_uevents
 from .model.activity import Activity
+from .model.feed import NodeFeed
 from .model.names import MAX_NAMES
+from .model.view import NodeView
 from .reload import Reloader
 
 
@@ -28,6 +30,8 @@ class Service:
         self.settings = config.settings
         self.ledger, self.activity = new_ledger(self.settings), Activity()
         self.activity.warn("config", *config.warnings)
+        about = NodeView(node=self.settings.node_name, version=__version__, api=self.settings.api)
+        self.feed = NodeFeed(self.ledger, self.activity, about)
         # Bound now, so that a busy port is an error before anything is registered.
         self.listener = _listen(self.settings.listen) if self.settings.listen else None
         self._reloader = reloader
@@ -42,7 +46,7 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
             await discovery.refresh()
-            watch, look = self._offer(tasks, max_names)
+            watch, self.feed.look = self._offer(tasks, max_names)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             await self._first_lists()
             for work in (discovery.run(), watch.run(), follow_uevents(discovery.on_event)):
@@ -56,14 +60,24 @@ class Service:
                 tasks.create_task(self._reloader.run(self.activity, apply))
             if self.listener:
                 server = await _imported("status.server")
-                tasks.create_task(server.serve(self.listener, self.ledger, self.activity, look))
-            if settings.publish_capacity and settings.api == "device-plugin":
-                capacity = await _imported("cluster.capacity")
-                arguments = settings.plugin_directory, settings.node_name, settings.kubeconfig
-                tasks.create_task(capacity.publish(self.activity, *arguments))
+                tasks.create_task(server.serve(self.listener, self.ledger, self.activity, self.feed.look))
+            if set(settings.api_flags) - {"--api dra"}:
+                consumers = await _imported("cluster.consumers")
+                tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))
             # What is alive now stays, and walking it again would make each full collection a long pause.
             gc.enable()
             gc.freeze()
+
+    def _switches(self) -> dict[str, object]:
+        settings = self.settings
+        publishes = settings.publish_capacity and settings.api == "device-plugin"
+        return {
+            "kubeconfig": settings.kubeconfig,
+            "plugin_folder": settings.plugin_directory if publishes else None,
+            "events": settings.events,
+            "labels": settings.node_labels,
+            "heal": settings.heal,
+        }
 
     def _offer(
         self, tasks: asyncio.TaskGroup, max_names: int

@@ -7,31 +7,36 @@ from urllib.parse import quote
 
 from ..kubelet import checkpoint
 from ..model.activity import Activity
-from .api import ApiError, connect
+from ..model.backoff import Backoff
+from .api import Api, ApiError, connect
 
 
 async def publish(activity: Activity, plugin_folder: str, node: str, kubeconfig: str) -> None:
-    delay = 0.5
+    """`run`, with a session of its own."""
     async with connect(kubeconfig) as api:
-        while True:
-            if not activity.new_lists:
-                await activity.list_sent.next()
-            if not (lists := await _taken_in(activity, plugin_folder)):
-                continue
-            status = {
-                "capacity": {name: str(listed) for name, (listed, _) in lists.items()},
-                "allocatable": {name: str(healthy) for name, (_, healthy) in lists.items()},
-            }
-            try:
-                await api.request("PATCH", f"/api/v1/nodes/{quote(node, safe='')}/status", {"status": status})
-            except ApiError as error:
-                activity.warn("capacity", f"capacity changes wait for the kubelet, as {error}")
-                activity.new_lists = lists | activity.new_lists
-                await asyncio.sleep(max(delay, min(error.retry_after, 60)))
-                delay = min(delay * 2, 60)
-            else:
-                activity.warn("capacity")
-                delay = 0.5
+        await run(activity, api, plugin_folder, node)
+
+
+async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> None:
+    backoff = Backoff(0.5, 60)
+    while True:
+        if not activity.new_lists:
+            await activity.list_sent.next()
+        if not (lists := await _taken_in(activity, plugin_folder)):
+            continue
+        status = {
+            "capacity": {name: str(listed) for name, (listed, _) in lists.items()},
+            "allocatable": {name: str(healthy) for name, (_, healthy) in lists.items()},
+        }
+        try:
+            await api.request("PATCH", f"/api/v1/nodes/{quote(node, safe='')}/status", {"status": status})
+        except ApiError as error:
+            activity.warn("capacity", f"capacity changes wait for the kubelet, as {error}")
+            activity.new_lists = lists | activity.new_lists
+            await asyncio.sleep(backoff.next(error.retry_after))
+        else:
+            activity.clear("capacity")
+            backoff.reset()
 
 
 async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[int, int]]:

@@ -164,6 +164,6 @@ def _finished(resource: Resource, domain: str) -> Resource:
 
 
 def require_node_name(settings: Settings) -> None:
-    if not settings.node_name and (settings.api == "dra" or settings.publish_capacity):
-        flag = "--api dra" if settings.api == "dra" else "--publish-capacity"
+    if not settings.node_name and settings.api_flags:
+        flag = settings.api_flags[0]
         raise ConfigError(f"{flag} needs this Node's name; pass --node-name, or set NODE_NAME from spec.nodeName")

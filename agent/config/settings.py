@@ -25,9 +25,24 @@ class Settings(Spec, frozen=True, rename="kebab"):
     api: Annotated[Literal["device-plugin", "dra"], "How devices are offered."] = "device-plugin"
     cdi_dir: Annotated[str, "Where CDI specs are written, for DRA."] = "/var/run/cdi"
     publish_capacity: Annotated[bool, "Write capacity changes to the Node at once."] = False
-    node_name: Annotated[str, "This Node's name, for DRA and --publish-capacity."] = ""
+    events: Annotated[bool, "Tell of devices in Events on the Node and on their pods."] = False
+    node_labels: Annotated[bool, "Label the Node with each resource name that it has hardware for."] = False
+    heal: Annotated[bool, "Delete pods that are stuck for want of their device, if a controller replaces them."] = False
+    node_name: Annotated[str, "This Node's name, for all that uses the API server."] = ""
     kubeconfig: Annotated[str, "How to reach the API server. Default: the pod's service account."] = ""
     nvidia_library: Annotated[str, "The driver's libnvidia-ml.so.1. Default: look in the usual folders."] = ""
     # These mean that a program on the GPU misbehaved, not the GPU.
     nvidia_ignore_xids: Annotated[tuple[int, ...], "Xid errors that leave a GPU Healthy."] = (13, 31, 43, 45, 68, 109)
     nvidia_recovery_seconds: Annotated[int, "How long a GPU must go without an Xid to be Healthy again."] = 60
+
+    @property
+    def api_flags(self) -> list[str]:
+        """The flags in force that need the API server."""
+        switches = {
+            "--api dra": self.api == "dra",
+            "--publish-capacity": self.publish_capacity,
+            "--events": self.events,
+            "--node-labels": self.node_labels,
+            "--heal": self.heal,
+        }
+        return [flag for flag, on in switches.items() if on]

@@ -80,7 +80,7 @@ class Holders:
             answer = await self._list(2)
             listed, pods = answer or ([], None)
             ledger.adopt(listed, [], began)
-            if not self._complete or any(not claim.holder.container for claim in ledger.claims()):
+            if not self._complete or any(not claim.holder.uid for claim in ledger.claims()):
                 stored = await self._read()
                 ledger.adopt(listed, stored or [], began)
                 self._complete |= answer is not None and stored is not None
@@ -128,7 +128,7 @@ class Holders:
                 "checkpoint", f"no slot is released while the kubelet's checkpoint is unreadable: {error}"
             )
             return None
-        self._activity.warn("checkpoint")
+        self._activity.clear("checkpoint")
         return records
 
     async def _list(self, seconds: float) -> tuple[list[Record], frozenset[str] | None] | None:

@@ -106,6 +106,7 @@ class DevicePlugins:
         for name in old:
             self._activity.forget(name)
         self._activity.served = {name: book.name for name, book in wanted.items()}
+        self._activity.changed()
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:

@@ -84,12 +84,14 @@ class Registration:
             finally:
                 self.plugin = self.endpoint = None
                 self._activity.registered.discard(self.name)
+                self._activity.changed()
                 await plugin.end_streams()
 
     def _note_registered(self) -> None:
         activity = self._activity
-        activity.warn(f"register {self.name}")
+        activity.clear(f"register {self.name}")
         activity.registered.add(self.name)
+        activity.changed()
         activity.restarts[self.name] += activity.registrations[self.name] > 0
         activity.registrations[self.name] += 1
         log.info("registered", extra={"resource": self.name})

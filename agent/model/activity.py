@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from .wake import Wake
 
@@ -24,6 +25,8 @@ class Timings:
 
 class Activity:
     def __init__(self) -> None:
+        # Called after each change that the view shows. Counters are not in the view.
+        self.readers: list[Callable[[], None]] = []
         # Each name that is served, with its configured resource.
         self.served: dict[str, str] = {}
         self.registered: set[str] = set()
@@ -32,12 +35,16 @@ class Activity:
         self.list_sent = Wake()
         # What is wrong now, by the part that found it.
         self.warnings: dict[str, list[str]] = {}
+        # Why the config file was not reloaded.
+        self.config_error: str | None = None
         self.allocations: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
         self.registrations: Counter[str] = Counter()
         self.restarts: Counter[str] = Counter()
         self.updates: Counter[str] = Counter()
         # By probe and state.
+        # Pods that --heal has deleted, by cause.
+        self.healed: Counter[str] = Counter()
         self.probe_runs: Counter[tuple[str, str]] = Counter()
         self.probe_seconds: dict[str, Timings] = defaultdict(Timings)
         self.hotplug_seconds = Timings()
@@ -52,15 +59,27 @@ class Activity:
 
     def forget(self, name: str) -> None:
         """For a name that is no longer served."""
-        self.warn(f"register {name}")
+        self.clear(f"register {name}")
         for table in (self.allocations, self.refusals, self.registrations, self.restarts, self.updates):
             table.pop(name, None)
 
     def warn(self, source: str, *warnings: str) -> None:
         """Replaces the source's warnings. One that already stands is not logged again."""
+        if list(warnings) == self.warnings.get(source, []):
+            return
         for warning in warnings:
             if not any(warning in each for each in self.warnings.values()):
                 log.warning(warning)
         self.warnings.pop(source, None)
         if warnings:
             self.warnings[source] = list(warnings)
+        self.changed()
+
+    def clear(self, source: str) -> None:
+        """Withdraws the source's warnings."""
+        self.warn(source)
+
+    def changed(self) -> None:
+        """For whoever has written `served`, `registered` or `config_error`."""
+        for reader in self.readers:
+            reader()

@@ -53,6 +53,13 @@ def count(number: int) -> int:
     return number or 1
 
 
+def seconds_or_never(text: str) -> str:
+    word = text.strip().lower()
+    if not re.fullmatch("never|[0-9]{1,9}", word):
+        raise ValueError("expected a whole number of seconds, such as 60, or never")
+    return word
+
+
 def hex_id(text: str) -> str:
     digits = text.strip().lower().removeprefix("0x")
     if re.fullmatch("[0-9a-f]{0,4}", digits):

@@ -34,6 +34,10 @@ class ProbeResult(Struct, frozen=True):
     state: Literal["pending", "ok", "failed"]
     capabilities: frozenset[str] = frozenset()
     error: str | None = None
+    # What earlier runs have reported since the device appeared, and this one has not.
+    lost: frozenset[str] = frozenset()
+    # The run before this one fell short too, so it was no passing trouble.
+    repeated: bool = False
 
 
 class Device(Struct, frozen=True, kw_only=True, dict=True):
@@ -80,6 +84,11 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     def label(self) -> str:
         return ", ".join(node.entry.path for node in self.nodes)
 
+    @cached_property
+    def title(self) -> str:
+        """As a person would say it."""
+        return title_of(self.attributes, [node.entry.path for node in self.nodes])
+
     @property
     def pending(self) -> bool:
         return any(result.state == "pending" for result in self.probes)
@@ -95,6 +104,8 @@ class Skip(Struct, frozen=True):
 
     group: int | None
     reason: str
+    # What a person can do about it.
+    remedy: str = ""
 
 
 class Family(Struct, frozen=True, kw_only=True):
@@ -120,6 +131,15 @@ def attributes_of(nodes: tuple[Node, ...]) -> dict[str, str]:
     """Those of the first node that is known hardware."""
     entries = [entry for node in nodes for entry in node.entry.below or (node.entry,) if entry.chain]
     return next((entry for entry in entries if entry.hardware), entries[0]).description if entries else {}
+
+
+def title_of(attributes: dict[str, str], paths: list[str]) -> str:
+    where = ", ".join(paths[:2]) + (f" and {len(paths) - 2} more" if len(paths) > 2 else "")
+    ids = f"{attributes['vendor']}:{attributes['product']}" if {"vendor", "product"} <= attributes.keys() else ""
+    what = attributes.get("productName", "").strip() or (ids and f"{attributes.get('driver', 'device')} {ids}")
+    if not what:
+        return where or "an unknown device"
+    return f"{what} ({where}, port {attributes['port']})" if "port" in attributes else f"{what} ({where})"
 
 
 def container_path(mount_path: str, path: str) -> str:

@@ -42,6 +42,8 @@ class Ledger:
         self.books: dict[str, Book] = {}
         # Called with each book whose lists may have changed, and whether it is urgent that the kubelet knows.
         self.observers: list[Callable[[Book, bool], None]] = []
+        # Called after any change at all, a holder's name included.
+        self.readers: list[Callable[[], None]] = []
         self._exists = exists
 
     def update(self, families: Sequence[Family]) -> None:
@@ -72,6 +74,7 @@ class Ledger:
                 if not id.startswith("slot-"):
                     raise Refused(f"unknown device ID {id!r} for {name}")
                 book.add(Claim(name, id, now))
+            self._tell_readers()
             return [Grant() for _ in containers]
         requests = [{id: _resolve(book, name, id) for id in ids} for ids in containers]
         for request in requests:
@@ -86,6 +89,7 @@ class Ledger:
             book.add(Claim(name, id, now, paths=frozenset(node.host_path for node in device.nodes)))
         if new and book.is_shared():
             self._announce([book], urgent=any(book.free(device) < _PLENTY for device in devices.values()))
+        self._tell_readers()
         return grants
 
     def adopt(self, listed: Sequence[Record], checkpoint: Sequence[Record], now: float) -> None:
@@ -108,6 +112,7 @@ class Ledger:
                 pod = pods.get(record.holder.uid, record.holder)
                 claim.holder = replace(record.holder, pod=pod.pod, namespace=pod.namespace)
         self._announce(changed)
+        self._tell_readers()
 
     def unconfirmed(self, records: Iterable[Record], began: float) -> list[Claim]:
         """The claims that the kubelet has had time to record, and that these records lack."""
@@ -149,6 +154,11 @@ class Ledger:
         for book, is_urgent in notices.items():
             for observer in self.observers:
                 observer(book, is_urgent)
+        self._tell_readers()
+
+    def _tell_readers(self) -> None:
+        for reader in self.readers:
+            reader()
 
     def _take_turns(self) -> list[Book]:
         """Blocks the devices whose hardware another resource has given out. Returns the books where that changed."""

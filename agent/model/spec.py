@@ -86,6 +86,7 @@ class Probe(Spec, frozen=True):
 
     name: Annotated[str, f"One of {', '.join(BUILT_IN_PROBES)}, or a label for the command."] = "command"
     command: Annotated[tuple[str, ...], "A program and its arguments. Each line it prints is a capability."] = ()
+    every: Annotated[int | None, "Seconds until it runs again; 0 for never. Default: 600 for vaapi, else 0."] = None
 
     def __post_init__(self) -> None:
         if not self.command and self.name not in BUILT_IN_PROBES:
@@ -115,10 +116,17 @@ class Resource(Spec, frozen=True):
     extra_devices: Annotated[tuple[PathSpec, ...], "Nodes added to every allocation."] = ()
     placement: Annotated[Literal["spread", "pack"], "Prefer the emptiest device, or the fullest."] = "spread"
     max_per_container: Annotated[int, "The most units one container may ask for. 0: no limit."] = 0
+    heal_after: Annotated[
+        str, "With --heal: seconds that a held device may be lost or Unhealthy, or never.", checks.seconds_or_never
+    ] = "60"
 
     def __post_init__(self) -> None:
         if (self.require or self.expose) and not self.probes:
             raise ValueError("require and expose name capabilities, which come from probes; add probes: [...]")
+
+    @property
+    def heal_seconds(self) -> int | None:
+        return None if self.heal_after == "never" else int(self.heal_after)
 
     @property
     def uses_nvml(self) -> bool:

@@ -27,6 +27,16 @@ slotsPolicy: auto
 # Lets each agent write its resources' amounts to its Node at once. Needs Kubernetes 1.30.
 publishCapacity: false
 
+# Kubernetes Events on the Node and on the pods that hold its devices. Needs Kubernetes 1.30.
+events: false
+
+# Labels each Node with the resource names that it has hardware for. Needs Kubernetes 1.30.
+nodeLabels: false
+
+# Lets each agent delete those pods of its node that are stuck for want of their device, where a controller replaces
+# them. The agents can then read every pod in the cluster. Needs Kubernetes 1.30.
+heal: false
+
 # The name of a namespace for the chart to create, label for Pod Security and install into.
 # Empty means the release's namespace, which you label yourself.
 createNamespace: ""

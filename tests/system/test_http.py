@@ -56,7 +56,7 @@ def test_routes(busy):
         "capacity": 2,
         "free": 1,
     }
-    assert name in busy.status()["resources"]
+    assert any(name.items() <= each.items() for each in busy.status()["resources"])
     busy.at("/dev/dri/renderD128").chmod(0o604)
     until(lambda: busy.status()["devices"][0]["nodes"][0]["mode"] == "0604")
 

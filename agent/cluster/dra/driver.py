@@ -71,7 +71,7 @@ class Driver:
             try:
                 os.makedirs(self._home, 0o700, exist_ok=True)
                 if self._ownership.take([self._name]):
-                    return self._activity.warn("owner")
+                    return self._activity.clear("owner")
                 self._activity.warn("owner", f"another device-agent is the driver {self._name}; waiting for it to end")
             except OSError as error:
                 self._activity.warn("owner", f"cannot use {self._home}: {error.strerror}; check --kubelet-root")
@@ -89,7 +89,7 @@ class Driver:
                     if name.startswith(prefix):
                         os.unlink(f"{folder}/{name}")
                 async with plugin.serve(socket):
-                    self._activity.warn("register")
+                    self._activity.clear("register")
                     while os.path.exists(socket):
                         # A deleted folder reports nothing while a socket in it is open, but its parent does.
                         watch([folder, os.path.dirname(folder), self._cdi_dir])
@@ -114,7 +114,7 @@ class Driver:
         if refusal:
             activity.warn("register", f"the kubelet refuses the DRA driver, which needs Kubernetes 1.34: {refusal}")
             return
-        activity.warn("register")
+        activity.clear("register")
         activity.restarts.update(name for name in activity.served if activity.registrations[name])
         activity.registrations.update(activity.served.keys())
         log.info("registered", extra={"driver": self._name})
@@ -141,6 +141,7 @@ class Driver:
             activity.forget(name)
         activity.served = served
         activity.registered = {name for name, resource in served.items() if self._pool_name(resource) in pools}
+        activity.changed()
 
     def _pool_name(self, resource: str) -> str:
         return naming.pool_name(self._name, self._node, resource)

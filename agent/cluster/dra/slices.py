@@ -112,7 +112,7 @@ class Publisher:
                 self._on_change.set()
         if errors:
             raise errors[0]
-        self._activity.warn("slices")
+        self._activity.clear("slices")
         return listed.metadata.resource_version
 
     async def _list(self) -> _List:

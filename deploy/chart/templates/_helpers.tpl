@@ -22,7 +22,7 @@ labels:
 
 {{/* Not empty where the agent talks to the API server. */}}
 {{- define "device-agent.usesApi" -}}
-{{- if or .Values.publishCapacity (eq .Values.api "dra") }}true{{ end -}}
+{{- if or .Values.publishCapacity .Values.events .Values.nodeLabels .Values.heal (eq .Values.api "dra") }}true{{ end -}}
 {{- end -}}
 
 {{/* The agent's user name, as admission policies see it. */}}

@@ -76,6 +76,15 @@ spec:
             {{- if .Values.publishCapacity }}
             - --publish-capacity
             {{- end }}
+            {{- if .Values.events }}
+            - --events
+            {{- end }}
+            {{- if .Values.nodeLabels }}
+            - --node-labels
+            {{- end }}
+            {{- if .Values.heal }}
+            - --heal
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

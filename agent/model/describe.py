@@ -1,0 +1,125 @@
+"""From the ledger to the view: the one reader of the books on behalf of everything that only looks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from .activity import Activity
+from .book import Book, Claim
+from .device import Device, Node
+from .ledger import Ledger
+from .view import DeviceView, FailedProbeView, HolderView, NodeView, PathView, ProbeView, ResourceView, SkipView
+
+_NAMELESS = NodeView()
+
+
+def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS) -> NodeView:
+    """`about` has what never changes: the node's name, the version and the API."""
+    books = ledger.books.values()
+    return replace(
+        about,
+        resources=tuple(_resource(book, name, activity) for book, name in listed_names(ledger, activity)),
+        devices=tuple(device for book in books for device in _devices(book)),
+        skipped=tuple(
+            SkipView(resource=book.name, group=skip.group, reason=skip.reason, remedy=skip.remedy)
+            for book in books
+            for skip in book.family.skipped
+        ),
+        warnings=tuple(dict.fromkeys(warning for each in activity.warnings.values() for warning in each)),
+        failed_probes=tuple(failure for book in books for failure in _failed_probes(book)),
+        config_error=activity.config_error,
+    )
+
+
+def listed_names(ledger: Ledger, activity: Activity) -> list[tuple[Book, str]]:
+    served = defaultdict(list)
+    for name, parent in activity.served.items():
+        served[parent].append(name)
+    return [(book, name) for book in ledger.books.values() for name in sorted(served[book.name] or book.names())]
+
+
+def _resource(book: Book, name: str, activity: Activity) -> ResourceView:
+    family = book.family
+    if name == book.slots_name:
+        capacity = sum(len(run.ids) for run in book.listing(name))
+        free = capacity - sum(held == name for held, _ in book.claims)
+    else:
+        devices = [device for device in family.devices if family.offers(name, device)]
+        capacity, free = sum(device.slots for device in devices), sum(map(book.free, devices))
+    return ResourceView(
+        name=name,
+        parent=None if name == book.name else book.name,
+        registered=name in activity.registered,
+        capacity=capacity,
+        free=free,
+        counter=name == book.slots_name,
+        pending=family.pending or any(device.pending for device in family.devices),
+    )
+
+
+def _devices(book: Book) -> Iterator[DeviceView]:
+    for device in book.family.devices:
+        if not device.withheld or book.used(device):
+            yield _device(book, device, book.charges.get(device.key, []), device.fault)
+    homeless: dict[frozenset[str] | str, list[Claim]] = defaultdict(list)
+    for claim in book.strays():
+        if not claim.devices:
+            homeless[claim.paths or claim.id].append(claim)
+    for claims in homeless.values():
+        last = book.last_seen(claims[0].id)
+        reason = f"{last.label} was unplugged" if last else "the device is unplugged, or the config no longer finds it"
+        blank = Device(seed="", slots=len(claims), group=0, nodes=())
+        view = _device(book, last or blank, claims, None if claims[0].present else reason)
+        yield replace(view, id=last.key if last else claims[0].id, free=0, present=False)
+
+
+def _device(book: Book, device: Device, claims: list[Claim], reason: str | None) -> DeviceView:
+    return DeviceView(
+        resource=book.name,
+        id=device.key,
+        name=device.title,
+        health="Unhealthy" if reason else "Healthy",
+        reason=reason,
+        slots=device.slots,
+        used=len(claims),
+        free=0 if device.withheld else book.free(device),
+        nodes=tuple(map(_path, device.nodes)),
+        attributes=device.attributes,
+        capabilities=tuple(sorted(device.capabilities)),
+        probes=tuple(ProbeView(name=each.name, state=each.state, error=each.error) for each in device.probes),
+        claims=tuple(map(_holder, claims)),
+        heal_after=book.family.resource.heal_seconds,
+    )
+
+
+def _holder(claim: Claim) -> HolderView:
+    holder = claim.holder
+    return HolderView(
+        resource=claim.name,
+        id=claim.id,
+        namespace=holder.namespace,
+        pod=holder.pod,
+        pod_uid=holder.uid,
+        container=holder.container,
+    )
+
+
+def _path(node: Node) -> PathView:
+    entry = node.entry
+    return PathView(
+        host_path=entry.path,
+        container_path=node.container_path,
+        link=node.link,
+        mode=f"{entry.mode:04o}",
+        gid=entry.gid,
+    )
+
+
+def _failed_probes(book: Book) -> Iterator[FailedProbeView]:
+    for device in book.family.devices:
+        for result in device.probes:
+            if result.error:
+                yield FailedProbeView(
+                    resource=book.name, id=device.key, device=device.title, probe=result.name, error=result.error
+                )

@@ -1,0 +1,138 @@
+"""The node as everything that only reads it sees it. /devices is a NodeView as JSON.
+
+A view is frozen, and complete: a reader needs nothing else, and finds what changed with `changes.diff`. Fields may be
+added, with a default, so that the documents of older agents still decode. None may change its name or meaning.
+"""
+
+from collections.abc import AsyncIterator
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+
+class _View(Struct, frozen=True, kw_only=True, rename="camel"):
+    pass
+
+
+class ResourceView(_View, frozen=True, kw_only=True):
+    """A name that pods can ask for."""
+
+    name: str
+    # None for a configured resource.
+    parent: str | None
+    registered: bool
+    capacity: int
+    free: int
+    # True for `.slots`, which only counts, and gives no device.
+    counter: bool = False
+    # A scan or a probe has yet to answer, so a device that is not here is not known to be gone.
+    pending: bool = False
+    # What the resource's scan is stuck on. Meanwhile its devices are those that were last seen.
+    waiting: str | None = None
+
+
+class HolderView(_View, frozen=True, kw_only=True):
+    """One pod's hold on one slot. The pods that share a DRA claim have the same `resource` and `id`."""
+
+    resource: str
+    id: str
+    namespace: str | None
+    pod: str | None
+    pod_uid: str | None
+    container: str | None
+
+
+class PathView(_View, frozen=True, kw_only=True):
+    host_path: str
+    container_path: str
+    link: str | None
+    mode: str
+    gid: int
+
+
+class ProbeView(_View, frozen=True, kw_only=True):
+    name: str
+    state: Literal["pending", "ok", "failed"]
+    error: str | None
+
+
+class DeviceView(_View, frozen=True, kw_only=True):
+    """A device that is offered or held. `resource` and `id` together tell it from all others."""
+
+    resource: str
+    id: str
+    # As a person would say it: "Sonoff Zigbee Dongle (/dev/ttyUSB0, port 1-2)".
+    name: str = ""
+    health: Literal["Healthy", "Unhealthy"]
+    reason: str | None
+    # False for a held device whose hardware is away.
+    present: bool = True
+    # It is away, but the agent has only just started and has yet to see it. So it is Healthy, and not lost.
+    awaited: bool = False
+    slots: int
+    used: int = 0
+    free: int
+    nodes: tuple[PathView, ...]
+    attributes: dict[str, str]
+    capabilities: tuple[str, ...]
+    probes: tuple[ProbeView, ...]
+    claims: tuple[HolderView, ...]
+    # When it last came back under other device numbers while it was held, in seconds since 1970. A container that
+    # started before then has nodes that lead nowhere.
+    renumbered: float | None = None
+    # How many seconds it must stay lost or Unhealthy before --heal replaces its holders. None for never.
+    heal_after: int | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.resource, self.id
+
+    @property
+    def lost(self) -> bool:
+        return not self.present and not self.awaited
+
+
+class SkipView(_View, frozen=True, kw_only=True):
+    resource: str
+    group: int | None
+    reason: str
+    remedy: str = ""
+
+
+class FailedProbeView(_View, frozen=True, kw_only=True):
+    """Also of a device that is not in `devices`, because `require` leaves it out."""
+
+    resource: str
+    id: str
+    device: str
+    probe: str
+    error: str
+
+
+class NodeView(_View, frozen=True, kw_only=True):
+    # Empty where the agent was not told the Node's name.
+    node: str = ""
+    version: str = ""
+    api: Literal["device-plugin", "dra"] = "device-plugin"
+    resources: tuple[ResourceView, ...] = ()
+    devices: tuple[DeviceView, ...] = ()
+    skipped: tuple[SkipView, ...] = ()
+    warnings: tuple[str, ...] = ()
+    failed_probes: tuple[FailedProbeView, ...] = ()
+    # Why the config file was not reloaded.
+    config_error: str | None = None
+    # False while the kubelet's records cannot be had: pods that ended may then show as holders, and `free` be too low.
+    holders_known: bool = True
+
+
+class Feed(Protocol):
+    """What a consumer gets of the agent."""
+
+    def follow(self) -> AsyncIterator[NodeView]:
+        """The view now, then each later one. A slow reader skips to the latest, and holds up nobody."""
+
+    async def fresh(self) -> NodeView:
+        """The view after a new look at the kubelet's records."""
+
+    def warn(self, source: str, warning: str | None) -> None:
+        """Shows the consumer's own trouble in the view and the log, until it says None."""
