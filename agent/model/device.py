@@ -38,6 +38,8 @@ class ProbeResult(Struct, frozen=True):
     lost: frozenset[str] = frozenset()
     # The run before this one fell short too, so it was no passing trouble.
     repeated: bool = False
+    # What a person can do about the error.
+    remedy: str = ""
 
 
 class Device(Struct, frozen=True, kw_only=True, dict=True):

@@ -144,3 +144,5 @@ class Facts(Struct, frozen=True):
     gpu_chains: dict[str, tuple[SysDir, ...]] = {}
     # Devices that could not be read.
     problems: tuple[str, ...] = ()
+    # Globs that were not followed to their end, with the reason. They have no matches in `paths`.
+    refused: dict[str, str] = {}
