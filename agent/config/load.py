@@ -18,6 +18,8 @@ from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_toml, from_yam
 _FOLDERS = ("/etc/generic-device-plugin", ".")
 _ENDINGS = ("json", "toml", "yaml", "yml", "properties", "props", "prop", "hcl", "tfvars", "dotenv", "env", "ini")
 
+_PATHS = ("plugin_directory", "kubelet_root", "host_root", "live_dir")
+
 
 class Config(Struct, frozen=True):
     """In `settings.devices` presets are expanded and names are full. Folders are absolute."""
@@ -71,7 +73,7 @@ def load(options: Namespace, environ: Mapping[str, str], path: str | None, data:
         settings,
         devices=_resources(entries, enabled, settings.domain, decoder),
         state_dir=os.path.abspath(state),
-        **{key: os.path.abspath(getattr(settings, key)) for key in ("plugin_directory", "kubelet_root", "host_root")},
+        **{key: os.path.abspath(getattr(settings, key)) for key in _PATHS},
     )
     if not settings.devices and not options.suggest:
         raise ConfigError(

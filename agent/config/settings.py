@@ -9,6 +9,12 @@ from ..model.spec import ONE_OR_MANY, Resource, Spec
 VARIABLES = ("domain", "plugin-directory", "listen", "log-level", "node-name")
 
 
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError("expected an absolute path, such as /dev/device-agent")
+    return path
+
+
 class Settings(Spec, frozen=True, rename="kebab"):
     devices: Annotated[tuple[Resource, ...], "The resources to offer."] = ()
     presets: Annotated[tuple[str, ...], "Built-in resources to offer.", ONE_OR_MANY] = ()
@@ -22,6 +28,12 @@ class Settings(Spec, frozen=True, rename="kebab"):
     state_dir: Annotated[
         str, "For stable links and identities; the same path on the host. Default: device-agent/ in the plugin folder."
     ] = ""
+    live_dir: Annotated[str, "Where the folders of live devices are kept. The same path on the host.", _absolute] = (
+        "/dev/device-agent"
+    )
+    boot_grace_seconds: Annotated[
+        int, "After a start, how long a held device that has not yet appeared stays Healthy."
+    ] = 30
     api: Annotated[Literal["device-plugin", "dra"], "How devices are offered."] = "device-plugin"
     cdi_dir: Annotated[str, "Where CDI specs are written, for DRA."] = "/var/run/cdi"
     publish_capacity: Annotated[bool, "Write capacity changes to the Node at once."] = False

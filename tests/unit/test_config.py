@@ -100,6 +100,8 @@ def group(text):
         ("devices: [{preset: nvidia-mem, count: 2}]", ["remove count"]),
         ("presets: [zigbe]", ["c.yaml:1", "did you mean zigbee?"]),
         ("domain: Example.com\npresets: [tun]", ["lower-case"]),
+        ("live-dir: live\npresets: [tun]", ["c.yaml:1", '"live"', "absolute"]),
+        ("boot-grace-seconds: -1\npresets: [tun]", ["c.yaml:1", '"-1"', "0 or more"]),
         ("listen: 8080\npresets: [tun]", [":PORT"]),
         ("devices:\n\t- name: x", ["c.yaml:2", "tabs"]),
         ("```yaml\npresets: [tun]\n```", ["c.yaml:1", "Markdown fence"]),
