@@ -7,6 +7,14 @@ from . import glob, names
 _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
+def plain(text: str) -> str:
+    """Text that goes to a system call or to the kubelet. Neither takes NUL, and the kubelet takes only UTF-8."""
+    if found := re.search(r"[\0\ud800-\udfff]", text):
+        what = "a NUL character" if found[0] == "\0" else f"{found[0]!a}, which is not UTF-8 text"
+        raise ValueError(f"contains {what}; remove it")
+    return text
+
+
 def domain(text: str) -> str:
     # Kubernetes checks the name with "requests." in front, which leaves 244 of 253 characters.
     if len(text) > 244 or not _SUBDOMAIN.fullmatch(text):
@@ -26,14 +34,14 @@ def resource_name(text: str) -> str:
 
 
 def pattern(text: str) -> str:
-    glob.translate(text)
+    glob.translate(plain(text))
     return text
 
 
 def path_pattern(text: str) -> str:
     if not text.strip().startswith("/"):
         raise ValueError("expected an absolute path or glob, such as /dev/ttyUSB*")
-    path = glob.clean(text.strip())
+    path = glob.clean(plain(text).strip())
     if path.count("/") > 64:
         raise ValueError("expected a path of at most 64 parts")
     for component in path.split("/"):
@@ -83,9 +91,33 @@ def interface(text: str) -> str:
 
 def attribute_names(attributes: dict[str, str]) -> dict[str, str]:
     for name in attributes:
-        if {"", ".", ".."} & set(name.split("/")):
-            raise ValueError(f"expected the name of a sysfs attribute, such as product, in place of {name!r}")
+        if not name.isprintable() or len(name) > 255 or {"", ".", ".."} & set(name.split("/")):
+            raise ValueError(f"expected the name of a sysfs attribute, such as product, in place of {name[:80]!r}")
     return attributes
+
+
+def property_names(properties: dict[str, str]) -> dict[str, str]:
+    for name in properties:
+        if not name or not name.isprintable():
+            raise ValueError(f"expected the name of a udev property, such as ID_MODEL, in place of {name[:80]!r}")
+    return properties
+
+
+def labels(wanted: dict[str, str]) -> dict[str, str]:
+    """One that Kubernetes refuses is on no Node, so the entry would fit none, in silence."""
+    for key, value in wanted.items():
+        prefix, slash, local = key.rpartition("/")
+        if not names.is_legal(local) or (slash and not _SUBDOMAIN.fullmatch(prefix)):
+            raise ValueError(f"expected a label's key, such as kubernetes.io/arch, in place of {key[:80]!r}")
+        if value and not names.is_legal(value):
+            raise ValueError(f"expected the exact value of the label {key}, such as arm64, in place of {value[:80]!r}")
+    return wanted
+
+
+def command(words: tuple[str, ...]) -> tuple[str, ...]:
+    if words and not words[0].strip():
+        raise ValueError("the first item is empty; it names the program, such as /usr/local/bin/probe")
+    return words
 
 
 def variable_names(env: dict[str, str]) -> dict[str, str]:

@@ -14,8 +14,11 @@ from . import checks
 ONE_OR_MANY = object()
 BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia")
 
+Text = Annotated[str, checks.plain]
 Pattern = Annotated[str, checks.pattern]
-MountPath = Annotated[str, "The path in the container. After a trailing slash, the node's name is added.", str.strip]
+MountPath = Annotated[
+    str, "The path in the container. After a trailing slash, the node's name is added.", checks.plain, str.strip
+]
 Permissions = Annotated[str, "Device cgroup access: some of r, w and m.", checks.permissions]
 
 
@@ -40,7 +43,7 @@ class PathSpec(Spec, frozen=True):
 class UsbSpec(Spec, frozen=True):
     vendor: Annotated[str, "The vendor id, in hex.", checks.hex_id] = "0000"
     product: Annotated[str, "The product id, in hex.", checks.hex_id] = "0000"
-    serial: Annotated[str, "The exact serial number."] = ""
+    serial: Annotated[str, "The exact serial number.", checks.plain] = ""
 
 
 class Match(Spec, frozen=True):
@@ -54,7 +57,7 @@ class Match(Spec, frozen=True):
     interface: Annotated[str | None, "The USB interface number.", checks.interface] = None
     driver: Annotated[str | None, "The kernel driver of the node or of a parent.", checks.pattern] = None
     attributes: Annotated[dict[str, Pattern], "sysfs attributes of the node or a parent.", checks.attribute_names] = {}
-    properties: Annotated[dict[str, Pattern], "udev properties. Needs /run/udev."] = {}
+    properties: Annotated[dict[str, Pattern], "udev properties. Needs /run/udev.", checks.property_names] = {}
 
     def __post_init__(self) -> None:
         if not any(getattr(self, field) for field in self.__struct_fields__):
@@ -84,8 +87,10 @@ class Group(Spec, frozen=True):
 class Probe(Spec, frozen=True):
     shorthand: ClassVar[str | None] = "name"
 
-    name: Annotated[str, f"One of {', '.join(BUILT_IN_PROBES)}, or a label for the command."] = "command"
-    command: Annotated[tuple[str, ...], "A program and its arguments. Each line it prints is a capability."] = ()
+    name: Annotated[str, f"One of {', '.join(BUILT_IN_PROBES)}, or a label for the command.", checks.plain] = "command"
+    command: Annotated[
+        tuple[Text, ...], "A program and its arguments. Each line it prints is a capability.", checks.command
+    ] = ()
     every: Annotated[int | None, "Seconds until it runs again; 0 for never. Default: 600 for vaapi, else 0."] = None
 
     def __post_init__(self) -> None:
@@ -100,7 +105,18 @@ class Expose(Spec, frozen=True):
     shorthand: ClassVar[str | None] = "name"
 
     name: Annotated[str, "A capability or a glob; with all, the name of the combination.", checks.pattern]
-    all: Annotated[tuple[str, ...], "The capabilities that a device needs for this name."] = ()
+    all: Annotated[tuple[Text, ...], "The capabilities that a device needs for this name."] = ()
+
+
+class Nodes(Spec, frozen=True):
+    strict: ClassVar[bool] = True
+
+    names: Annotated[tuple[Pattern, ...], "Globs, of which the Node's name must fit one.", ONE_OR_MANY] = ()
+    labels: Annotated[dict[str, str], "Labels that the Node must all have, with these values.", checks.labels] = {}
+
+    def __post_init__(self) -> None:
+        if not self.names and not self.labels:
+            raise ValueError("give it names or labels, or remove it: an entry without nodes is for every node")
 
 
 class Resource(Spec, frozen=True):
@@ -109,9 +125,9 @@ class Resource(Spec, frozen=True):
     count: Annotated[int | None, "Beside preset: the count of all its groups.", checks.count] = None
     groups: Annotated[tuple[Group, ...], "Each group adds devices to the resource."] = ()
     probes: Annotated[tuple[Probe, ...], "How to learn what each device can do.", ONE_OR_MANY] = ()
-    require: Annotated[tuple[str, ...], "Offer only devices with all these capabilities.", ONE_OR_MANY] = ()
+    require: Annotated[tuple[Text, ...], "Offer only devices with all these capabilities.", ONE_OR_MANY] = ()
     expose: Annotated[tuple[Expose, ...] | None, "Which capabilities get a name. Omitted: all.", ONE_OR_MANY] = None
-    env: Annotated[dict[str, str], "Variables set with every allocation.", checks.variable_names] = {}
+    env: Annotated[dict[str, Text], "Variables set with every allocation.", checks.variable_names] = {}
     mounts: Annotated[tuple[PathSpec, ...], "Files and folders bound with every allocation."] = ()
     extra_devices: Annotated[tuple[PathSpec, ...], "Nodes added to every allocation."] = ()
     placement: Annotated[Literal["spread", "pack"], "Prefer the emptiest device, or the fullest."] = "spread"
@@ -119,6 +135,7 @@ class Resource(Spec, frozen=True):
     heal_after: Annotated[
         str, "With --heal: seconds that a held device may be lost or Unhealthy, or never.", checks.seconds_or_never
     ] = "60"
+    nodes: Annotated[Nodes | None, "The nodes that this entry is for. Of one name, the first that fits counts."] = None
 
     def __post_init__(self) -> None:
         if (self.require or self.expose) and not self.probes:

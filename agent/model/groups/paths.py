@@ -33,6 +33,8 @@ def find(number: int, group: Group, facts: Facts, repeated: Collection[str]) -> 
 
 def usable(spec: PathSpec, facts: Facts) -> tuple[list[Entry], list[str]]:
     """The matches that a runtime would take, and what is wrong with the rest."""
+    if refusal := facts.refused.get(spec.path):
+        return [], [f"{spec.path} is refused: {refusal}; write a narrower glob"]
     entries, problems = [], []
     for entry in facts.paths[spec.path]:
         if problem := _problem(spec, entry):
