@@ -10,8 +10,10 @@ import msgspec
 from aiohttp import web
 
 from ..model.activity import Activity
+from ..model.feed import NodeFeed
 from ..model.ledger import Ledger
-from ..model.report import report
+from ..model.view import NodeView
+from .rounds import Rounds
 
 # Clients must not use up the file descriptors that the kubelet's sockets need.
 _MAX_CONNECTIONS = 48
@@ -28,8 +30,10 @@ _HEADERS = {
 
 
 class _Routes:
-    def __init__(self, ledger: Ledger, activity: Activity, look: Callable[[], Awaitable[None]] | None) -> None:
-        self._ledger, self._activity, self._look = ledger, activity, look
+    def __init__(self, feed: NodeFeed, activity: Activity, dropped_lines: Callable[[], int]) -> None:
+        self._feed, self._activity, self._dropped_lines = feed, activity, dropped_lines
+        # Anybody who reaches the port can ask for these without pause, and the kubelet's calls share the loop.
+        self._devices, self._metrics = Rounds(self._encode_devices), Rounds(self._render_metrics)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         path = request.path
@@ -41,32 +45,55 @@ class _Routes:
         if request.method not in ("GET", "HEAD"):
             raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
         if path == "/readyz":
-            if self._activity.ready:
-                return web.Response(text="ok\n")
-            waiting = sorted(self._activity.served.keys() - self._activity.registered)
-            return web.Response(status=503, text=f"not registered: {', '.join(waiting)}\n")
+            return self._readiness()
         if path in _FILES:
             name, kind = _FILES[path]
             return web.Response(body=Path(__file__).with_name(name).read_bytes(), content_type=kind, headers=_HEADERS)
-        if self._look:
-            await self._look()
         if path == "/devices":
-            body = msgspec.json.encode(report(self._ledger, self._activity))
-            return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+            return web.Response(body=await self._devices.body(), content_type="application/json", headers=_HEADERS)
         from . import metrics
 
-        return web.Response(body=metrics.render(self._ledger, self._activity), headers={"Content-Type": metrics.TYPE})
+        return web.Response(body=await self._metrics.body(), headers={"Content-Type": metrics.TYPE})
+
+    def _readiness(self) -> web.Response:
+        """A stuck scan leaves the agent ready: it still serves that resource's last devices, and all the others."""
+        activity = self._activity
+        missing = sorted(activity.served.keys() - activity.registered)
+        lines = ["ok" if activity.ready else f"not registered: {', '.join(missing)}"]
+        for resource in self._feed.latest().resources:
+            if resource.waiting and not resource.parent:
+                lines.append(f"stuck: {resource.name}: {resource.waiting}")
+        return web.Response(status=200 if activity.ready else 503, text="\n".join(lines) + "\n")
+
+    async def _encode_devices(self) -> bytes:
+        return msgspec.json.encode(await self._feed.fresh())
+
+    async def _render_metrics(self) -> bytes:
+        from . import metrics
+
+        view = await self._feed.fresh()
+        counters = metrics.render_counters(view, self._activity, self._dropped_lines())
+        return counters + await asyncio.to_thread(metrics.render_view, view)
 
 
 async def serve(
     listener: socket.socket, ledger: Ledger, activity: Activity, look: Callable[[], Awaitable[None]] | None
 ) -> None:
-    """Until cancelled. `look` brings the holders up to date."""
+    """`run`, for a caller that has no feed. `look` brings the holders up to date."""
+    feed = NodeFeed(ledger, activity, NodeView())
+    feed.look = look
+    await run(listener, feed, activity)
+
+
+async def run(
+    listener: socket.socket, feed: NodeFeed, activity: Activity, dropped_lines: Callable[[], int] = lambda: 0
+) -> None:
+    """Until cancelled. `dropped_lines` counts what the log has dropped."""
     # aiohttp logs a traceback for each malformed request, and anybody who reaches the port can send those.
     logging.getLogger("aiohttp.server").addFilter(
         lambda record: "aiohttp" not in str(record.exc_info and record.exc_info[0])
     )
-    server = web.Server(_Routes(ledger, activity, look).handle, access_log=None, keepalive_timeout=10)
+    server = web.Server(_Routes(feed, activity, dropped_lines).handle, access_log=None, keepalive_timeout=10)
     connections: list[asyncio.Transport] = []
     loop = asyncio.get_running_loop()
     listener.setblocking(False)

@@ -61,13 +61,20 @@ def test_routes(busy):
     until(lambda: busy.status()["devices"][0]["nodes"][0]["mode"] == "0604")
 
 
+def series(node):
+    """Each value by its name and its labels' values, in the order of the labels' names."""
+    families = text_string_to_metric_families(node.get("/metrics")[1])
+    samples = [((each.name, *each.labels.values()), each.value) for family in families for each in family.samples]
+    assert len(dict(samples)) == len(samples)
+    return dict(samples)
+
+
 def test_metrics(busy):
     busy.kubelet.restart()
     busy.mknod("/dev/kvm")
     busy.offers(kvm=100)
     until(lambda: busy.get("/readyz")[0] == 200)
-    families = text_string_to_metric_families(busy.get("/metrics")[1])
-    samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    samples = series(busy)
     assert samples["generic_device_plugin_devices", "devic.es/kvm"] == 100
     assert samples["generic_device_plugin_allocations_total", "devic.es/dri-VAProfileH264High"] == 1
     assert samples["generic_device_plugin_allocations_total", "devic.es/kvm"] == 0
@@ -76,6 +83,23 @@ def test_metrics(busy):
     assert samples["device_agent_probe_runs_total", "vaapi", "ok"] == 1
     assert samples["device_agent_probe_duration_seconds_count", "vaapi"] == 1
     assert samples[("device_agent_hotplug_delay_seconds_count",)] >= 1
+
+
+def test_metrics_say_which_device_it_is_and_who_holds_it(node):
+    name = "devic.es/stick"
+    node.plug("1-1", "10c4:ea60", 4, 0, product=MARKUP)
+    node.start(matching("stick", count=2, subsystem="tty"))
+    node.offers(stick=2)
+    node.kubelet.admit("radio", name)
+    (device,) = node.status()["devices"]
+    id, driver = device["id"], device["attributes"].get("driver", "")
+    until(lambda: ("device_agent_device_holder", id, "default", "radio", name) in series(node))
+    samples = series(node)
+    assert samples["device_agent_device_info", driver, id, "/dev/ttyUSB0", "1-1", MARKUP, name] == 1
+    assert samples["device_agent_device_claims", id, name] == samples["device_agent_device_present", id, name] == 1
+    assert samples[("device_agent_config_rejected",)] == samples[("device_agent_log_lines_dropped_total",)] == 0
+    node.unplug("1-1")
+    until(lambda: series(node)["device_agent_device_present", id, name] == 0)
 
 
 def test_stalled_and_malformed_clients_lock_nobody_out(busy):
