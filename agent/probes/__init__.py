@@ -1,20 +1,61 @@
 """One module per probe: a device in, capabilities out. Each is imported when a config first names it.
 
-A probe that needs only what the scan found has `inspect(device, facts)`. One that must open the device has
-`async run(spec, device, root)`, and raises ProbeError. `KNOWN` lists what it can report, where that is a closed set.
+A module declares itself as `PROBE`, which is a `Passive` or an `Active`.
 """
 
+from collections.abc import Awaitable, Callable
 from importlib import import_module
 from types import ModuleType
 
+from msgspec import Struct
+
+from ..model.device import Device, ProbeResult
+from ..model.facts import Facts
 from ..model.spec import Probe
 
 TIME_LIMIT = 10
 
 
+class Passive(Struct, frozen=True):
+    """A probe that opens nothing. It answers at each scan, from what the scan found."""
+
+    inspect: Callable[[Device, Facts], ProbeResult]
+    # What it can report, where that is a closed set.
+    known: tuple[str, ...] = ()
+
+
+class Active(Struct, frozen=True):
+    """A probe that opens the device, and has it to itself meanwhile. It is given the host's root."""
+
+    # Raises ProbeError. It must not block the loop, nor take longer than TIME_LIMIT for a node.
+    run: Callable[[Probe, Device, str], Awaitable[set[str]]]
+    known: tuple[str, ...] = ()
+    # Seconds between runs, unless the config says otherwise. 0 is never.
+    every: int = 0
+
+
 class ProbeError(Exception):
-    """The text is shown in /devices."""
+    """The text and the remedy are shown in /devices."""
+
+    def __init__(self, *args: object, remedy: str = "") -> None:
+        super().__init__(*args)
+        self.remedy = remedy
+
+
+class NoRoomError(ProbeError):
+    """The agent could not start the probe, which says nothing about the device."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"cannot start {what}: the agent is out of processes, open files or memory",
+            remedy="look for a probe that starts many processes, or raise the limits of the agent's container",
+        )
 
 
 def module_of(spec: Probe) -> ModuleType:
     return import_module(f"{__name__}.{'command' if spec.command else spec.name}")
+
+
+def declaration_of(spec: Probe) -> Passive | Active:
+    declared: Passive | Active = module_of(spec).PROBE
+    return declared

@@ -7,7 +7,7 @@ from ..model.device import Device
 from ..model.facts import printable
 from ..model.names import MAX_NAMES
 from ..model.spec import Probe
-from . import ProbeError
+from . import Active, ProbeError
 from .process import output_of
 
 
@@ -19,6 +19,10 @@ async def run(spec: Probe, device: Device, root: str) -> set[str]:
     lines = {line.strip() for line in output.split("\n")} - {""}
     if len(lines) > MAX_NAMES:
         raise ProbeError(
-            f"{spec.command[0]} printed {len(lines)} capabilities; the limit is {MAX_NAMES} resource names"
+            f"{spec.command[0]} printed {len(lines)} capabilities; the limit is {MAX_NAMES} resource names",
+            remedy="make it print only the capabilities that pods ask for",
         )
     return set(map(printable, lines))
+
+
+PROBE = Active(run)

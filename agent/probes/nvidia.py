@@ -4,6 +4,8 @@ import re
 
 from ..model.device import Device, ProbeResult
 from ..model.facts import Facts
+from ..model.groups.nvidia import remedy_for
+from . import Passive
 
 
 def inspect(device: Device, facts: Facts) -> ProbeResult:
@@ -17,9 +19,13 @@ def inspect(device: Device, facts: Facts) -> ProbeResult:
         found.add(f"{round((mig or gpu).memory / 2**30)}GiB")
         found |= {"mig", f"mig-{_slug(mig.profile)}"} if mig else {"whole", *(["nvenc"] if gpu.nvenc else [])}
     if not found and facts.nvml.problems:
-        return ProbeResult("nvidia", "failed", error="; ".join(facts.nvml.problems))
+        problems = facts.nvml.problems
+        return ProbeResult("nvidia", "failed", error="; ".join(problems), remedy=remedy_for(problems[0]))
     return ProbeResult("nvidia", "ok", frozenset(found - {""}))
 
 
 def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")
+
+
+PROBE = Passive(inspect)

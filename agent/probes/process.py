@@ -2,39 +2,40 @@
 
 import asyncio
 import os
-import signal
-import subprocess
+import selectors
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from subprocess import Popen
 
 from ..model.facts import printable
-from ..model.wake import within
 from . import TIME_LIMIT, ProbeError
+from .child import has_ended, supervise
 
 _OUTPUT_LIMIT = 2**20
 _SHOWN = 2000
 
 
-class _Output(asyncio.SubprocessProtocol):
+class _Output:
     def __init__(self) -> None:
-        self.streams = {1: bytearray(), 2: bytearray()}
+        self.streams = (bytearray(), bytearray())
         self.flooded = False
-        # Not the end of its output: a child that it left behind may hold the pipes open.
-        self.over = asyncio.Event()
-        self.closed = asyncio.Event()
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.flooded |= sum(map(len, self.streams.values())) + len(data) > _OUTPUT_LIMIT
-        if self.flooded:
-            self.over.set()
-        else:
-            self.streams[fd] += data
-
-    def process_exited(self) -> None:
-        self.over.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.closed.set()
+    def read(self, process: "Popen[bytes]") -> None:
+        """Until the program ends. That is not the end of its output: a child of its own may hold the pipes open."""
+        with selectors.PollSelector() as pipes:
+            for pipe, stream in zip((process.stdout, process.stderr), self.streams, strict=True):
+                assert pipe
+                pipes.register(pipe, selectors.EVENT_READ, stream)
+            while not self.flooded:
+                ended = has_ended(process, wait=not pipes.get_map())
+                for key, _ in pipes.select(0 if ended else 0.1):
+                    # One read empties a pipe.
+                    if data := os.read(key.fd, _OUTPUT_LIMIT):
+                        key.data.extend(data)
+                    else:
+                        pipes.unregister(key.fileobj)
+                self.flooded = sum(map(len, self.streams)) > _OUTPUT_LIMIT
+                if ended:
+                    return
 
 
 def child_environment() -> dict[str, str]:
@@ -47,36 +48,31 @@ def child_environment() -> dict[str, str]:
 
 async def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
     """Its standard output. Raises ProbeError, with both streams, unless it exits with 0."""
-    program = command[0]
+    program, output = command[0], _Output()
     try:
-        process, output = await asyncio.get_running_loop().subprocess_exec(
-            _Output,
-            *command,
-            stdin=subprocess.DEVNULL,
-            env={**child_environment(), **(env or {})},
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise ProbeError(f"cannot run {program}: {error.strerror}; is it installed in the agent's image?") from None
-    try:
-        await within(TIME_LIMIT, output.over.wait())
-        status = process.get_returncode()
-    finally:
-        with suppress(OSError):
-            os.killpg(process.get_pid(), signal.SIGKILL)
-        try:
-            # A process stuck in a driver cannot be killed, so do not wait for it.
-            await within(0.3, output.closed.wait())
-        finally:
-            process.close()
-    out, err = (stream.decode(errors="backslashreplace") for stream in output.streams.values())
+        async with asyncio.timeout(TIME_LIMIT):
+            status = await supervise(command, {**child_environment(), **(env or {})}, output.read)
+    except TimeoutError:
+        status = None
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise ProbeError(
+            f"cannot run {printable(program)}: {reason}; is it installed in the agent's image?",
+            remedy=f"put {printable(program)} into the agent's image or mount it there, and make it executable",
+        ) from None
+    out, err = (stream.decode(errors="backslashreplace") for stream in output.streams)
     if output.flooded:
-        raise ProbeError(f"{program} printed more than the output limit of 1 MiB")
+        raise ProbeError(
+            f"{program} printed more than the output limit of 1 MiB",
+            remedy="make it print one capability a line, and nothing else",
+        )
     if status == 0:
         return out
     if status is None:
         outcome = f"timed out: it did not finish within the time limit of {TIME_LIMIT} s"
+        remedy = f"look in the kernel's log for a hung driver or a dead mount, and time {program} on the node"
     else:
         outcome = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        remedy = f"run {program} in the agent's container to see why it fails; it must exit with 0"
     lines = (printable(line.expandtabs(1)) for text in (out, err) for line in text.strip()[-_SHOWN:].splitlines())
-    raise ProbeError("\n".join([f"{program} {outcome}", *lines]))
+    raise ProbeError("\n".join([f"{program} {outcome}", *lines]), remedy=remedy)

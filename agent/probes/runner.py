@@ -1,11 +1,11 @@
-"""Runs each probe once per appearance of a device, a few at a time, and retries failures with back-off."""
+"""Runs each active probe when its device appears, again when it is due, and again on request."""
 
 import asyncio
 import logging
-import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -13,10 +13,14 @@ from ..model.activity import Activity
 from ..model.device import Device, ProbeResult
 from ..model.facts import Facts
 from ..model.spec import Probe
-from . import ProbeError, module_of
+from ..model.wake import Wake
+from . import Active, NoRoomError, Passive, ProbeError, declaration_of
+from .child import adopt_orphans
+from .history import History
+from .turns import Turns
 
 log = logging.getLogger(__name__)
-_AT_ONCE = 4
+Owner = TypeVar("Owner", bound=Hashable)
 
 
 class Job(Struct, frozen=True):
@@ -32,8 +36,9 @@ def results_for(
     """What is known now. Probes that must run are added to `jobs`."""
     results = []
     for spec in specs:
-        if inspect := getattr(module_of(spec), "inspect", None):
-            results.append(inspect(device, facts))
+        probe = declaration_of(spec)
+        if isinstance(probe, Passive):
+            results.append(probe.inspect(device, facts))
         else:
             job = Job(spec, tuple((one.resolved, one.inode, one.major, one.minor) for one in device.entries))
             jobs[job] = device
@@ -41,58 +46,82 @@ def results_for(
     return tuple(results)
 
 
+class _Wanted(Struct):
+    # The device as each resource that wants the job has it.
+    devices: dict[Hashable, Device]
+    run_now: Wake
+
+
 class Prober:
     def __init__(self, tasks: asyncio.TaskGroup, root: str, activity: Activity, on_result: Callable[[], None]) -> None:
         self.done: dict[Job, ProbeResult] = {}
         self._tasks, self._root, self._activity, self._on_result = tasks, root, activity, on_result
+        self._wanted: dict[Job, _Wanted] = {}
         self._running: dict[Job, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._busy = 0
+        self._turns = Turns()
+        adopt_orphans()
 
     def want(self, jobs: Mapping[Job, Device]) -> None:
-        """Takes a full snapshot: starts the new jobs, and forgets those of devices that left."""
-        for job in self._running.keys() - jobs.keys():
-            self._running.pop(job).cancel()
-            self.done.pop(job, None)
+        """Like `want_by_resource`, where the resources are not known: each kind of probe has turns of its own."""
+        by_probe: dict[Probe, dict[Job, Device]] = defaultdict(dict)
         for job, device in jobs.items():
-            if job not in self._running:
-                self._running[job] = self._tasks.create_task(self._until_ok(job, device))
+            by_probe[job.spec][job] = device
+        self.want_by_resource(by_probe)
 
-    async def _until_ok(self, job: Job, device: Device) -> None:
-        delay = 1.0
+    def want_by_resource(self, jobs: Mapping[Owner, Mapping[Job, Device]]) -> None:
+        """Takes a full snapshot: starts the new jobs, and forgets those of devices that left."""
+        wanted: dict[Job, dict[Hashable, Device]] = defaultdict(dict)
+        for resource, its_jobs in jobs.items():
+            for job, device in its_jobs.items():
+                wanted[job][resource] = device
+        for job in self._running.keys() - wanted.keys():
+            self._running.pop(job).cancel()
+            del self._wanted[job]
+            self.done.pop(job, None)
+        for job, devices in wanted.items():
+            if job in self._wanted:
+                self._wanted[job].devices = devices
+            else:
+                self._wanted[job] = _Wanted(devices, Wake())
+                self._running[job] = self._tasks.create_task(self._follow(job, self._wanted[job]))
+
+    def again(self, device_filter: Callable[[Device], bool] | None = None) -> None:
+        """Probes these devices, or all, at once. A run that is under way is followed by another."""
+        for wanted in self._wanted.values():
+            if device_filter is None or any(map(device_filter, wanted.devices.values())):
+                wanted.run_now.set()
+
+    async def _follow(self, job: Job, wanted: _Wanted) -> None:
+        probe = declaration_of(job.spec)
+        assert isinstance(probe, Active)
+        history = History(probe.every if job.spec.every is None else job.spec.every)
+        nodes = frozenset(path for path, *_ in job.nodes)
         while True:
-            async with self._turns:
-                result = await self._once(job.spec, device)
-            before, self.done[job] = self.done.get(job), result
-            if result != before:
-                if result.error and not before:
-                    log.warning(
-                        "probe failed", extra={"probe": result.name, "device": device.label, "error": result.error}
-                    )
-                self._on_result()
-            if result.state == "ok":
-                return
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, 600)
+            async with self._turns.take(tuple(wanted.devices), nodes):
+                wanted.run_now.clear()
+                device = next(iter(wanted.devices.values()))
+                pause = await self._once(probe, job.spec, device, history)
+            assert history.result
+            self._publish(job, device, history.result)
+            if await wanted.run_now.next(pause):
+                history.hurry()
 
-    async def _once(self, spec: Probe, device: Device) -> ProbeResult:
+    async def _once(self, probe: Active, spec: Probe, device: Device, history: History) -> float | None:
+        """Returns the pause until the next run."""
         began = time.monotonic()
-        self._busy += 1
         try:
-            result = ProbeResult(spec.name, "ok", frozenset(await module_of(spec).run(spec, device, self._root)))
+            result = ProbeResult(spec.name, "ok", frozenset(await probe.run(spec, device, self._root)))
+            pause = history.add(result)
         except ProbeError as error:
-            result = ProbeResult(spec.name, "failed", error=str(error))
-        finally:
-            self._busy -= 1
+            result = ProbeResult(spec.name, "failed", error=str(error), remedy=error.remedy)
+            pause = history.add_unstarted(result) if isinstance(error, NoRoomError) else history.add(result)
         self._activity.probe_runs[spec.name, result.state] += 1
         self._activity.probe_seconds[spec.name].add(time.monotonic() - began)
-        if not self._busy:
-            _reap_orphans()
-        return result
+        return pause
 
-
-def _reap_orphans() -> None:
-    """As a container's first process, the agent inherits what its probes leave behind."""
-    with suppress(ChildProcessError):
-        while os.getpid() == 1 and os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+    def _publish(self, job: Job, device: Device, result: ProbeResult) -> None:
+        before, self.done[job] = self.done.get(job), result
+        if result.error and not (before and before.error):
+            log.warning("probe failed", extra={"probe": result.name, "device": device.label, "error": result.error})
+        if result != before:
+            self._on_result()

@@ -2,6 +2,7 @@
 
 from ..model.device import Device, ProbeResult
 from ..model.facts import Facts
+from . import Passive
 
 
 def ids_on(bus: str, device: Device) -> ProbeResult:
@@ -14,3 +15,6 @@ def ids_on(bus: str, device: Device) -> ProbeResult:
 
 def inspect(device: Device, facts: Facts) -> ProbeResult:
     return ids_on("usb", device)
+
+
+PROBE = Passive(inspect)

@@ -5,15 +5,15 @@ import fcntl
 import os
 import re
 import struct
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from ..host.root import HostRoot
 from ..model.device import Device
 from ..model.spec import Probe
-from . import TIME_LIMIT, ProbeError
+from . import TIME_LIMIT, Active, ProbeError
+from .blocking import alone
 
 # struct v4l2_capability: driver, card, bus_info, version, capabilities, device_caps, reserved.
 _QUERYCAP, _CAPABILITY = 0x80685600, struct.Struct("=84xII12x")
@@ -31,8 +31,6 @@ KNOWN = (
     *("capture", "output", "m2m", "MJPG", "JPEG", "H264", "HEVC", "YUYV", "UYVY", "NV12", "YU12", "RGB3", "GREY"),
     *(f"{codec}-{action}" for codec in _COMMON for action in ("decode", "encode")),
 )
-# Nodes whose driver has not returned. A second thread would only hang beside the first.
-_waiting: set[str] = set()
 
 
 async def run(spec: Probe, device: Device, root: str) -> set[str]:
@@ -40,36 +38,23 @@ async def run(spec: Probe, device: Device, root: str) -> set[str]:
     errors = []
     for entry in device.entries:
         if entry.name.startswith("video"):
+            path = HostRoot(root).local(entry.resolved)
             try:
-                found |= await _in_thread(HostRoot(root).local(entry.resolved))
+                async with asyncio.timeout(TIME_LIMIT):
+                    found |= await alone((path, entry.inode), f"a query of {entry.path}", partial(query, path))
             except TimeoutError:
-                raise ProbeError(f"{entry.path} did not answer within the time limit of {TIME_LIMIT} s") from None
+                raise ProbeError(
+                    f"{entry.path} did not answer within the time limit of {TIME_LIMIT} s",
+                    remedy="its driver may be hung; look in the kernel's log, then replug the device or reboot",
+                ) from None
             except OSError as error:
                 errors.append(f"cannot query {entry.path}: {error.strerror}")
     if errors and not found:
-        raise ProbeError("\n".join(errors))
+        raise ProbeError(
+            "\n".join(errors),
+            remedy="check that the agent runs privileged, and that the node is a V4L2 device whose driver is loaded",
+        )
     return found
-
-
-async def _in_thread(path: str) -> set[str]:
-    if path in _waiting:
-        raise TimeoutError
-    future: Future[set[str]] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(query(path))
-        except OSError as error:
-            future.set_exception(error)
-        finally:
-            _waiting.discard(path)
-
-    _waiting.add(path)
-    # A daemon, unlike the loop's own threads, does not hold up the exit when a driver hangs.
-    threading.Thread(target=work, daemon=True).start()
-    async with asyncio.timeout(TIME_LIMIT):
-        return await asyncio.wrap_future(future)
 
 
 def query(path: str) -> set[str]:
@@ -101,3 +86,6 @@ def _formats(descriptor: int, queues: tuple[int, int]) -> Iterator[tuple[str, bo
                 )
                 if re.fullmatch(rb"[A-Za-z0-9]+ *", code):
                     yield code.decode().strip(), bool(flags & _COMPRESSED)
+
+
+PROBE = Active(run, KNOWN)

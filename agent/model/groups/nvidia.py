@@ -10,20 +10,37 @@ from ..spec import Group
 
 NODES = ("/dev/nvidia[0-9]*", "/dev/nvidia-caps/nvidia-cap*")
 _GIB = 2**30
+# By the words of NVML's problem. The first that fits counts.
+_REMEDIES = {
+    "no NVIDIA driver": "install the driver on the host; then mount the host's root (hostRoot: true in the chart), "
+    "or set --nvidia-library",
+    "Driver Not Loaded": "load the kernel module on the host (modprobe nvidia), and run the agent privileged",
+    "Insufficient Permissions": "run the agent privileged, with the host's /dev mounted",
+    "reboot": "reboot, so that the kernel module and the libraries are of one version",
+    "a mount may be dead": "repair the mount, or set --nvidia-library",
+    "cannot start": "check the limits on processes and memory of the agent's container",
+}
+
+
+def remedy_for(problem: str) -> str:
+    otherwise = "run nvidia-smi on the host and read the kernel's log; a lost or hung GPU needs a reset or a reboot"
+    return next((remedy for words, remedy in _REMEDIES.items() if words in problem), otherwise)
 
 
 def find(number: int, group: Group, facts: Facts) -> Iterator[Device | Skip]:
     if facts.nvml is None:
-        yield Skip(number, "waiting for NVML")
+        yield Skip(number, "waiting for NVML", "wait: it answers or fails within seconds")
         return
-    yield from (Skip(number, problem) for problem in facts.nvml.problems)
+    yield from (Skip(number, problem, remedy_for(problem)) for problem in facts.nvml.problems)
     for gpu in facts.nvml.gpus:
         if gpu.migs is None:
             yield _device(number, group, facts, gpu, None)
         elif group.nvidia == "memory":
-            yield Skip(number, f"{gpu.uuid} is in MIG mode, which already divides its memory")
+            reason = f"{gpu.uuid} is in MIG mode, which already divides its memory"
+            yield Skip(number, reason, "offer its instances with the nvidia preset, or turn MIG off")
         elif not gpu.migs:
-            yield Skip(number, f"{gpu.uuid} is in MIG mode and has no instances; create some with nvidia-smi mig")
+            reason = f"{gpu.uuid} is in MIG mode and has no instances"
+            yield Skip(number, reason, "create some with nvidia-smi mig, or turn MIG off")
         else:
             yield from (_device(number, group, facts, gpu, mig) for mig in gpu.migs)
 
@@ -37,7 +54,7 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
             paths.append(facts.mig_nodes.get(access, f"the node for {access} in /proc/driver/nvidia-caps/mig-minors"))
     present = {entry.path: entry for pattern in NODES for entry in facts.paths[pattern] if entry.is_device}
     if missing := [path for path in paths if path not in present]:
-        return Skip(number, f"{unit.uuid}: {missing[0]} does not exist; running nvidia-smi on the host creates it")
+        return Skip(number, f"{unit.uuid}: {missing[0]} does not exist", "run nvidia-smi on the host, which creates it")
     # Of a MIG instance's nodes, only the last is its alone.
     nodes = tuple(Node(present[path], path, group.permissions, shared=path != paths[-1]) for path in paths)
     attributes = {
@@ -65,5 +82,5 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
     if group.nvidia == "gpu":
         return device
     if gpu.memory < _GIB:
-        return Skip(number, f"{gpu.uuid} has less than 1 GiB of memory")
+        return Skip(number, f"{gpu.uuid} has less than 1 GiB of memory", "offer it whole, with the nvidia preset")
     return replace(device, seed=f"nvidia-memory:{gpu.uuid}", slots=gpu.memory // _GIB, units="memory")

@@ -2,18 +2,20 @@
 
 import asyncio
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from subprocess import Popen
 
 import msgspec
 
 from ...host.root import HostRoot
+from ...model.backoff import Backoff
 from ...model.facts import Nvml
-from ...model.wake import within
-from .. import TIME_LIMIT
+from .. import TIME_LIMIT, NoRoomError
+from ..blocking import alone
+from ..child import has_ended, supervise
 from .reading import REPORTED, Health, Reading
 
 _LIBRARY = "libnvidia-ml.so.1"
@@ -29,12 +31,18 @@ _FOLDERS = (
 
 
 async def follow(library: str, root: str, health: Health, on_change: Callable[[Nvml], None]) -> None:
-    delay = 1.0
+    """Cancelling it ends the child."""
+    retry = Backoff(1, 300)
+
+    def on_reading(reading: Reading) -> None:
+        if reading.gpus:
+            retry.reset()
+        on_change(health.judge(reading, time.monotonic()))
+
     while True:
-        if await _run(library or _find(HostRoot(root)), health, on_change):
-            delay = 1.0
-        await asyncio.sleep(delay)
-        delay = min(delay * 2, 300)
+        if problem := await _attempt(library, root, on_reading):
+            on_change(Nvml(problems=(problem,)))
+        await asyncio.sleep(retry.next())
 
 
 def _find(root: HostRoot) -> str:
@@ -42,42 +50,47 @@ def _find(root: HostRoot) -> str:
     return next((root.local(entry.resolved) for entry in found), _LIBRARY)
 
 
-async def _run(library: str, health: Health, on_change: Callable[[Nvml], None]) -> bool:
-    """True if it saw a GPU."""
+async def _attempt(library: str, root: str, on_reading: Callable[[Reading], None]) -> str | None:
+    """Follows one child to its end. Returns what went wrong, unless the child has said so itself."""
+    silence = f"the search for {_LIBRARY} did not end within {TIME_LIMIT} s; a mount may be dead"
+    try:
+        async with asyncio.timeout(TIME_LIMIT):
+            library = library or await alone(_LIBRARY, f"the search for {_LIBRARY}", lambda: _find(HostRoot(root)))
+        silence = f"NVML did not answer within {TIME_LIMIT} s; the driver may be hung"
+        status = await _run(library, on_reading)
+    except TimeoutError:
+        return silence
+    except NoRoomError as error:
+        return str(error)
+    except (OSError, ValueError) as error:
+        return f"cannot start the NVML reader: {error}"
+    if status not in (0, REPORTED):
+        return f"NVML crashed (status {status}); see the agent's and the kernel's log"
+    return None
+
+
+async def _run(library: str, on_reading: Callable[[Reading], None]) -> int:
+    """Returns the child's exit status. Raises TimeoutError when it falls silent."""
+    loop = asyncio.get_running_loop()
+    limit = asyncio.timeout(TIME_LIMIT)
+    listening = True
+
+    def deliver(reading: Reading) -> None:
+        if listening and not limit.expired():
+            limit.reschedule(loop.time() + TIME_LIMIT)
+            on_reading(reading)
+
+    def read(process: "Popen[bytes]") -> None:
+        assert process.stdout
+        for line in process.stdout:
+            # The library prints warnings of its own.
+            with suppress(ValueError, msgspec.DecodeError):
+                loop.call_soon_threadsafe(deliver, msgspec.json.decode(line, type=Reading))
+        has_ended(process, wait=True)
+
     command = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "agent"]
     try:
-        child = await asyncio.create_subprocess_exec(
-            *command, "_nvml", library, stdout=asyncio.subprocess.PIPE, start_new_session=True
-        )
-    except OSError as error:
-        on_change(Nvml(problems=(f"cannot start the NVML reader: {error}",)))
-        return False
-    assert child.stdout
-    saw_gpu = False
-    try:
-        async with asyncio.timeout(TIME_LIMIT) as limit:
-            async for line in child.stdout:
-                # The library prints warnings of its own.
-                with suppress(msgspec.DecodeError):
-                    reading = msgspec.json.decode(line, type=Reading)
-                    limit.reschedule(asyncio.get_running_loop().time() + TIME_LIMIT)
-                    saw_gpu |= bool(reading.gpus)
-                    on_change(health.judge(reading, time.monotonic()))
-            status = await child.wait()
-        if status not in (0, REPORTED):
-            on_change(Nvml(problems=(f"NVML crashed (status {status}); see the agent's and the kernel's log",)))
-    except (TimeoutError, ValueError):
-        on_change(Nvml(problems=(f"NVML did not answer within {TIME_LIMIT} s; the driver may be hung",)))
-        _kill(child.pid)
-        # If it is stuck in the kernel, another would only get stuck beside it.
-        await child.wait()
+        async with limit:
+            return await supervise([*command, "_nvml", library], os.environ, read, stderr=None)
     finally:
-        if child.returncode is None:
-            _kill(child.pid)
-            await within(0.3, child.wait())
-    return saw_gpu
-
-
-def _kill(group: int) -> None:
-    with suppress(OSError):
-        os.killpg(group, signal.SIGKILL)
+        listening = False

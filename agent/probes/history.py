@@ -1,0 +1,51 @@
+"""What a series of runs of one probe on one device amounts to, and when the next is due. No I/O.
+
+A run falls short if it fails, or lacks a capability that the device has had. After a good result, one such run
+changes nothing. The second in a row counts.
+"""
+
+from msgspec.structs import replace
+
+from ..model.backoff import Backoff
+from ..model.device import ProbeResult
+
+# With the time limit of a run, a device that is repaired is back within a minute.
+_LONGEST_RETRY = 45
+# A node where the probe has never worked is mostly of another kind, and each run wakes it.
+_LONGEST_RETRY_IF_NEVER_OK = 600
+
+
+class History:
+    def __init__(self, every: int) -> None:
+        # What counts. None until the first run.
+        self.result: ProbeResult | None = None
+        self._every = every
+        self._had: frozenset[str] = frozenset()
+        self._fell_short = False
+        self._retry = Backoff(1, _LONGEST_RETRY_IF_NEVER_OK)
+
+    def add(self, run: ProbeResult) -> float | None:
+        """Returns the seconds until the next run, or None for never."""
+        lost = self._had - run.capabilities
+        if run.state == "ok" and not lost:
+            self.result, self._had, self._fell_short = run, run.capabilities, False
+            self._retry = Backoff(1, _LONGEST_RETRY)
+            return self._every or None
+        if self._fell_short or not self.result or self.result.state == "failed":
+            self.result = replace(run, lost=lost, repeated=self._fell_short)
+            self._had |= run.capabilities
+        self._fell_short = True
+        return self._pause()
+
+    def add_unstarted(self, failure: ProbeResult) -> float:
+        """For a run that never reached the device. It is shown only where there is nothing else to show."""
+        self.result = self.result or failure
+        return self._pause()
+
+    def hurry(self) -> None:
+        """Something has happened to the device, so the long pauses of a lasting failure start over."""
+        self._retry.reset()
+
+    def _pause(self) -> float:
+        pause = self._retry.next()
+        return min(pause, self._every) if self._every else pause
