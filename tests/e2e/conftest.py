@@ -1,11 +1,14 @@
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.e2e.image_chart import KEPT, preload_images
 from tests.e2e.lab import TOOLS, Cluster, install_tools
+from tests.e2e.workers import Workers
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +22,8 @@ def session_cluster(tools: Path) -> Iterator[Cluster]:
     """The one cluster of the run. A fixture that uses it directly calls `reset` when it is done."""
     cluster = Cluster(Path(tempfile.mkdtemp(prefix="lab-node-", dir=tools.parent)))
     try:
+        if KEPT:
+            preload_images(cluster, cluster)
         cluster.up()
         yield cluster
     finally:
@@ -30,6 +35,12 @@ def session_cluster(tools: Path) -> Iterator[Cluster]:
 def cluster(session_cluster: Cluster) -> Iterator[Cluster]:
     yield session_cluster
     session_cluster.reset()
+
+
+@pytest.fixture
+def workers(cluster: Cluster) -> Iterator[Workers]:
+    with closing(Workers(cluster)) as workers:
+        yield workers
 
 
 @pytest.hookimpl(wrapper=True)

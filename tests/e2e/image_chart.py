@@ -1,18 +1,23 @@
 """The image and the chart, as the deployment tests use them."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tests.e2e.lab import REPOSITORY, TOOLS, Cluster, Object, call, until
+from tests.e2e.lab import NODE, REPOSITORY, TOOLS, Cluster, Machine, Object, call, until
 
 DEPLOY = REPOSITORY / "deploy"
 CHART = DEPLOY / "chart"
 IMAGE = "lab.local/device-agent"
 IMAGE_SCRIPT = Path(__file__).with_name("image")
 NAMESPACE = "device-agent"
+# A folder that keeps the images between runs and checkouts, on the file system of TOOLS. They are then built again only
+# for another Containerfile or other requirements, and each node's copy gets this checkout's agent/.
+KEPT = os.environ.get("LAB_IMAGES")
 
 
 def documents(text: str) -> list[Object]:
@@ -26,14 +31,30 @@ def render(*options: str, **values: Any) -> list[Object]:
     return documents(call(helm, "template", "device-agent", CHART, "-f", "-", *options, input=json.dumps(values)))
 
 
+def _store(cluster: Cluster) -> Path:
+    """A containerd root with IMAGE:slim and IMAGE:full, built at the first call."""
+    return Path(call(IMAGE_SCRIPT, "store", KEPT or cluster.folder / "images", env=cluster.env, timeout=1800).strip())
+
+
+def preload_images(cluster: Cluster, machine: Machine) -> None:
+    """Puts both images on the disk of a node that has yet to boot. Hard links make that far quicker than an import."""
+    store, root = _store(cluster), machine.folder / "containerd"
+    machine.folder.mkdir(parents=True, exist_ok=True)
+    call("cp", "-al", store, root)
+    for database in (*root.glob("*/meta.db"), *root.glob("*/metadata.db")):
+        call("cp", "--remove-destination", store / database.relative_to(root), database)
+    if KEPT:
+        for package in root.glob("*/snapshots/*/fs/opt/device-agent/lib/*/site-packages/agent"):
+            shutil.rmtree(package)
+            shutil.copytree(REPOSITORY / "agent", package)
+
+
 def load_images(cluster: Cluster) -> None:
-    """Builds IMAGE:slim and IMAGE:full and puts them on the node, unless this cluster has them already."""
+    """Builds IMAGE:slim and IMAGE:full and puts them on the first node, unless it has them already."""
     if f"{IMAGE}:full" in cluster.run("ctr", "-n", "k8s.io", "images", "ls", "-q"):
         return
-    folder = cluster.folder / "images"
-    call(IMAGE_SCRIPT, "build", folder, env=cluster.env, timeout=900)
     for target in ("slim", "full"):
-        cluster.script("load", folder / f"{target}.tar")
+        cluster.script("load", _store(cluster).with_name(f"{target}.tar"))
 
 
 def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
@@ -49,11 +70,11 @@ def uninstall(cluster: Cluster) -> None:
     cluster.kubectl("delete", "namespace", NAMESPACE, "--ignore-not-found")
 
 
-def ready_agent(cluster: Cluster, replacing: Object | None = None) -> Object:
-    """Waits for the DaemonSet's pod to be ready, and returns it."""
+def ready_agent(cluster: Cluster, replacing: Object | None = None, node: str = NODE) -> Object:
+    """Waits for the DaemonSet's pod on a node to be ready, and returns it."""
 
     def ready() -> Object:
-        found = cluster.pods("-n", NAMESPACE)
+        found = cluster.pods("-n", NAMESPACE, f"--field-selector=spec.nodeName={node}")
         assert len(found) == 1, found
         assert not replacing or found[0]["metadata"]["uid"] != replacing["metadata"]["uid"], "still the old pod"
         assert any(each["ready"] for each in found[0]["status"].get("containerStatuses", [])), found[0]["status"]

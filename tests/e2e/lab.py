@@ -1,4 +1,4 @@
-"""Drives the one-node cluster that the `cluster` script starts. A test gets a clean one as the `cluster` fixture."""
+"""Drives the cluster that the `cluster` script starts. A test gets a clean one as the `cluster` fixture."""
 
 import ctypes
 import http.client
@@ -42,7 +42,7 @@ cat "$answer"
 _POLICIES = ",".join(
     f"{way}admission{kind}" for way in ("mutating", "validating") for kind in ("policybindings", "policies")
 )
-_CONTROLLERS = "deployments,replicasets,daemonsets,jobs"
+_CONTROLLERS = "deployments,replicasets,statefulsets,daemonsets,jobs"
 _CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
 
 
@@ -78,6 +78,10 @@ def until(condition: Callable[[], T], what: str = "", timeout: float = 60, every
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s for {what or condition}; last saw: {seen}")
         time.sleep(every)
+
+
+def child_of(parent: int) -> int:
+    return int(until(lambda: call("pgrep", "-P", str(parent)), f"a child of {parent}", timeout=10, every=0.01))
 
 
 def container(limits: Mapping[str, Any] | None = None, script: str = "", name: str = "app", **fields: Any) -> Object:
@@ -125,8 +129,7 @@ class Agent:
         with log.open("wb") as output:
             self._nsenter = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         # nsenter forks to enter the PID namespace, then passes on its child's exit status but no signals.
-        outer = str(self._nsenter.pid)
-        self.pid = int(until(lambda: call("pgrep", "-P", outer), "the agent's process", timeout=10, every=0.01))
+        self.pid = child_of(self._nsenter.pid)
 
     @property
     def running(self) -> bool:
@@ -149,56 +152,26 @@ class Agent:
         self.stop(signal.SIGKILL)
 
 
-class Cluster:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+class Machine:
+    """What a test can do on any node: the cluster's first, or a worker."""
+
+    # The node's first process, as the tests see it.
+    pid: int
+
+    def __init__(self, name: str, folder: Path, env: Mapping[str, str]) -> None:
+        self.name, self.folder = name, folder
         self.kubeconfig = str(folder / "kubeconfig")
+        self.env = {**env, "KUBECONFIG": self.kubeconfig}
         self.agents: list[Agent] = []
-        self.env = os.environ | {
-            "LAB_DIR": str(folder),
-            "LAB_TOOLS": str(TOOLS),
-            "KUBECONFIG": self.kubeconfig,
-            "KUBECACHEDIR": str(folder / "cache"),
-            "PATH": f"{SCRATCH}/bin:{TOOLS}/containerd/usr/bin:{TOOLS}/k8s/bin:{os.environ['PATH']}",
-        }
 
-    def script(self, *args: str | Path) -> str:
-        return call(SCRIPT, *args, env=self.env, timeout=300)
-
-    def up(self) -> None:
-        self.script("up")
-        self.pid = int(self.script("pid"))
-        self._enter = ["nsenter", "-t", str(self.pid), "-m", "-n", "-p", "-u", "-C", f"--wdns={REPOSITORY}"]
-        self._own_devices = set(self.path("/dev").iterdir())
-
-    def down(self) -> None:
-        self.script("down")
-
-    def reset(self) -> None:
-        """Removes what a test left behind."""
-        self.kubectl("delete", f"{_POLICIES},{_CONTROLLERS}", "--all", "-A", "--wait=false")
-        # The agents outlive the pods, because the kubelet cannot finish a DRA pod without its driver.
-        try:
-            self.kubectl("delete", "pods", "--all", "-A", "--grace-period=1", "--timeout=30s", check=False)
-            self.kubectl("delete", "pods", "--all", "-A", "--force")
-        finally:
-            while self.agents:
-                self.agents.pop().kill()
-        self.kubectl("delete", _CLAIMS, "--all", "-A", "--wait=false")
-        self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
-        made = set(self.path("/dev").iterdir()) - self._own_devices
-        made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}
-        self.run("rm", "-rf", *("/" + str(path.relative_to(self.path("/"))) for path in made))
-        # Until the kubelet's next report, the scheduler would place the next test's pods on this test's devices.
-        if stale := dict.fromkeys(self.allocatable(), "0"):
-            patch = json.dumps({"status": {"allocatable": stale}})
-            self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
-
-    # The node
+    @property
+    def enter(self) -> list[str]:
+        """Put before a command, runs it on the node."""
+        return ["nsenter", "-t", str(self.pid), "-m", "-n", "-p", "-u", "-C", f"--wdns={REPOSITORY}"]
 
     def run(self, *command: str | Path, stdin: str = "", check: bool = True, timeout: float = 120) -> str:
         """Runs a program on the node, where kubectl, helm and ctr are set up."""
-        return call(*self._enter, *command, env=self.env, input=stdin, check=check, timeout=timeout)
+        return call(*self.enter, *command, env=self.env, input=stdin, check=check, timeout=timeout)
 
     def path(self, on_node: str) -> Path:
         """Where the tests reach a file of the node. Only its /dev, /run, /var/log and kubelet folder are its own."""
@@ -242,14 +215,6 @@ class Cluster:
         """Removes a GPU by its minor number, or any node by its path."""
         self.path(f"/dev/dri/renderD{device}" if isinstance(device, int) else device).unlink()
 
-    def restart_kubelet(self) -> None:
-        """Returns once a new kubelet answers its health check, which is a moment before it knows its pods."""
-        pid_file = self.path("/run/kubelet.pid")
-        old = pid_file.read_text()
-        self.script("restart-kubelet")
-        until(lambda: pid_file.read_text() not in ("", old), "a new kubelet", every=0.05)
-        until(lambda: self.http("/healthz", port=10248)[0] == 200, "the kubelet's health check", every=0.05)
-
     def connect(self, host: str, port: int) -> socket.socket:
         """A TCP connection from the node."""
 
@@ -278,7 +243,8 @@ class Cluster:
         if config is not None:
             args = (*args, "--config", self.write("config/config.yaml", json.dumps(config)))
         log = self.folder / f"agent-{len(self.agents)}.log"
-        self.agents.append(Agent([*self._enter, AGENT, *args], {**self.env, "NODE_NAME": NODE, **(env or {})}, log))
+        env = {**self.env, "NODE_NAME": self.name, **(env or {})}
+        self.agents.append(Agent([*self.enter, AGENT, *args], env, log))
         return self.agents[-1]
 
     def status(self, host: str = "127.0.0.1", port: int = 8080) -> Object:
@@ -286,6 +252,65 @@ class Cluster:
         code, body = self.http("/devices", host, port)
         assert code == 200, body
         return json.loads(body)
+
+    def logs(self) -> list[str]:
+        parts = [f"agent {agent.pid} on {self.name}:\n{agent.log()[-6000:]}" for agent in self.agents]
+        if (kubelet := self.folder / "kubelet.log").exists():
+            parts.append(f"kubelet on {self.name}:\n{kubelet.read_text(errors='replace')[-3000:]}")
+        return parts
+
+
+class Cluster(Machine):
+    """The control plane, and the first node."""
+
+    def __init__(self, folder: Path) -> None:
+        env = os.environ | {
+            "LAB_DIR": str(folder),
+            "LAB_TOOLS": str(TOOLS),
+            "KUBECACHEDIR": str(folder / "cache"),
+            "PATH": f"{SCRATCH}/bin:{TOOLS}/containerd/usr/bin:{TOOLS}/k8s/bin:{os.environ['PATH']}",
+        }
+        super().__init__(NODE, folder, env)
+        self.workers: list[Machine] = []
+
+    def script(self, *args: str | Path) -> str:
+        return call(SCRIPT, *args, env=self.env, timeout=300)
+
+    def up(self) -> None:
+        self.script("up")
+        self.pid = int(self.script("pid"))
+        self._own_devices = set(self.path("/dev").iterdir())
+
+    def down(self) -> None:
+        self.script("down")
+
+    def reset(self) -> None:
+        """Removes what a test left behind."""
+        self.kubectl("delete", f"{_POLICIES},{_CONTROLLERS}", "--all", "-A", "--wait=false")
+        # The agents outlive the pods, because the kubelet cannot finish a DRA pod without its driver.
+        try:
+            self.kubectl("delete", "pods", "--all", "-A", "--grace-period=1", "--timeout=30s", check=False)
+            self.kubectl("delete", "pods", "--all", "-A", "--force")
+        finally:
+            while self.agents:
+                self.agents.pop().kill()
+        self.kubectl("delete", _CLAIMS, "--all", "-A", "--wait=false")
+        self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
+        made = set(self.path("/dev").iterdir()) - self._own_devices
+        made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}
+        self.run("rm", "-rf", *("/" + str(path.relative_to(self.path("/"))) for path in made))
+        # Until the kubelet's next report, the scheduler would place the next test's pods on this test's devices.
+        if stale := dict.fromkeys(self.allocatable(), "0"):
+            patch = json.dumps({"status": {"allocatable": stale}})
+            self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
+
+    def restart_kubelet(self) -> None:
+        """Returns once a new kubelet answers its health check, which is a moment before it knows its pods."""
+        pid_file = self.path("/run/kubelet.pid")
+        old = pid_file.read_text()
+        self.script("restart-kubelet")
+        until(lambda: pid_file.read_text() not in ("", old), "a new kubelet", every=0.05)
+        until(lambda: self.http("/healthz", port=10248)[0] == 200, "the kubelet's health check", every=0.05)
 
     # The API server
 
@@ -335,28 +360,30 @@ class Cluster:
         """Runs a script in a pod's first container."""
         return self.kubectl("exec", name, "--", "sh", "-c", script)
 
-    def allocatable(self) -> dict[str, int]:
+    def allocatable(self, node: str = NODE) -> dict[str, int]:
         """The Node's extended resources, less those at zero: a name that was once registered stays there for good."""
-        offered = self.get("node", NODE)["status"]["allocatable"]
+        offered = self.get("node", node)["status"]["allocatable"]
         return {name: int(text.replace("k", "000")) for name, text in offered.items() if "/" in name and text != "0"}
 
-    def wait_allocatable(self, wanted: Mapping[str, int]) -> None:
+    def wait_allocatable(self, wanted: Mapping[str, int], node: str = NODE) -> None:
         """The kubelet reports every 10 s. Names that are not mentioned may have any amount."""
 
         def reported() -> bool:
-            offered = self.allocatable()
+            offered = self.allocatable(node)
             assert {name: offered.get(name, 0) for name in wanted} == wanted, offered
             return True
 
-        until(reported, f"the Node to offer {wanted}", every=0.4)
+        until(reported, f"{node} to offer {wanted}", every=0.4)
 
     def report(self) -> str:
         """What someone who reads a failure wants to know."""
-        parts = [self.kubectl("get", "pods", "-A", check=False)]
+        parts = [self.kubectl("get", "pods", "-A", "-o", "wide", check=False)]
         warnings = self.kubectl("get", "events", "-A", "--field-selector=type=Warning", check=False)
         parts += [line for line in warnings.splitlines() if "MissingClusterDNS" not in line]
-        parts += [f"agent {agent.pid}:\n{agent.log()[-6000:]}" for agent in self.agents]
-        parts.append("kubelet:\n" + (self.folder / "kubelet.log").read_text(errors="replace")[-3000:])
+        agents = ("-n", "device-agent", "-l", "app.kubernetes.io/name=device-agent")
+        parts.append(self.kubectl("logs", *agents, "--prefix", "--tail=40", "--ignore-errors", check=False))
+        for machine in (self, *self.workers):
+            parts += machine.logs()
         return "\n".join(parts)
 
 
