@@ -60,7 +60,7 @@ class Service:
                 tasks.create_task(self._reloader.run(self.activity, apply))
             if self.listener:
                 server = await _imported("status.server")
-                tasks.create_task(server.serve(self.listener, self.ledger, self.activity, self.feed.look))
+                tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines))
             if set(settings.api_flags) - {"--api dra"}:
                 consumers = await _imported("cluster.consumers")
                 tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))

@@ -33,7 +33,7 @@ class Sysfs:
 
     def pci(self, address: str) -> tuple[SysDir, ...]:
         link = f"/sys/bus/pci/devices/{address}"
-        return self._chain(self._root.resolve(link)) if self._root.readlink(link) else ()
+        return self._chain(self._root.resolve(link)) if address and self._root.readlink(link) else ()
 
     def usb(self) -> Iterator[Entry]:
         """The raw bus node of each USB device."""

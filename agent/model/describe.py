@@ -87,7 +87,7 @@ def _device(book: Book, device: Device, claims: list[Claim], reason: str | None)
         nodes=tuple(map(_path, device.nodes)),
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
-        probes=tuple(ProbeView(name=each.name, state=each.state, error=each.error) for each in device.probes),
+        probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error, note=p.note) for p in device.probes),
         claims=tuple(map(_holder, claims)),
         heal_after=book.family.resource.heal_seconds,
     )

@@ -40,6 +40,8 @@ class ProbeResult(Struct, frozen=True):
     repeated: bool = False
     # What a person can do about the error.
     remedy: str = ""
+    # Why a probe that worked offers less than one might expect.
+    note: str = ""
 
 
 class Device(Struct, frozen=True, kw_only=True, dict=True):

@@ -117,6 +117,7 @@ class Gpu(Struct, frozen=True):
     memory: int
     compute: str
     nvenc: bool
+    # Empty where the GPU is not on PCI.
     pci_address: str
     # None where MIG is off.
     migs: tuple[Mig, ...] | None = None
@@ -126,6 +127,8 @@ class Gpu(Struct, frozen=True):
 class Nvml(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     problems: tuple[str, ...] = ()
+    # The driver's libraries and programs, from the folder where NVML was found.
+    files: tuple[Entry, ...] = ()
 
 
 class Facts(Struct, frozen=True):

@@ -54,6 +54,8 @@ class ProbeView(_View, frozen=True, kw_only=True):
     name: str
     state: Literal["pending", "ok", "failed"]
     error: str | None
+    # Why a probe that worked offers less than one might expect.
+    note: str = ""
 
 
 class DeviceView(_View, frozen=True, kw_only=True):
