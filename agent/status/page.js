@@ -1,109 +1,75 @@
-"use strict";
+// Asks for /devices every second, and keeps what belongs to the reader: the filter, the order and the Copy buttons.
+import { cardsOf, summaryOf } from "./cards.js";
+import { el, holdingStill, update } from "./dom.js";
 
-// Children are appended as nodes or as text, never parsed, so nothing that a device says can become markup.
-function el(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.flat().filter(Boolean));
-  return node;
+const byId = (id) => document.getElementById(id);
+// The last answer, as it came and decoded, and its time.
+let text, status, answeredAt;
+// The Copy button that was just pressed: its name, what it says, and the timer that ends that.
+let copied;
+// Each device's name when it was first seen. It is sorted by that, so it keeps its place when a replug changes its path.
+let firstNames = new Map();
+
+const keyOf = (device) => `${device.resource} ${device.id}`;
+
+function draw() {
+  if (!status) return;
+  firstNames = new Map(status.devices.map((device) => [keyOf(device), firstNames.get(keyOf(device)) ?? device.name]));
+  const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const sortKey = (device) => `${firstNames.get(keyOf(device))} ${device.id}`;
+  document.title = status.node ? `${status.node} · device-agent` : "device-agent";
+  holdingStill(() => {
+    update(byId("node"), status.node || "device-agent");
+    update(byId("about"), [status.node && "device-agent", status.version, `· ${status.api} API`].filter(Boolean).join(" "));
+    update(byId("summary"), summaryOf(status));
+    update(byId("main"), cardsOf(status, { words, sortKey, copyButton }));
+  });
 }
 
-const opened = new Set();
-
-function fold(key, className, summary, ...children) {
-  const node = el("details", className, el("summary", "", summary), ...children);
-  node.open = opened.has(key);
-  node.ontoggle = () => (node.open ? opened.add(key) : opened.delete(key));
-  return node;
-}
-
-function nameView(resource) {
-  const lines = el("pre", "", `resources:\n  limits:\n    ${resource.name}: 1`);
-  const copy = el("button", "", "Copy");
-  copy.onclick = () => {
-    getSelection().selectAllChildren(lines);
+function copyButton(name) {
+  function onclick(event) {
+    getSelection().selectAllChildren(event.target.parentElement.querySelector("pre"));
+    clearTimeout(copied?.timer);
     // navigator.clipboard exists only on HTTPS and localhost.
-    copy.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
-  };
-  const count = resource.registered
-    ? el("span", `count ${resource.free ? "good" : "soft"}`, `${resource.free} of ${resource.capacity} free`)
-    : el("span", "count bad", "not registered");
-  return fold(resource.name, "name", [count, el("code", "", resource.name)], lines, copy);
+    const label = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
+    copied = { name, label, timer: setTimeout(resetCopyButton, 2000) };
+    draw();
+  }
+  return el("button", { onclick }, copied?.name === name ? copied.label : "Copy");
 }
 
-function claimView(claim) {
-  const pod = claim.pod ? `${claim.namespace}/${claim.pod}` : `pod ${claim.podUid ?? "that is starting"}`;
-  const through = el("span", "soft", `${claim.container ? ` (${claim.container})` : ""} as ${claim.resource}`);
-  return el("p", "claim", "Held by ", el("strong", "", pod), through);
+function resetCopyButton() {
+  copied = undefined;
+  draw();
 }
 
-function deviceView(device) {
-  const facts = Object.entries(device.attributes).map(([key, value]) => `${key} ${value}`);
-  const [first] = device.nodes;
-  if (first) facts.push(`mode ${first.mode}`, `gid ${first.gid}`);
-  const meter = Object.assign(el("meter", ""), { max: device.slots, value: device.claims.length });
-  const chips = device.capabilities.map((capability) => el("span", "chip", capability));
-  return el(
-    "article",
-    "device",
-    el(
-      "div",
-      "row",
-      el("h3", "", device.nodes.map((node) => node.hostPath).join(", ") || device.id),
-      el("span", device.reason ? "bad" : "good", device.health),
-      el("span", "", meter, ` ${device.claims.length} of ${device.slots} in use`),
-    ),
-    device.reason && el("p", "bad", device.reason),
-    el("p", "soft", facts.join(" · ")),
-    chips.length > 8 ? fold(device.resource + device.id, "", `${chips.length} capabilities`, chips) : chips,
-    device.probes
-      .filter((probe) => probe.state !== "ok")
-      .map((probe) => el("p", "warn", `Probe ${probe.name}: ${probe.error ?? probe.state}`)),
-    device.claims.map(claimView),
-  );
+function showSilence(isSilent) {
+  document.body.classList.toggle("stale", isSilent);
+  update(byId("silence"), isSilent && "The agent does not answer.");
+  update(byId("age"), isSilent && answeredAt && `This is what it said ${duration(Date.now() - answeredAt)} ago.`);
 }
 
-function familyView(parent, status) {
-  const names = status.resources.filter((each) => (each.parent ?? each.name) === parent.name);
-  const devices = status.devices.filter((device) => device.resource === parent.name);
-  const skipped = status.skipped
-    .filter((skip) => skip.resource === parent.name)
-    .map((skip) => el("p", "warn skip", `Skipped${skip.group === null ? "" : ` (group ${skip.group})`}: ${skip.reason}`));
-  const columns = el("div", "columns", el("div", "", devices.map(deviceView), skipped), el("div", "", names.map(nameView)));
-  return el("section", "", el("h2", "", parent.name), columns);
+function duration(milliseconds) {
+  const seconds = Math.round(milliseconds / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
-
-function render(status) {
-  const used = new Set(status.devices.map((device) => device.resource));
-  const parents = status.resources.filter((resource) => !resource.parent);
-  parents.sort((a, b) => used.has(b.name) - used.has(a.name));
-  const warnings = status.warnings.map((warning) => el("p", "warn", warning));
-  document.getElementById("main").replaceChildren(
-    ...(warnings.length ? [el("section", "", el("h2", "", "Warnings"), warnings)] : []),
-    ...parents.map((parent) => familyView(parent, status)),
-  );
-}
-
-let shown = "";
 
 async function refresh() {
-  const summary = document.getElementById("summary");
-  let live = false;
+  const before = text;
   try {
-    const text = await (await fetch("devices", { signal: AbortSignal.timeout(5000) })).text();
-    const status = JSON.parse(text);
-    // Drawing again would drop a selection that somebody is about to copy.
-    if (text !== shown) render(status);
-    shown = text;
-    const registered = status.resources.filter((resource) => resource.registered).length;
-    summary.textContent = `Devices: ${status.devices.length} · names registered: ${registered} of ${status.resources.length} · open a name for its pod lines`;
-    live = true;
+    const response = await fetch("devices", { signal: AbortSignal.timeout(5000) });
+    if (!response.ok) throw new Error(response.statusText);
+    const answer = await response.text();
+    if (answer !== text) status = JSON.parse(answer);
+    text = answer;
+    answeredAt = Date.now();
+    showSilence(false);
   } catch {
-    summary.textContent = "The agent does not answer; this is what it said last.";
+    showSilence(true);
   }
-  summary.className = live ? "" : "bad";
-  document.getElementById("main").className = live ? "" : "stale";
   setTimeout(refreshWhenVisible, 1000);
+  if (text !== before) draw();
 }
 
 function refreshWhenVisible() {
@@ -111,4 +77,9 @@ function refreshWhenVisible() {
   else refresh();
 }
 
+byId("filter").oninput = () => {
+  // Made anew, so that the folds open on what fits.
+  byId("main").replaceChildren();
+  draw();
+};
 refresh();

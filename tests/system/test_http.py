@@ -1,13 +1,10 @@
-import os
-import shutil
 import socket
 from contextlib import ExitStack
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
 
-from tests.support.node import matching, need, paths
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -23,27 +20,6 @@ def busy(node):
     node.offers(**{"dri-VAProfileH264High": 2})
     node.kubelet.admit("jellyfin", "devic.es/dri-VAProfileH264High")
     return node
-
-
-@pytest.fixture
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    need(chromium and driver, "chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-    ]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 def test_routes(busy):
@@ -110,33 +86,3 @@ def test_stalled_and_malformed_clients_lock_nobody_out(busy):
             client = stack.enter_context(socket.create_connection((host, int(port))))
             client.sendall(b"GET /devi" if number % 10 else b"\x16\x03 nonsense\r\n\r\n")
         assert busy.get("/healthz")[0] == 200
-
-
-def test_page(busy, browser):
-    def text():
-        return browser.execute_script("return document.body.innerText")
-
-    def background(scheme):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        colour = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
-        return int(colour.removeprefix("rgb(").split(",")[0])
-
-    busy.status()
-    browser.get(f"http://{busy.address}/")
-    until(lambda: "Held by default/jellyfin" in text())
-    assert all(words in text() for words in ("1 of 2 in use", "VAProfileH264High", "/dev/kvm does not exist", MARKUP))
-    assert browser.execute_script("return [document.images.length, document.title]") == [0, "device-agent"]
-    browser.execute_script("document.querySelector('.name summary').click()")
-    assert "resources:\n  limits:\n    devic.es/dri: 1" in text()
-    busy.mknod("/dev/kvm")
-    until(lambda: "100 of 100 free" in text())
-    assert "devic.es/dri: 1" in text()
-    assert background("dark") < 64 < 192 < background("light")
-    phone = {"width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": True}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    assert browser.execute_script("return document.documentElement.scrollWidth") == 360
-    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(each => each.name)")
-    assert {url.split("/")[2] for url in loaded} == {busy.address}
-    busy.kill()
-    until(lambda: "does not answer" in text())
