@@ -16,6 +16,7 @@ async def run(
     events: bool,
     labels: bool,
     heal: bool,
+    state_dir: str = "",
 ) -> None:
     """With a `plugin_folder`, capacity is published."""
     node = (await feed.fresh()).node
