@@ -6,18 +6,21 @@ import os
 import signal
 from argparse import Namespace
 from collections.abc import Callable
+from typing import TypeVar
 
-import aiofiles
-
-from .config.load import load, unreadable
+from .config.load import load, read_file
 from .config.settings import Settings
-from .config.tree import MAX_BYTES, ConfigError
+from .config.tree import ConfigError
 from .host.events import FolderWatch
 from .model.activity import Activity
+from .model.threads import in_thread
 from .model.wake import Wake
 
 log = logging.getLogger(__name__)
 _RELOADED = ("devices", "domain", "log_level", "log_format")
+# Seconds until a read of the file that has not returned is worth a warning.
+_PATIENCE = 2
+T = TypeVar("T")
 
 
 class Reloader:
@@ -33,14 +36,13 @@ class Reloader:
         path = self._path
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._force, on_sighup)
         # A pipe gives its text once.
-        if not path or not os.path.isfile(path):
+        if not path or not await _aside(activity, path, lambda: os.path.isfile(path)):
             return
         watch = FolderWatch(lambda _: self._wake.set(), "CLOSE_WRITE")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             while True:
-                # A ConfigMap's file is a link into a folder that is swapped whole.
-                if not watch.follow({os.path.dirname(os.path.abspath(path)), os.path.dirname(os.path.realpath(path))}):
+                if not watch.follow(await _aside(activity, path, lambda: _folders(path))):
                     await self._wake.next(60)
                 # An editor saves in several steps.
                 await asyncio.sleep(0.1)
@@ -60,15 +62,14 @@ class Reloader:
 
     async def _reload(self, path: str, activity: Activity, apply: Callable[[Settings], None]) -> None:
         try:
-            async with aiofiles.open(path, "rb") as file:
-                data = await file.read(MAX_BYTES + 1)
-        except OSError as error:
+            data = await _aside(activity, path, lambda: read_file(path))
+        except ConfigError:
             self._data = None
-            raise unreadable(path, error) from None
+            raise
         if data == self._data:
             return
         self._data = data
-        config = await asyncio.to_thread(load, self._options, os.environ, path, data)
+        config = await _aside(activity, path, lambda: load(self._options, os.environ, path, data))
         old, new = self._started_with, config.settings
         if old.api == "dra" and new.domain != old.domain:
             raise ConfigError(f"{path}: under DRA the domain is the driver's name, so a change of it takes a restart")
@@ -80,3 +81,26 @@ class Reloader:
         activity.warn("config", *config.warnings)
         apply(new)
         log.info("config reloaded", extra={"file": path})
+
+
+def _folders(path: str) -> set[str]:
+    # A ConfigMap's file is a link into a folder that is swapped whole.
+    return {os.path.dirname(os.path.abspath(path)), os.path.dirname(os.path.realpath(path))}
+
+
+async def _aside(activity: Activity, path: str, work: Callable[[], T]) -> T:
+    """The file may be on a dead mount, which must hold up neither the loop nor the exit. One thread waits at most."""
+    while True:
+        try:
+            result = in_thread(work)
+            break
+        except RuntimeError:
+            # The limit on processes allows no thread now.
+            await asyncio.sleep(1)
+    warning = f"{path} is slow to read, and the old config keeps running meanwhile; check the volume behind it"
+    timer = asyncio.get_running_loop().call_later(_PATIENCE, activity.warn, "config file", warning)
+    try:
+        return await result
+    finally:
+        timer.cancel()
+        activity.clear("config file")

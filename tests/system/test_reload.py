@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -65,3 +66,16 @@ def test_sighup(node, config):
     node.agent.send_signal(signal.SIGHUP)
     until(lambda: "config reloaded" in node.log())
     assert node.kubelet.registrations.total() == 2
+
+
+def test_file_that_never_answers_holds_up_neither_devices_nor_the_exit(node, config):
+    config(FUSE, TUN, paths("new", "/dev/new"))
+    node.offers(new=0)
+    # Opening a pipe that nobody writes to blocks, as a dead mount does.
+    os.mkfifo(node.dir / "pipe")
+    (node.dir / "pipe").rename(node.dir / "config/config.yaml")
+    until(lambda: any("slow to read" in warning for warning in node.status()["warnings"]))
+    node.mknod("/dev/new")
+    node.offers(new=1)
+    node.agent.terminate()
+    assert node.agent.wait(20) == 0
