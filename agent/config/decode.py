@@ -125,7 +125,7 @@ class Decoder:
 
     def _number(self, text: str, item: Item, path: str) -> int:
         digits = text.strip().lower().replace("_", "").removeprefix("+")
-        if re.fullmatch("0|[1-9][0-9]{0,99}|0x[0-9a-f]{1,99}", digits):
+        if re.fullmatch("0|[1-9][0-9]{0,99}|0x[0-9a-f]{1,99}|0o[0-7]{1,99}|0b[01]{1,99}", digits):
             return int(digits, 0)
         # generic-device-plugin takes these too, so a config that has them must go on meaning the same.
         if re.fullmatch("0[0-7]{1,99}", digits):

@@ -3,26 +3,25 @@
 Scalars stay text: what `0403` or `yes` means is up to the field that takes it, not to YAML.
 """
 
-import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 from msgspec import Struct
 from msgspec.structs import replace
+from yaml.reader import Reader, ReaderError
 
 from ..model.facts import printable
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels, aliases expanded; flatten it"
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels, aliases expanded; flatten it"
 _TOO_BIG = "larger than the limit of 1 MiB, aliases expanded; shorten it"
 _REMEDIES = {
     "```": "remove the Markdown fence",
     "\xa0": "replace the no-break space, as web pages have them, with a plain one",
-    "\t": "indent with spaces, not tabs",
-    "": "check the indentation, brackets and quotes",
+    "\u201c": "replace the curly quotes, as word processors write them, with plain ones",
+    "// ": "start a comment with #, not //",
 }
 
 
@@ -44,11 +43,14 @@ def decode_text(data: bytes, name: str) -> str:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{name}: {_TOO_BIG}")
     try:
-        # Looks at the byte order mark, or else at where the zero bytes are.
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{name}:{line}: byte {data[error.start]:#x} is not text; save the file as UTF-8") from None
+        # UTF-8, or UTF-16 with a byte order mark. The reader keeps that mark, and adds one of its own for the end.
+        return str(Reader(data).buffer).removeprefix("\ufeff").removesuffix("\0")
+    except ReaderError as error:
+        if error.encoding == "unicode":
+            what = f"character {error.position + 1} is the control character {error.character:#04x}"
+            raise ConfigError(f"{name}: {what}; remove it, or save the file as UTF-8") from None
+        line = data.count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{name}:{line}: byte {error.character:#x} is not text; save the file as UTF-8") from None
 
 
 def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = False) -> Item:
@@ -65,11 +67,12 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
         number = mark.line if mark else 0
         # libyaml reads ahead, and may reach its own limit before we reach ours.
         if "nesting depth" in str(error.problem):
-            raise ConfigError(f"{name}:{number + 1}: {_TOO_DEEP}") from None
+            raise ConfigError(f"{name}:{number + 1}: {TOO_DEEP}") from None
         line = "".join(text.splitlines()[number : number + 1])
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         nearby = "".join(text.splitlines()[max(0, number - 1) : number + 1])
-        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in nearby)
+        usual = "indent with spaces, not tabs" if "\t" in nearby else "check the indentation, brackets and quotes"
+        remedy = remedy_for(nearby, usual)
         raise ConfigError(
             f"{name}:{number + 1}: not valid YAML at {quote(line)}: {error.problem}{start}; {remedy}"
         ) from None
@@ -81,36 +84,14 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
 
 
 def from_toml(text: str, name: str) -> Item:
-    import tomllib
+    from . import toml
 
-    # tomllib takes quadratic time and memory for a key with many dots.
-    if any(line.count(".") > 1000 for line in text.split("\n")):
-        raise ConfigError(f"{name}: {_TOO_DEEP}")
-    # TOML would turn an unquoted id into a number, and its digits are what we need.
-    quoted = re.sub(r"(?i)\b((?:vendor|product|serial|interface)[ \t]*=[ \t]*)([0-9]\w*)", r'\1"\2"', text)
-    lines: dict[str, int] = {}
-    for number, line in enumerate(quoted.splitlines(), 1):
-        for key, written in re.findall(r"""(?<![\w-])([\w-]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|[\w.-]*)""", line):
-            lines.setdefault(f"{key}=" + written.strip("\"'"), number)
+    return toml.parse(text, name)
 
-    def convert(value: Any, key: str, depth: int) -> Item:
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        if isinstance(value, dict):
-            return Item({key: convert(inner, key, depth + 1) for key, inner in value.items()}, name)
-        if isinstance(value, list):
-            return Item([convert(inner, key, depth + 1) for inner in value], name)
-        scalar = str(value).lower() if isinstance(value, bool) else str(value)
-        # tomllib keeps no positions, so this is the first line that gives the key this value.
-        number = lines.get(f"{key}={scalar}")
-        return Item(scalar, f"{name}:{number}" if number else name, key)
 
-    try:
-        return convert(tomllib.loads(quoted), "", 0)
-    except RecursionError:
-        raise ConfigError(f"{name}: {_TOO_DEEP}") from None
-    except ValueError as error:
-        raise ConfigError(f"{name}: not valid TOML: {error}") from None
+def remedy_for(lines: str, usual: str) -> str:
+    """For a syntax error, which often comes of pasting."""
+    return next((remedy for sign, remedy in _REMEDIES.items() if sign in lines), usual)
 
 
 def quote(text: str) -> str:
@@ -135,7 +116,7 @@ class _Builder:
             null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
             item = Item(None if null else event.value, place, size=len(event.value) + 1)
         elif level >= MAX_DEPTH:
-            raise ConfigError(f"{place}: {_TOO_DEEP}")
+            raise ConfigError(f"{place}: {TOO_DEEP}")
         else:
             children = []
             while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
@@ -147,7 +128,7 @@ class _Builder:
         if self._total > MAX_BYTES:
             raise ConfigError(f"{place}: {_TOO_BIG}")
         if level + item.depth > MAX_DEPTH:
-            raise ConfigError(f"{place}: {_TOO_DEEP}")
+            raise ConfigError(f"{place}: {TOO_DEEP}")
         if event.anchor:
             self._anchors[event.anchor] = item
         return item

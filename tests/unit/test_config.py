@@ -41,7 +41,7 @@ def one(resource):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
         CLEAN.replace("\n", "\r\n"),
         f"---\n# nothing\n---\n{CLEAN}---\n",
         CLEAN.replace("2", '"2"').replace("true", "yes"),
@@ -107,9 +107,11 @@ def group(text):
         ("```yaml\npresets: [tun]\n```", ["c.yaml:1", "Markdown fence"]),
         ("devices:\n- name:\xa0x\n  groups: []", ["c.yaml:3", "no-break space"]),
         pytest.param(f"a: &a {{k: {'x' * 9999}}}\n" + "b: {<<: *a}\n" * 999, ["c.yaml:105", "1 MiB"], id="merges"),
+        ('// mine\n{"presets": ["tun"]}', ["c.yaml:2", "comment with #"]),
         ("- name: x", ["under a `devices:` key"]),
         ("apiVersion: v1\nkind: ConfigMap\ndata: {config.yaml: 'presets: [tun]'}", ["whole Kubernetes ConfigMap"]),
         (b"presets: [tun]\n# caf\xe9", ["c.yaml:2", "UTF-8"]),
+        ("presets: [tun]".encode("utf-16-le"), ["c.yaml: character 2", "UTF-8"]),
         ("", ["no resources"]),
         pytest.param("#" * 2**20 + "\n", ["1 MiB"], id="large"),
         pytest.param("[" * 100_000, ["32 levels"], id="deep"),
@@ -133,11 +135,58 @@ def test_error_gives_place_value_and_remedy(text, parts):
     assert [part for part in parts if part not in str(error.value)] == []
 
 
-def test_toml_errors():
-    with pytest.raises(ConfigError, match="32 levels"):
-        read("a." * 100_000 + "b = 1", name="c.toml")
-    with pytest.raises(ConfigError, match=r'c\.toml:4: .*"-1"'):
-        read('[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1', name="c.toml")
+TOML = """\
+# café
+[[devices]]
+name = "x"
+env.ARGS = '--serial=1234 product = 1'
+env.TEXT = '''
+serial = 1
+b'''
+env.NUMBER = 1.10
+env.DAY = 2024-01-02
+env.SWITCH = true
+
+[[devices.groups]]
+count = 0o10
+match = {vendor = 1a86, port = 1-2.10}
+"""
+
+
+@pytest.mark.parametrize("variant", [TOML, TOML.replace("\n", "\r\n"), TOML.encode("utf-8-sig"), TOML.encode("utf-16")])
+def test_toml_values_are_left_as_written(variant):
+    (resource,) = read(variant, name="c.toml").settings.devices
+    texts = {"ARGS": "--serial=1234 product = 1", "TEXT": "serial = 1\nb"}
+    assert resource.env == texts | {"NUMBER": "1.10", "DAY": "2024-01-02", "SWITCH": "true"}
+    (group,) = resource.groups
+    assert (group.count, group.match[0].vendor, group.match[0].port) == (8, "1a86", "1-2.10")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("a." * 100_000 + "b = 1", "32 levels", id="many dots"),
+        pytest.param("a = [" + "1," * 100_000 + "]", "limit of 30,000", id="many values"),
+        pytest.param("a." * 6 + "b = 1", r"c\.toml:1: .*6 parts", id="long key"),
+        pytest.param("a = " + "[" * 40 + "]" * 40, "32 levels", id="deep"),
+        pytest.param("a = " + "[" * 100_000, "32 levels", id="deep arrays"),
+        ('x-a = {count = -1}\n[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1', r'c\.toml:5: .*"-1"'),
+        ('presets = [\n"tun",\n"fuze",\n]', r"c\.toml:3: .*did you mean fuse"),
+        ("# a\ndomain = devic.es", r'c\.toml:2: not valid TOML at "domain = devic.es".*in quotes'),
+        ("domain = \u201cdevic.es\u201d", "curly quotes"),
+        ("a = {b = 1, b = 2}", "not valid TOML.*already exists"),
+        (TOML.encode("latin-1"), r"c\.toml:1: byte 0xe9 .*UTF-8"),
+    ],
+)
+def test_toml_errors(text, message):
+    with pytest.raises(ConfigError, match=message):
+        read(text, name="c.toml")
+
+
+@given(st.lists(st.sampled_from([*"[]{}=,.\n\"'#\\ a01-", "devices", "[[a]]\n", "[a.b]\n", "a=1\n"])).map("".join))
+def test_any_toml_gives_settings_or_a_message(text):
+    with suppress(ConfigError):
+        assert read(f"presets = ['tun']\n{text}", name="c.toml").settings.devices
 
 
 @pytest.mark.parametrize(
