@@ -131,7 +131,7 @@ function nameRow(resource, counter, status, reader) {
     return fold(".name", { key: resource.name }, summary, el("p.soft", text));
   }
   const lines = ["resources:", "  limits:", `    ${resource.name}: 1`];
-  if (counter) lines.push(`    ${counter.name}: 1  # the sum of its names`);
+  if (counter) lines.push(`    ${counter.name}: 1  # a counter, not a device`);
   return fold(
     ".name",
     { key: resource.name },
@@ -149,17 +149,18 @@ function skipRow(skip) {
 
 function deviceRow(device, status) {
   const state = stateOf(device);
-  const product = device.attributes.productName?.trim() ?? "";
-  const rest = device.name.startsWith(product) ? device.name.slice(product.length) : ` ${device.name}`;
+  // A name is "what it is (where it is)", or only where.
+  const [, what = device.name, where] = device.name.match(/^(.+)( \(.+\))$/) ?? [];
   const meter = state === "Healthy" && el("progress", { max: device.slots, value: device.used, ariaHidden: "true" });
   return el(
     `article.device.${state.toLowerCase()}`,
     { key: device.id },
-    el("h3", product, el(product ? "span.soft" : "span", rest)),
+    el("h3", what, el("span.soft", where)),
     el("p.row", el(`strong.${TONES[state]}`, state), el("span", meter, `${device.used} of ${device.slots} in use`)),
     device.reason && el("p.text.bad", device.reason),
     device.awaited && el("p.warn", "The agent has just started, and has yet to see it."),
     device.probes.map((probe) => probe.state !== "ok" && el("p.text.warn", `Probe ${probe.name}: ${probe.error ?? probe.state}`)),
+    device.probes.map((probe) => probe.note && el("p.text.soft", `Probe ${probe.name}: ${probe.note}`)),
     holderRows(device, status),
     fold(
       ".facts",

@@ -94,7 +94,7 @@ def test_small_node(small, page):
 def test_pod_lines_have_the_counter_and_the_copy_button_resets(small, page):
     page.find(".name summary", "devic.es/dri").click()
     page.shows("resources:\n  limits:\n    devic.es/dri: 1\n    devic.es/dri.slots: 1")
-    counter = page.find(".name", "counter")
+    counter = page.find(".name:has(.chip)", "counter")
     counter.click()
     assert counter.text.startswith("devic.es/dri.slots")
     assert "gives no device" in counter.text
