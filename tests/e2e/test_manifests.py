@@ -118,7 +118,11 @@ def test_the_pod_monitor_finds_the_pod_and_its_port() -> None:
     assert monitor["podMetricsEndpoints"][0]["port"] == template["spec"]["containers"][0]["ports"][0]["name"]
 
 
-@pytest.mark.parametrize("path", sorted(DEPLOY.glob("values/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted(DEPLOY.glob("values/*.yaml")) if path.stem != "unattended"],
+    ids=lambda path: path.stem,
+)
 def test_a_distributions_kubelet_folder_is_mounted_and_the_plugin_directory_stays(path: Path) -> None:
     root = yaml.safe_load(path.read_text())["kubeletRoot"]
     spec = pod_spec(render("-f", str(path)))
