@@ -4,7 +4,11 @@
 dri:
   summary: GPUs where VA-API works, 10 containers each, with names for the common codecs
   groups:
-    - {count: 10, match: {subsystem: drm}}
+    - count: 10
+      match: {subsystem: drm}
+      ifNone:
+        reason: this node has no GPU
+        remedy: load the GPU's kernel driver, and boot without nomodeset
   probes: [vaapi]
   require: [vaapi]
   expose:
@@ -22,6 +26,9 @@ serial:
   summary: each port of a USB serial adapter
   groups:
     - match: {subsystem: tty, interface: "*"}
+      ifNone:
+        reason: no USB serial adapter is plugged in
+        remedy: plug one in, or load its driver (cdc_acm, cp210x, ch341 or ftdi_sio)
 
 zigbee:
   summary: Zigbee sticks, as /dev/zigbee
@@ -30,15 +37,30 @@ zigbee:
       match:
         - {subsystem: tty, vendor: 1cf1, product: "0030"} # ConBee II
         - {subsystem: tty, vendor: "0451", product: "16[ac]8"} # CC2531, CC2538
+        - {subsystem: tty, vendor: "0451", product: bef3, interface: "00"} # LaunchPad; its other port is the debugger's
         - {subsystem: tty, vendor: 303a, product: 831a} # Connect ZBT-2
         - {subsystem: tty, vendor: 10c4, product: 8a2a, interface: "01"} # HUSBZB-1
-        # The others use generic serial chips, so only the product string tells.
-        - {subsystem: tty, attributes: {product: "*[Zz][Ii][Gg][Bb][Ee][Ee]*"}, interface: "*"}
-        - {subsystem: tty, vendor: "0403", product: "6015", attributes: {product: "*ConBee*"}}
+        # The others use generic serial chips, so only their strings tell.
+        - {subsystem: tty, interface: "*", attributes: {product: "*[Zz][Ii][Gg][Bb][Ee][Ee]*"}}
+        - {subsystem: tty, interface: "*", attributes: {product: "*ZBT-[12]*"}}
+        - {subsystem: tty, interface: "*", attributes: {product: &zigate "*[Zz][Ii][Gg][Aa][Tt][Ee]*"}}
+        - {subsystem: tty, interface: "*", attributes: {manufacturer: *zigate}}
+        - {subsystem: tty, interface: "*", attributes: {product: &zigstar "*[Zz][Ii][Gg][Ss][Tt][Aa][Rr]*"}}
+        - {subsystem: tty, interface: "*", attributes: {manufacturer: *zigstar}}
+        - {subsystem: tty, interface: "*", attributes: {product: &tubeszb "*[Tt][Uu][Bb][Ee][Ss][Zz][Bb]*"}}
+        - {subsystem: tty, interface: "*", attributes: {manufacturer: *tubeszb}}
+        - {subsystem: tty, vendor: "0403", product: "6015", attributes: {product: "*[Cc]on[Bb]ee*"}}
+        - {subsystem: tty, vendor: "0403", product: "6015", attributes: {product: &zzh "*[Ee]lectrolama*"}}
+        - {subsystem: tty, vendor: "0403", product: "6015", attributes: {manufacturer: *zzh}}
         - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*SkyConnect*"}}
-        - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*SLZB*"}}
+        - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*[Ss][Ll][Zz][Bb]*"}}
+        - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*slae.sh*"}}
+        # Sonoff's newer sticks name only their chip. Its Z-Wave stick has a ZG23.
         - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*Dongle*MG2[14]*"}}
-        - {subsystem: tty, attributes: {product: "*ZBT-[12]*"}, interface: "*"}
+        - {subsystem: tty, vendor: 10c4, product: ea60, attributes: {product: "*Dongle*CC26*"}}
+      ifNone:
+        reason: no known Zigbee stick is plugged in
+        remedy: a stick that does not name itself needs a match of its own
 
 zwave:
   summary: Z-Wave sticks, as /dev/zwave
@@ -51,11 +73,17 @@ zwave:
         # Not the two-port HUSBZB-1, whatever its product string says.
         - {subsystem: tty, product: "[^8]*", attributes: {product: "*[Zz]-[Ww][Aa][Vv][Ee]*"}, interface: "*"}
         - {subsystem: tty, product: "[^8]*", attributes: {product: "*[Zz][Ww][Aa][Vv][Ee]*"}, interface: "*"}
+      ifNone:
+        reason: no known Z-Wave stick is plugged in
+        remedy: a stick that does not name itself needs a match of its own
 
 video:
   summary: cameras and capture cards, without their metadata nodes
   groups:
     - match: {subsystem: video4linux}
+      ifNone:
+        reason: no camera or capture card is plugged in
+        remedy: plug one in, or load its driver (uvcvideo for a USB camera)
   probes: [v4l2]
   require: [capture]
   expose: [MJPG, H264]
@@ -64,23 +92,38 @@ sound:
   summary: each sound card, with all its nodes
   groups:
     - match: {subsystem: sound}
+      ifNone:
+        reason: this node has no sound card
+        remedy: plug one in, or load its driver (snd_usb_audio or snd_hda_intel)
   extraDevices:
     - {path: /dev/snd/timer, optional: true}
 
 fuse:
   summary: /dev/fuse, for 100 containers
   groups:
-    - {count: 100, paths: [{path: /dev/fuse}]}
+    - count: 100
+      paths: [{path: /dev/fuse}]
+      ifNone:
+        reason: this node has no FUSE (/dev/fuse does not exist)
+        remedy: run `modprobe fuse` on the host
 
 tun:
   summary: /dev/net/tun, for 100 containers
   groups:
-    - {count: 100, paths: [{path: /dev/net/tun}]}
+    - count: 100
+      paths: [{path: /dev/net/tun}]
+      ifNone:
+        reason: this node has no TUN (/dev/net/tun does not exist)
+        remedy: run `modprobe tun` on the host
 
 kvm:
   summary: /dev/kvm, for 100 containers
   groups:
-    - {count: 100, paths: [{path: /dev/kvm}]}
+    - count: 100
+      paths: [{path: /dev/kvm}]
+      ifNone:
+        reason: this node has no KVM (/dev/kvm does not exist)
+        remedy: turn on virtualisation in the firmware, and load kvm_intel or kvm_amd
   extraDevices:
     - {path: /dev/vhost-net, optional: true}
 
@@ -91,39 +134,63 @@ coral-usb:
       match:
         - {subsystem: usb, vendor: 1a6e, product: 089a}
         - {subsystem: usb, vendor: 18d1, product: "9302"}
+      ifNone:
+        reason: no Coral USB Accelerator is plugged in
+        remedy: plug one in, and give it enough power
 
 coral-pcie:
   summary: each Coral on PCIe or M.2
   groups:
     - match: {subsystem: apex}
+      ifNone:
+        reason: this node has no Coral on PCIe or M.2
+        remedy: if one is fitted, install its driver (gasket and apex)
 
 hailo:
   summary: each Hailo-8, -10H or -15L
   groups:
     - match: {subsystem: "hailo*"}
+      ifNone:
+        reason: this node has no Hailo accelerator
+        remedy: if one is fitted, install HailoRT's PCIe driver
 
 rtl-sdr:
   summary: each RTL-SDR receiver, as its raw USB node
   groups:
     # libusb finds a device through sysfs and opens its current address, so after a replug the pod must be replaced.
     - match: {subsystem: usb, vendor: 0bda, product: "283[28]"}
+      ifNone:
+        reason: no known RTL-SDR receiver is plugged in
+        remedy: one with other ids than 0bda:2832 or 0bda:2838 needs a match of its own
 
 npu:
   summary: each Intel NPU, for 4 containers
   groups:
-    - {count: 4, match: {subsystem: accel, vendor: "8086"}}
+    - count: 4
+      match: {subsystem: accel, vendor: "8086"}
+      ifNone:
+        reason: this node has no Intel NPU
+        remedy: if the CPU has one, load intel_vpu and install its firmware
 
 amd-compute:
   summary: each AMD GPU with /dev/kfd, for ROCm, 4 containers each
   groups:
-    - {count: 4, match: {subsystem: drm, vendor: "1002"}}
+    - count: 4
+      match: {subsystem: drm, vendor: "1002"}
+      ifNone:
+        reason: this node has no AMD GPU that ROCm can use
+        remedy: if it has one, load the amdgpu driver
   extraDevices:
     - {path: /dev/kfd}
 
 rockchip:
   summary: Rockchip's codecs, RGA, GPU and NPU on the vendor kernel, for 10 containers
   groups:
-    - {count: 10, paths: [{path: /dev/mpp_service}]}
+    - count: 10
+      paths: [{path: /dev/mpp_service}]
+      ifNone:
+        reason: this node has no Rockchip codec (/dev/mpp_service does not exist)
+        remedy: boot the vendor's kernel; on a mainline kernel, use the v4l2-codec preset
   extraDevices:
     - {path: /dev/rga, optional: true}
     - {path: /dev/dma_heap/*, optional: true}
@@ -138,14 +205,42 @@ v4l2-codec:
         - {subsystem: video4linux}
         # Stateless decoders are driven through a media node.
         - {subsystem: media}
+      ifNone:
+        reason: this node has no V4L2 codec
+        remedy: load its driver (bcm2835_codec on a Raspberry Pi 4)
   probes: [v4l2]
   require: [m2m]
   expose: ["H264-*", "HEVC-*"]
+  extraDevices:
+    # Programs get a stateless decoder's buffers here.
+    - {path: /dev/dma_heap/*, optional: true}
 
 gpio:
   summary: each GPIO chip
   groups:
     - match: {subsystem: gpio}
+      split: true
+      ifNone:
+        reason: this node has no GPIO chip
+        remedy: load the driver of the board's GPIO controller
+
+dvb:
+  summary: each DVB tuner, with all its nodes
+  groups:
+    - match: {subsystem: dvb}
+      split: true
+      ifNone:
+        reason: no DVB tuner is plugged in
+        remedy: plug one in, or load its driver and install its firmware
+
+uinput:
+  summary: /dev/uinput, for 100 containers; each can then type on the host's console
+  groups:
+    - count: 100
+      paths: [{path: /dev/uinput}]
+      ifNone:
+        reason: this node has no uinput (/dev/uinput does not exist)
+        remedy: run `modprobe uinput` on the host
 
 nvidia:
   summary: each NVIDIA GPU or MIG instance

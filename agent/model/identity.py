@@ -2,9 +2,14 @@
 
 A device goes by its serial number where that is unique, else by its port. Cheap devices share serials, so who goes by
 which is remembered: the first keeps its name when a twin arrives, and the twin does not inherit it when the first goes.
+
+The kernel numbers some controllers in the order in which they start (`xhci-hcd.1.auto`). Such a controller goes by the
+name that it had when a device on it was first seen. That is remembered in a record whose model is `auto`, whose serial
+is the controller's path without the numbers, and whose owner is that first path.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -14,6 +19,8 @@ from .facts import Entry
 # The Coral USB has another id once its firmware is loaded.
 _SAME_MODEL = {"18d1:9302": "1a6e:089a"}
 _REMEMBERED = 1000
+_AUTO = "auto"
+_AUTO_NUMBER = re.compile(r"\.[0-9]+(?=\.auto(/|$))")
 
 
 class Usb(Struct, frozen=True, order=True):
@@ -46,11 +53,42 @@ def usb_of(entry: Entry) -> Usb | None:
     return Usb(_SAME_MODEL.get(model, model), read("serial", ""), port)
 
 
+def _controller(path: str) -> str | None:
+    """A sysfs path up to its last part that the kernel numbered."""
+    head, found, _ = f"{path}/".rpartition(".auto/")
+    return f"{head}.auto" if found else None
+
+
+def remember_controllers(known: tuple[Serial, ...], used: Iterable[str], seen: Iterable[str]) -> tuple[Serial, ...]:
+    """`used` are the sysfs paths of the hardware that is given out; `seen` those of all hardware."""
+    wanted = {_AUTO_NUMBER.sub("", name): name for name in filter(None, map(_controller, used))}
+    if not wanted:
+        return known
+    names = Counter(_AUTO_NUMBER.sub("", name) for name in set(filter(None, map(_controller, seen))))
+    records = {(record.model, record.serial): record for record in known}
+    for bare, name in wanted.items():
+        if names[bare] > 1:
+            # Only their numbers tell such siblings apart.
+            records[_AUTO, bare] = Serial(_AUTO, bare)
+        else:
+            records.setdefault((_AUTO, bare), Serial(_AUTO, bare, name))
+    return tuple(records.values())
+
+
+def steady(path: str, known: tuple[Serial, ...]) -> str:
+    """A sysfs path or a port, with its controller named as at first."""
+    if not (name := _controller(path)):
+        return path
+    bare = _AUTO_NUMBER.sub("", name)
+    first = next((record.owner for record in known if (record.model, record.serial) == (_AUTO, bare)), None)
+    return (first or name) + path.removeprefix(name)
+
+
 def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial, ...]:
     ports: dict[tuple[str, str], set[str]] = defaultdict(set)
     for usb in sorted(present):
         if usb.serial:
-            ports[usb.model, usb.serial].add(usb.port)
+            ports[usb.model, usb.serial].add(steady(usb.port, known))
     records = {(record.model, record.serial): record for record in known}
     for key, here in ports.items():
         old = records.get(key, Serial(*key))
@@ -58,12 +96,14 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
         if len(new) == 1 and owner not in here and (owner or here == new):
             owner = new.pop()
         records[key] = Serial(*key, owner, tuple(sorted({*old.twins, *new})))
-    for key in [key for key in records if key not in ports][: max(0, len(records) - _REMEMBERED)]:
+    absent = [key for key in records if key not in ports and key[0] != _AUTO]
+    for key in absent[: max(0, len(records) - _REMEMBERED)]:
         del records[key]
     return tuple(records.values())
 
 
 def identify(usb: Usb, known: tuple[Serial, ...]) -> str:
-    if any(Usb(record.model, record.serial, record.owner or "") == usb for record in known):
+    port = steady(usb.port, known)
+    if any((record.model, record.serial, record.owner) == (usb.model, usb.serial, port) for record in known):
         return f"usb:{usb.model}:serial:{usb.serial}"
-    return f"usb:{usb.model}:port:{usb.port}"
+    return f"usb:{usb.model}:port:{port}"

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from .device import Device, Node, Skip
 from .facts import Entry, Facts
-from .groups import match, nvidia, paths, usb
-from .identity import Serial, remember, usb_of
+from .groups import exclusion, match, nvidia, paths, reasons, usb
+from .groups.criteria import place_of
+from .identity import Serial, remember, remember_controllers, usb_of
 from .names import MAX_IDS
-from .spec import Resource
+from .spec import Group, Resource
 
 
 class Found(Struct, frozen=True):
@@ -24,13 +25,23 @@ def find_all(
     resources: Sequence[Resource], facts: Facts, known: tuple[Serial, ...], state: str
 ) -> tuple[list[Found], tuple[Serial, ...]]:
     """Also returns what to remember about serial numbers. `state` is the folder for links."""
-    selected = [[match.select(group, facts) if group.match else [] for group in each.groups] for each in resources]
-    present = {one for groups in selected for entries in groups for entry in entries if (one := usb_of(entry))}
-    known = remember(known, present)
-    return [
+    selected = [[_select(resource, group, facts) for group in resource.groups] for resource in resources]
+    chosen = [entry for groups in selected for entries in groups for entry in entries]
+    known = remember_controllers(known, map(place_of, chosen), map(place_of, facts.nodes + facts.usb))
+    known = remember(known, {one for entry in chosen if (one := usb_of(entry))})
+    found = [
         _collect(resource, _results(resource, entries, facts, known, state), facts)
         for resource, entries in zip(resources, selected, strict=True)
-    ], known
+    ]
+    # A near miss depends on what the other resources have found.
+    served = reasons.Served(device for each in found for device in each.devices)
+    return [_explained(each, entries, facts, served) for each, entries in zip(found, selected, strict=True)], known
+
+
+def _select(resource: Resource, group: Group, facts: Facts) -> list[Entry]:
+    if not group.match or group.nvidia:
+        return []
+    return match.select(group, facts, asking=resource.has_probe("v4l2"))
 
 
 def _results(
@@ -41,17 +52,28 @@ def _results(
     # Where two groups give one ID the later wins, and generic-device-plugin takes its usb groups last.
     for number, group in sorted(enumerate(resource.groups), key=lambda pair: bool(pair[1].usb)):
         if group.paths:
-            yield from paths.find(number, group, facts, repeated)
+            results = paths.find(number, group, facts, repeated)
         elif group.usb:
-            yield from usb.find(number, group, facts)
-        elif group.match:
-            yield from match.find(number, group, selected[number], facts, known, state, resource.name)
+            results = usb.find(number, group, facts)
         elif group.nvidia:
-            yield from nvidia.find(number, group, facts)
+            results = exclusion.matching_gpus(number, group, nvidia.find(number, group, facts), facts)
+        elif group.match:
+            results = match.find(number, group, selected[number], facts, known, state, resource.name)
         else:
-            yield Skip(number, "the group is empty; give it paths, usb or match")
+            results = iter([Skip(number, "the group is empty", "give it paths, usb or match")])
+        yield from exclusion.without_excluded(resource, results, facts)
     if not resource.groups:
-        yield Skip(None, "the resource has no groups")
+        yield Skip(None, "the resource has no groups", "give it groups or a preset; `device-agent check` finds typos")
+
+
+def _explained(found: Found, selected: list[list[Entry]], facts: Facts, served: reasons.Served) -> Found:
+    skipped = list(found.skipped)
+    for number, group in enumerate(found.resource.groups):
+        if group.usb:
+            skipped += reasons.for_usb(number, group, facts, served)
+        elif group.match and not group.nvidia:
+            skipped += reasons.for_match(number, group, selected[number], facts, served)
+    return replace(found, skipped=tuple(skipped))
 
 
 def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts) -> Found:
@@ -65,12 +87,12 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
         earlier = by_seed.get(result.seed, [])
         total += max(0, result.slots - sum(device.slots for device in earlier))
         if total > MAX_IDS:
-            limit = f"the limit of {MAX_IDS:,} IDs a resource"
-            skipped.append(Skip(result.group, f"{result.label} and the devices after it are over {limit}; lower count"))
+            reason = f"{result.label} and the devices after it are over the limit of {MAX_IDS:,} IDs a resource"
+            skipped.append(Skip(result.group, reason, "lower count, or divide the devices among several resources"))
             break
         if earlier:
             note = f"group {result.group} finds {result.label} too, and takes the IDs that both would give"
-            skipped.append(Skip(earlier[0].group, note))
+            skipped.append(Skip(earlier[0].group, note, "narrow one of the two groups, so that only one finds it"))
         by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
     devices = tuple(device for same in by_seed.values() for device in same)
     extras, missing = _extras(resource, facts)

@@ -7,6 +7,7 @@ In an Annotated field a string is the description and a function is a check.
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from . import checks
 
@@ -58,10 +59,18 @@ class Match(Spec, frozen=True):
     driver: Annotated[str | None, "The kernel driver of the node or of a parent.", checks.pattern] = None
     attributes: Annotated[dict[str, Pattern], "sysfs attributes of the node or a parent.", checks.attribute_names] = {}
     properties: Annotated[dict[str, Pattern], "udev properties. Needs /run/udev.", checks.property_names] = {}
+    uuid: Annotated[str | None, "A GPU's UUID, as nvidia-smi -L or rocminfo prints it.", checks.pattern] = None
 
     def __post_init__(self) -> None:
         if not any(getattr(self, field) for field in self.__struct_fields__):
             raise ValueError("an empty match would hand out every device; give it a key such as subsystem or vendor")
+
+
+class IfNone(Spec, frozen=True):
+    shorthand: ClassVar[str | None] = "reason"
+
+    reason: Annotated[str, "What is missing, in plain words.", checks.plain]
+    remedy: Annotated[str, "What a person can do about it.", checks.plain] = ""
 
 
 class Group(Spec, frozen=True):
@@ -73,13 +82,21 @@ class Group(Spec, frozen=True):
     mount_path: MountPath = ""
     permissions: Permissions = "mrw"
     whole_bus: Annotated[bool, "Give access to every address of the device's USB bus."] = False
+    split: Annotated[bool, "Beside match: each node, or each DVB adapter, is a device of its own."] = False
+    kfd: Annotated[bool, "Beside match: only the GPUs and partitions that ROCm can use."] = False
+    if_none: Annotated[IfNone | None, "What to say while the group finds nothing."] = None
 
     def __post_init__(self) -> None:
+        # NVIDIA's own nodes are not in sysfs, so only NVML leads from a UUID to them.
+        if not self.nvidia and self.match and all(match.uuid and not match.subsystem for match in self.match):
+            force_setattr(self, "nvidia", "gpu")
         kinds = [kind for kind in ("paths", "usb", "match", "nvidia") if getattr(self, kind)]
-        if len(kinds) > 1:
+        if len(kinds) > 1 and kinds != ["match", "nvidia"]:
             raise ValueError(f"a group cannot have both {kinds[0]} and {kinds[1]}; put each in a group of its own")
-        if self.whole_bus and (self.mount_path or not self.match):
+        if self.whole_bus and (self.mount_path or kinds != ["match"]):
             raise ValueError("wholeBus needs a match beside it, and no mountPath")
+        if (self.split or self.kfd) and kinds != ["match"]:
+            raise ValueError("split and kfd need a match beside them that picks nodes, such as {subsystem: drm}")
         if self.nvidia == "memory" and self.count > 1:
             raise ValueError("a GPU given out by memory has one unit per GiB; remove count")
 
@@ -136,6 +153,7 @@ class Resource(Spec, frozen=True):
         str, "With --heal: seconds that a held device may be lost or Unhealthy, or never.", checks.seconds_or_never
     ] = "60"
     nodes: Annotated[Nodes | None, "The nodes that this entry is for. Of one name, the first that fits counts."] = None
+    exclude: Annotated[tuple[Match, ...], "Devices with a node that fits any of these are left out.", ONE_OR_MANY] = ()
 
     def __post_init__(self) -> None:
         if (self.require or self.expose) and not self.probes:
@@ -145,6 +163,18 @@ class Resource(Spec, frozen=True):
     def heal_seconds(self) -> int | None:
         return None if self.heal_after == "never" else int(self.heal_after)
 
+    def has_probe(self, built_in: str) -> bool:
+        return any(probe.name == built_in and not probe.command for probe in self.probes)
+
     @property
     def uses_nvml(self) -> bool:
-        return any(group.nvidia for group in self.groups) or Probe(name="nvidia") in self.probes
+        return any(group.nvidia for group in self.groups) or self.has_probe("nvidia") or self._names_a_uuid
+
+    @property
+    def uses_kfd(self) -> bool:
+        return any(group.kfd for group in self.groups) or self.has_probe("rocm") or self._names_a_uuid
+
+    @property
+    def _names_a_uuid(self) -> bool:
+        matches = [*self.exclude, *(match for group in self.groups for match in group.match)]
+        return any(match.uuid for match in matches)

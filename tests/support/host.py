@@ -85,11 +85,25 @@ class Host:
             path, "bus/pci", driver=driver, vendor=f"0x{vendor}", device=f"0x{device}", numa_node=numa_node
         )
 
-    def plug(self, port, ids, address, *ttys, driver=None, **strings):
-        """A USB device on bus 1 with one interface per tty number. Returns the first interface's folder."""
-        (vendor, product), path = ids.split(":"), f"{USB_BUS}/{port}"
-        ids = {"idVendor": vendor, "idProduct": product, "busnum": 1, "devnum": address}
-        self.sysfs(path, "bus/usb", f"bus/usb/001/{address:03}", numbers=(189, address - 1), **ids, **strings)
+    def drm(self, parent, number):
+        self.child(parent, "drm", f"dri/card{number}", numbers=(226, number))
+        self.child(parent, "drm", f"dri/renderD{128 + number}", numbers=(226, 128 + number))
+
+    def sound_card(self, parent, number, **attributes):
+        card = self.sysfs(f"{parent}/sound/card{number}", "class/sound", **attributes)
+        for name in (f"controlC{number}", f"pcmC{number}D0p"):
+            self.sysfs(f"{card}/{name}", "class/sound", f"snd/{name}")
+
+    def root_hub(self, controller, bus):
+        ids = {"idVendor": "1d6b", "idProduct": "0002", "busnum": bus, "devnum": 1}
+        return self.sysfs(f"{controller}/usb{bus}", "bus/usb", f"bus/usb/{bus:03}/001", **ids)
+
+    def plug(self, port, ids, address, *ttys, driver=None, hub=USB_BUS, **strings):
+        """A USB device with one interface per tty number. Returns the first interface's folder."""
+        (vendor, product), path, bus = ids.split(":"), f"{hub}/{port}", int(hub.rpartition("usb")[2])
+        ids = {"idVendor": vendor, "idProduct": product, "busnum": bus, "devnum": address}
+        numbers = (189, (bus - 1) * 128 + address - 1)
+        self.sysfs(path, "bus/usb", f"bus/usb/{bus:03}/{address:03}", numbers=numbers, **ids, **strings)
         for number, tty in enumerate(ttys or [None]):
             interface = self.sysfs(f"{path}/{port}:1.{number}", "bus/usb", driver=driver, bInterfaceNumber=f"0{number}")
             if tty is not None:

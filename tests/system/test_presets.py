@@ -77,5 +77,5 @@ def test_suggested_config_is_clean_and_offers_each_device_once(crowded):
 
 def test_help_lists_the_presets(node):
     text = node.run("--help").stdout
-    assert len(summaries()) == 20
+    assert len(summaries()) == 22
     assert all(f"\n  {name} " in text for name in summaries())

@@ -9,23 +9,26 @@ from msgspec.structs import replace
 
 from ..device import Device, Node, Skip, attributes_of, container_path
 from ..facts import Entry, Facts
-from ..identity import Serial, identify, usb_of
+from ..identity import Serial, identify, steady, usb_of
 from ..names import digest
-from ..spec import Group
-from .criteria import differences, near_misses, wanted
+from ..spec import Group, Match
+from .criteria import BUSES_WITHOUT_NODES, fits
+from .reasons import MOUNT_DEV
 
 USB_MAJOR = 189
-_SHOWN = 5
 
 
-def select(group: Group, facts: Facts) -> list[Entry]:
+def select(group: Group, facts: Facts, *, asking: bool = False) -> list[Entry]:
+    """With `asking`, a probe will tell which V4L2 nodes are for metadata, so none is left out on a guess."""
+    guess = not asking and not wants_all_nodes(group)
     entries = [
         entry
         for entry in facts.nodes
-        if any(differences(match, entry) == {} for match in group.match) and not _is_companion(entry)
+        if any(fits(match, entry, facts) for match in group.match)
+        and not _is_sound_service(entry)
+        and not (guess and looks_like_metadata(entry))
     ]
-    # By length first, so that ttyUSB9 stays ahead of ttyUSB10.
-    return sorted(entries, key=lambda entry: (len(entry.path), entry.path))
+    return sorted(entries, key=lambda entry: _in_order(entry.path))
 
 
 def find(
@@ -43,9 +46,13 @@ def find(
             ports[unit] += 1
             unit += f":{ports[unit]}"
         units[unit].append(entry)
+    if group.split or subsystems == "sound":
+        units = _split(units)
+    elif all(map(_names_hardware, group.match)):
+        units = _joined(units, known)
     for unit, members in units.items():
-        if problem := _problem(members):
-            yield Skip(number, problem)
+        if problem := _problem(number, members):
+            yield problem
             continue
         seed = f"match:{subsystems}:{unit}"
         nodes = _linked(members, group, f"{state}/links/{digest(f'{resource} {seed}', 16)}")
@@ -53,7 +60,8 @@ def find(
         if group.whole_bus and usb_of(members[0]):
             # The kubelet keeps its first answer, so the device must not be offered before its bus is known.
             if not (raw := _raw_node(members[0], facts)):
-                yield Skip(number, f"{members[0].description['port']} has no node under /dev/bus/usb yet")
+                reason = f"{members[0].description['port']} has no node under /dev/bus/usb yet"
+                yield Skip(number, reason, f"if this lasts, {MOUNT_DEV}")
                 continue
             extras = _bus(raw.path.rpartition("/")[0], raw.minor // 128, raw.mode, raw.gid, group.permissions, state)
             # A link would follow the device to its next address, while its path in the container stays the old one.
@@ -62,49 +70,92 @@ def find(
         yield Device(
             seed=seed, slots=group.count, group=number, nodes=nodes, extras=extras, attributes=attributes_of(nodes)
         )
-    taken = {(entry.hardware or entry.chain[0]).path for entry in entries}
-    reasons = list(dict.fromkeys(reason for match in group.match for reason in near_misses(match, facts, taken)))
-    if not entries:
-        more = f" or {len(group.match) - 1} more" if len(group.match) > 1 else ""
-        reasons.insert(0, f"no device matches {wanted(group.match[0])}{more}")
-        if not facts.has_udev and any(match.properties for match in group.match):
-            reasons.insert(1, "properties need the host's /run/udev, which is not mounted")
-        reasons += facts.problems
-    yield from (Skip(number, reason) for reason in reasons[: _SHOWN + 1])
 
 
-def _is_companion(entry: Entry) -> bool:
-    """Nodes that would pass for a device, and are none."""
+def wants_all_nodes(group: Group) -> bool:
+    return any(match.subsystem in (None, *BUSES_WITHOUT_NODES) for match in group.match)
+
+
+def looks_like_metadata(entry: Entry) -> bool:
+    """A guess, since only an ioctl is sure and a scan opens nothing."""
     own = entry.chain[0]
-    if own.subsystem == "sound":
-        return entry.name in ("timer", "seq")
     if own.subsystem != "video4linux":
         return False
-    # uvcvideo follows each capture node with one for metadata. Only an ioctl is sure, and a scan opens nothing.
+    # uvcvideo follows each capture node with one for metadata.
     uvc = usb_of(entry) and entry.description.get("driver") in (None, "usb", "uvcvideo")
     odd = own.attributes.get("index", "").endswith(tuple("13579"))
     return bool(uvc and odd) or re.search(r"\bmeta(data)?\b", own.attributes.get("name", ""), re.I) is not None
 
 
+def _is_sound_service(entry: Entry) -> bool:
+    """These would pass for a card."""
+    return entry.chain[0].subsystem == "sound" and entry.name in ("timer", "seq")
+
+
+def _in_order(path: str) -> tuple[int, str]:
+    """By length first, so that ttyUSB9 stays ahead of ttyUSB10."""
+    return len(path), path
+
+
 def _identity(entry: Entry, group: Group, known: tuple[Serial, ...]) -> str:
     if usb := usb_of(entry):
         # wholeBus is for devices that come back as something else.
-        return f"usb:port:{usb.port}" if group.whole_bus else identify(usb, known)
+        return f"usb:port:{steady(usb.port, known)}" if group.whole_bus else identify(usb, known)
     own = entry.chain[0]
     # The kernel puts a class's devices in a folder of that name below their parent.
     parent = own.path.rpartition(f"/{own.subsystem}/")[0] or own.path.rpartition("/")[0]
     if parent in ("/sys/devices/virtual", "/sys/devices", "/sys/devices/platform"):
         return own.path.rpartition("/")[0] if own.subsystem == "sound" else own.path
-    return parent
+    return steady(parent, known)
 
 
-def _problem(members: list[Entry]) -> str | None:
+def _split(units: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+    """Hardware with several cards, adapters or chips is one device for each. With one, it keeps its identity."""
+    result = {}
+    for unit, members in units.items():
+        parts: dict[str, list[Entry]] = defaultdict(list)
+        for entry in members:
+            parts[_part(entry)].append(entry)
+        # The kernel's numbers change with what else is plugged in, but a driver makes its own parts in one order.
+        for position, part in enumerate(sorted(parts, key=_in_order)):
+            result[f"{unit}:part:{position}" if len(parts) > 1 else unit] = parts[part]
+    return result
+
+
+def _part(entry: Entry) -> str:
+    own = entry.chain[0]
+    if own.subsystem == "sound":
+        return own.path.rpartition("/")[0]
+    return entry.path.rpartition("/")[0] if own.subsystem == "dvb" else entry.path
+
+
+def _names_hardware(match: Match) -> bool:
+    return match.subsystem == "pci" or (not match.subsystem and bool(match.vendor or match.product or match.port))
+
+
+def _joined(units: dict[str, list[Entry]], known: tuple[Serial, ...]) -> dict[str, list[Entry]]:
+    """A PCI device's nodes lie at several depths: a GPU has some below each connector and each I2C bus."""
+    by_hardware: dict[str, list[str]] = defaultdict(list)
+    for unit, members in units.items():
+        hardware = members[0].hardware
+        by_hardware[steady(hardware.path, known) if hardware and hardware.bus == "pci" else unit].append(unit)
+    # The nodes directly below the device come first, so that their links do not depend on the others.
+    return {
+        place if len(names) > 1 else names[0]: [entry for name in sorted(names) for entry in units[name]]
+        for place, names in by_hardware.items()
+    }
+
+
+def _problem(number: int, members: list[Entry]) -> Skip | None:
     hardware = members[0].hardware
     for key in ("idVendor", "idProduct", "serial"):
         if hardware and key in hardware.unreadable:
-            return f"cannot tell which device {hardware.name} is: its {key} is unreadable ({hardware.unreadable[key]})"
-    missing = next((entry for entry in members if not entry.is_device), None)
-    return f"{missing.path} is in sysfs, but is not a device node; is the host's /dev mounted?" if missing else None
+            why = f"its {key} is unreadable ({hardware.unreadable[key]})"
+            remedy = "plug it in again, and look for USB errors in the kernel's log"
+            return Skip(number, f"cannot tell which device {hardware.name} is: {why}", remedy)
+    if missing := next((entry for entry in members if not entry.is_device), None):
+        return Skip(number, f"{missing.path} is in sysfs, but is not a device node", MOUNT_DEV)
+    return None
 
 
 def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]:
@@ -114,6 +165,9 @@ def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]
     for entry in members:
         stem = "disk" if entry.kind == "block" else re.sub(r"[0-9]+", "", entry.name, count=1)
         role = re.sub(r"[^A-Za-z0-9]", "_", stem)[:32] or "node"
+        # Counted apart, so that the other nodes have the same links with these and without.
+        if looks_like_metadata(entry):
+            role += "_meta"
         link = f"{prefix}-{role}-{roles[role]}"
         roles[role] += 1
         nodes.append(Node(entry, container_path(group.mount_path, entry.path), group.permissions, link=link))

@@ -3,6 +3,7 @@ amd-compute: {}
 coral-pcie: {}
 coral-usb: {wholeBus: true}
 dri: {probes: [vaapi]}
+dvb: {}
 fuse: {}
 gpio: {}
 hailo: {}
@@ -15,6 +16,7 @@ rtl-sdr: {}
 serial: {}
 sound: {}
 tun: {}
+uinput: {}
 v4l2-codec: {probes: [v4l2]}
 video: {probes: [v4l2]}
 zigbee: {}

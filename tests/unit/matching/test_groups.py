@@ -1,33 +1,17 @@
 """`paths` and `usb` groups, names and limits, on a scratch tree."""
 
-import json
-
 import pytest
 
-from agent.config import flags
-from agent.config.load import load
-from agent.host.root import HostRoot
-from agent.host.scan import scan
 from agent.model import names
 from agent.model.identity import Usb, identify, remember
-from agent.model.matching import find_all
-from tests.support import as_user
-from tests.support.host import Host
-
-
-@pytest.fixture
-def host(tmp_path, monkeypatch):
-    monkeypatch.setattr("os.lstat", as_user.lstat)
-    return Host(tmp_path)
+from tests.support.finding import found_by
 
 
 def find(host, *groups):
     """Each device as {host path: container path}, and the reasons for the rest."""
-    options, _ = flags.parse(["--device", json.dumps({"name": "it", "groups": groups})])
-    resources = load(options, {}, None, b"").settings.devices
-    (found,), _ = find_all(resources, scan(HostRoot(str(host.root)), resources, None), (), "/state")
+    found = found_by(host, {"name": "it", "groups": groups})
     devices = [{node.entry.path: node.container_path for node in device.nodes} for device in found.devices]
-    return devices, "\n".join(skip.reason for skip in found.skipped)
+    return devices, "\n".join(f"{skip.reason}; {skip.remedy}" for skip in found.skipped)
 
 
 def test_zipping_sorts_by_bytes_and_repeats_up_to_limit(host):
