@@ -16,7 +16,7 @@ async def run(
     events: bool,
     labels: bool,
     heal: bool,
-    state_dir: str = "",
+    state_dir: str,
 ) -> None:
     """With a `plugin_folder`, capacity is published."""
     node = (await feed.fresh()).node
@@ -25,3 +25,14 @@ async def run(
             from . import capacity
 
             tasks.create_task(capacity.run(activity, api, plugin_folder, node))
+        outbox = None
+        if events:
+            from .events import run as tell
+            from .outbox import Outbox
+
+            outbox = Outbox(node)
+            tasks.create_task(tell(feed, api, outbox, state_dir))
+        if labels:
+            from .labels import run as label
+
+            tasks.create_task(label(feed, api))

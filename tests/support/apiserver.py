@@ -1,4 +1,4 @@
-"""A loopback stand-in for the API server, with what the DRA driver uses: slices, claims and its Node."""
+"""A loopback stand-in for the API server, with what the agent uses: slices, claims, Events and its Node."""
 
 import itertools
 import json
@@ -14,6 +14,8 @@ class ApiServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.slices, self.claims, self.calls = {}, {}, []
+        # Events by path, and the metadata that every Node has.
+        self.events, self.node = {}, {"labels": {}, "annotations": {}, "resourceVersion": "1"}
         # Faults to switch on. `failures` maps a verb to the statuses of its next answers; 0 drops the connection.
         self.failures, self.refused_pool = {}, None
         self.has_dra = self.consumable = True
@@ -58,10 +60,36 @@ class ApiServer(ThreadingHTTPServer):
                 (200, {"type": "ERROR", "object": refusal}) if (verb, status) == ("watch", 410) else (status, refusal)
             )
         if path.startswith("/api/v1/nodes/"):
-            return 200, {"metadata": {"name": name, "uid": f"uid-of-{name}"}}
+            return self._node(verb, name, body)
+        if path.startswith("/api/v1/namespaces/") and "events" in path.split("/"):
+            return self._events(verb, path, body)
         if self.has_dra and path.startswith(SLICES):
             return self._slices(verb, name, query, body)
         return (200, self.claims[name]) if name in self.claims else (404, {"message": f"{name} not found"})
+
+    def edit_node(self, **parts):
+        """A merge patch of `labels` or `annotations`."""
+        with self.changed:
+            for part, patch in parts.items():
+                self.node[part] = {key: value for key, value in (self.node[part] | patch).items() if value is not None}
+            self.node["resourceVersion"] = str(int(self.node["resourceVersion"]) + 1)
+
+    def _node(self, verb, name, body):
+        if verb == "patch" and (metadata := body.get("metadata")):
+            if metadata.pop("resourceVersion", None) not in (None, self.node["resourceVersion"]):
+                return 409, {"message": "the object has been modified"}
+            self.edit_node(**metadata)
+        return 200, {"metadata": {"name": name, "uid": f"uid-of-{name}", **self.node}}
+
+    def _events(self, verb, path, body):
+        if verb == "post":
+            path += "/" + body["metadata"]["name"]
+            if path in self.events:
+                return 409, {"message": "it already exists"}
+        elif path not in self.events:
+            return 404, {"message": "there is no such event"}
+        self.events[path] = self.events.get(path, {}) | body
+        return 200, self.events[path]
 
     def _slices(self, verb, name, query, body):
         if verb == "list":
@@ -119,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_POST = do_PUT = do_DELETE = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
     def log_message(self, *args):
         pass

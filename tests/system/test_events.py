@@ -1,0 +1,166 @@
+"""--events against a stand-in API server on loopback."""
+
+import json
+
+import pytest
+
+from tests.support.apiserver import ApiServer
+from tests.support.node import matching, paths
+from tests.support.waiting import until
+from tests.system.test_dra import Rig
+
+STICK = matching("stick", subsystem="tty")
+MARK = paths("mark", "/dev/mark*")
+
+
+@pytest.fixture
+def api():
+    server = ApiServer()
+    yield server
+    server.close()
+
+
+def start(node, api, *args):
+    node.start("--events", "--node-name=pi", "--kubeconfig", api.kubeconfig(node.dir / "kubeconfig"), *args)
+
+
+def plug(node, address=2):
+    node.plug("1-2", "10c4:ea60", address, 0, product="Sonoff Dongle", serial="A1")
+
+
+def events(api, name, reason=None):
+    with api.changed:
+        found = [each for each in api.events.values() if each["involvedObject"]["name"] == name]
+    return [each for each in found if reason in (None, each["reason"]) and "devic.es/mark" not in each["message"]]
+
+
+def counts(api, name):
+    return {each["reason"]: each["count"] for each in events(api, name)}
+
+
+def drain(node, api, number):
+    """Events go out in order, so all that came before this one have been sent."""
+    node.mknod(f"/dev/mark{number}")
+    until(lambda: any(f"/dev/mark{number}" in each["message"] for each in list(api.events.values())))
+
+
+@pytest.fixture
+def held(node, api):
+    plug(node)
+    start(node, api, STICK, MARK)
+    node.offers(stick=1)
+    node.kubelet.admit("zigbee", "devic.es/stick")
+    until(lambda: counts(api, "zigbee") == {"DeviceAssigned": 1})
+
+
+def test_an_unplug_and_the_return_are_told_to_the_node_and_the_pod(node, api, held):
+    node.unplug("1-2")
+    (lost,) = until(lambda: events(api, "zigbee", "DeviceLost"))
+    pod = {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": "zigbee", "uid": "uid-zigbee"}
+    assert (lost["involvedObject"], lost["type"], lost["source"]["host"]) == (pod, "Warning", "pi")
+    assert lost["message"].startswith("devic.es/stick: Sonoff Dongle (/dev/ttyUSB0, port 1-2) is gone")
+    plug(node, 3)
+    until(lambda: counts(api, "zigbee") == {"DeviceAssigned": 1, "DeviceLost": 1, "DeviceReturned": 1})
+    until(lambda: counts(api, "pi") == {"DeviceFound": 2, "DeviceLost": 1})
+    assert events(api, "pi")[0]["involvedObject"] == {"apiVersion": "v1", "kind": "Node", "name": "pi", "uid": "pi"}
+
+
+def test_a_restart_repeats_nothing_even_once_the_events_have_expired(node, api, held):
+    node.unplug("1-2")
+    until(lambda: events(api, "zigbee", "DeviceLost"))
+    node.kill()
+    api.events.clear()
+    start(node, api, STICK, MARK)
+    until(lambda: [claim["pod"] for claim in node.claims()] == ["zigbee"])
+    drain(node, api, 1)
+    assert events(api, "zigbee") + events(api, "pi") == []
+
+
+def test_what_happened_while_no_agent_ran_is_told_and_goes_on_with_its_series(node, api, held):
+    node.unplug("1-2")
+    until(lambda: events(api, "zigbee", "DeviceLost"))
+    node.kill()
+    plug(node, 3)
+    start(node, api, STICK, MARK)
+    until(lambda: counts(api, "zigbee") == {"DeviceAssigned": 1, "DeviceLost": 1, "DeviceReturned": 1})
+    until(lambda: counts(api, "pi") == {"DeviceFound": 2, "DeviceLost": 1})
+
+
+def test_a_failed_probe_is_told_once_and_not_again_after_a_restart(node, api):
+    node.gpu(128, script="echo no driver >&2; exit 1")
+    resources = paths("gpu", "/dev/dri/renderD*", probes=["vaapi"]), MARK
+    start(node, api, *resources)
+    (failed,) = until(lambda: events(api, "pi", "ProbeFailed"))
+    assert "the vaapi probe failed on /dev/dri/renderD128" in failed["message"]
+    drain(node, api, 1)
+    node.kill()
+    api.events.clear()
+    start(node, api, *resources)
+    until(lambda: node.status()["failedProbes"])
+    drain(node, api, 2)
+    assert events(api, "pi") == []
+
+
+def test_a_rejected_config_is_told(node, api):
+    config = node.dir / "config.yaml"
+    config.write_text(json.dumps({"devices": [MARK]}))
+    start(node, api, "--config", config)
+    drain(node, api, 1)
+    config.write_text("presets: [zigbe]")
+    until(lambda: any("did you mean zigbee" in each["message"] for each in events(api, "pi", "ConfigRejected")))
+
+
+def test_an_event_that_has_expired_is_made_again(node, api, held):
+    api.events.clear()
+    node.unplug("1-2")
+    until(lambda: events(api, "pi", "DeviceLost"))
+    plug(node, 3)
+    until(lambda: counts(api, "pi") == {"DeviceFound": 1, "DeviceLost": 1})
+
+
+@pytest.mark.parametrize("status", [0, 403, 500])
+def test_a_server_that_fails_is_a_warning_and_changes_nothing_else(node, api, status):
+    api.failures["post"] = [status] * 100
+    plug(node)
+    start(node, api, STICK)
+    until(lambda: "Events are not recorded" in "".join(node.status()["warnings"]))
+    node.offers(stick=1)
+    node.kubelet.admit("zigbee", "devic.es/stick")
+    api.failures.clear()
+    until(lambda: (counts(api, "pi"), counts(api, "zigbee")) == ({"DeviceFound": 1}, {"DeviceAssigned": 1}))
+    until(lambda: not node.status()["warnings"])
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', '{"version": 1, "view": {"devices": 3}}'])
+def test_a_file_that_cannot_be_read_counts_as_none(node, api, text):
+    node.state.mkdir()
+    (node.state / "events.json").write_text(text)
+    plug(node)
+    start(node, api, STICK)
+    until(lambda: counts(api, "pi") == {"DeviceFound": 1})
+    until(lambda: "events.json" in node.log())
+
+
+def test_a_file_that_cannot_be_written_is_a_warning(node, api):
+    (node.state / "events.json.new").mkdir(parents=True)
+    plug(node)
+    start(node, api, STICK)
+    until(lambda: counts(api, "pi") == {"DeviceFound": 1})
+    assert "a restart will repeat Events" in "".join(node.status()["warnings"])
+
+
+def test_events_and_labels_under_dra(node):
+    rig = Rig(node)
+    try:
+        plug(node)
+        (device,) = rig.start("--events", "--node-labels", STICK, devices=1)
+        until(lambda: rig.api.node["labels"] == {"devic.es/stick": "true"})
+        rig.allocate("zigbee", device)
+        rig.prepare("zigbee")
+        until(lambda: counts(rig.api, "zigbee") == {"DeviceAssigned": 1})
+        node.unplug("1-2")
+        (lost,) = until(lambda: events(rig.api, "zigbee", "DeviceLost"))
+        assert (lost["involvedObject"]["namespace"], lost["involvedObject"]["uid"]) == ("media", "pod-zigbee")
+    finally:
+        rig.hang_up()
+        rig.api.close()
