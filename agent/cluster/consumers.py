@@ -16,23 +16,35 @@ async def run(
     events: bool,
     labels: bool,
     heal: bool,
-    state_dir: str,
+    state_dir: str = "",
 ) -> None:
     """With a `plugin_folder`, capacity is published."""
     node = (await feed.fresh()).node
+    outbox = None
+
+    def on_healed(namespace: str, pod: str, uid: str, cause: str, message: str) -> None:
+        activity.healed[cause] += 1
+        if outbox:
+            from .notes import Subject, of_healing
+
+            outbox.add(of_healing(node, Subject("Pod", pod, uid, namespace), cause, message))
+
     async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
         if plugin_folder:
             from . import capacity
 
             tasks.create_task(capacity.run(activity, api, plugin_folder, node))
-        outbox = None
-        if events:
-            from .events import run as tell
+        if events and state_dir:
+            from .events import run as run_events
             from .outbox import Outbox
 
             outbox = Outbox(node)
-            tasks.create_task(tell(feed, api, outbox, state_dir))
+            tasks.create_task(run_events(feed, api, outbox, state_dir))
         if labels:
-            from .labels import run as label
+            from .labels import run as run_labels
 
-            tasks.create_task(label(feed, api))
+            tasks.create_task(run_labels(feed, api))
+        if heal:
+            from .heal import run as run_heal
+
+            tasks.create_task(run_heal(feed, api, on_healed))

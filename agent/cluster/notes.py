@@ -79,10 +79,8 @@ def between(old: NodeView, new: NodeView) -> list[Note]:
 
 def of_healing(node: str, pod: Subject, cause: str, message: str) -> list[Note]:
     """The Node gets one too, since a deleted pod cannot be described."""
-    return [
-        Note(pod, "PodHealed", cause, message),
-        Note(_node(node), "PodHealed", cause, f"Pod {pod.namespace}/{pod.name}: {message}"),
-    ]
+    text = f"Deleted the pod {pod.namespace}/{pod.name}: {message}"
+    return [Note(subject, "PodHealed", cause, text) for subject in (pod, _node(node))]
 
 
 def _for_node(old: NodeView, new: NodeView) -> Iterator[Note]:

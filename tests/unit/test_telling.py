@@ -133,9 +133,9 @@ def test_a_full_queue_keeps_its_warnings_and_the_newest(monkeypatch):
 @pytest.mark.parametrize("text", ["quota exceeded", "namespace home because it is being terminated"])
 def test_a_refused_event_holds_up_no_other(text):
     box, server = outbox.Outbox("pi"), Server(lambda path: "/home/" in path and ApiError(text, 403))
-    box.add(notes.of_healing("pi", Subject("Pod", "zigbee", "1", "home"), "lost", "deleted"))
+    box.add(notes.of_healing("pi", Subject("Pod", "zigbee", "1", "home"), "lost", "it is stuck"))
     server.serve(box, lambda: server.writes)
-    assert server.writes[0]["message"] == "Pod home/zigbee: deleted"
+    assert server.writes[0]["message"] == "Deleted the pod home/zigbee: it is stuck"
 
 
 def test_a_long_name_and_a_long_message_fit():
