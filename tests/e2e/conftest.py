@@ -1,12 +1,10 @@
-import shutil
-import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.e2e.image_chart import KEPT, preload_images
+from tests.e2e.image_chart import new_cluster
 from tests.e2e.lab import TOOLS, Cluster, install_tools
 from tests.e2e.workers import Workers
 
@@ -20,15 +18,8 @@ def tools() -> Path:
 @pytest.fixture(scope="session")
 def session_cluster(tools: Path) -> Iterator[Cluster]:
     """The one cluster of the run. A fixture that uses it directly calls `reset` when it is done."""
-    cluster = Cluster(Path(tempfile.mkdtemp(prefix="lab-node-", dir=tools.parent)))
-    try:
-        if KEPT:
-            preload_images(cluster, cluster)
-        cluster.up()
+    with new_cluster() as cluster:
         yield cluster
-    finally:
-        cluster.down()
-        shutil.rmtree(cluster.folder, ignore_errors=True)
 
 
 @pytest.fixture

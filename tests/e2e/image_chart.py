@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +50,20 @@ def preload_images(cluster: Cluster, machine: Machine) -> None:
         for package in root.glob("*/snapshots/*/fs/opt/device-agent/lib/*/site-packages/agent"):
             shutil.rmtree(package)
             shutil.copytree(REPOSITORY / "agent", package)
+
+
+@contextmanager
+def new_cluster() -> Iterator[Cluster]:
+    """In a folder beside the tools, from which workers can link their images."""
+    cluster = Cluster(Path(tempfile.mkdtemp(prefix="lab-node-", dir=TOOLS.parent)))
+    try:
+        if KEPT:
+            preload_images(cluster, cluster)
+        cluster.up()
+        yield cluster
+    finally:
+        cluster.down()
+        shutil.rmtree(cluster.folder, ignore_errors=True)
 
 
 def load_images(cluster: Cluster) -> None:

@@ -117,6 +117,10 @@ def deployment(name: str, limits: Mapping[str, Any], replicas: int = 1, script: 
     return _controller("apps/v1", "Deployment", template, replicas=replicas, selector={"matchLabels": {"app": name}})
 
 
+def stateful_set(name: str, limits: Mapping[str, Any], **spec: Any) -> Object:
+    return deployment(name, limits, **spec) | {"kind": "StatefulSet"}
+
+
 def job(name: str, limits: Mapping[str, Any], script: str, backoff_limit: int = 6, **spec: Any) -> Object:
     return _controller("batch/v1", "Job", pod(name, limits, script, **spec), backoffLimit=backoff_limit)
 
@@ -197,7 +201,12 @@ class Machine:
         return on_node
 
     def gpu(self, minor: int, profiles: Iterable[str]) -> str:
-        """Plugs in /dev/dri/renderD<minor>, with no driver behind it, and has a stand-in vainfo describe it.
+        """Plugs in /dev/dri/renderD<minor>, with no driver behind it, and has a stand-in vainfo describe it."""
+        self.describe_gpu(minor, profiles)
+        return self.mknod(f"/dev/dri/renderD{minor}", _DRM_MAJOR, minor)
+
+    def describe_gpu(self, minor: int, profiles: Iterable[str]) -> None:
+        """Sets what the stand-in vainfo says of a render node.
 
         "VAProfileH264High" decodes and encodes; with "-decode" or "-encode" appended it does only that.
         """
@@ -209,7 +218,6 @@ class Machine:
                     lines.append(f"      {profile:<32}:\t{entry_point}")
         self.write("bin/vainfo", _VAINFO, 0o755)
         self.write(f"vainfo/renderD{minor}", "\n".join(lines) + "\n")
-        return self.mknod(f"/dev/dri/renderD{minor}", _DRM_MAJOR, minor)
 
     def unplug(self, device: int | str) -> None:
         """Removes a GPU by its minor number, or any node by its path."""
@@ -318,15 +326,19 @@ class Cluster(Machine):
         return self.run("kubectl", *args, stdin=stdin, check=check)
 
     def merge_patch(self, path: str, body: Object, token: str) -> Object:
-        """A PATCH with someone's token and, unlike kubectl's, no GET before it. A refusal raises Failed."""
+        return self.request("PATCH", path, body, token)
+
+    def request(self, method: str, path: str, body: Object, token: str) -> Object:
+        """A request with someone's token and, unlike kubectl's, no GET before it. A refusal raises Failed."""
         trust = ssl.create_default_context(cafile=self.folder / "cert.pem")
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": kind}
         with closing(http.client.HTTPConnection("127.0.0.1", 443)) as connection:
             connection.sock = trust.wrap_socket(self.connect("127.0.0.1", 443), server_hostname="127.0.0.1")
-            connection.request("PATCH", path, json.dumps(body), headers)
+            connection.request(method, path, json.dumps(body), headers)
             with connection.getresponse() as response:
                 answer = json.load(response)
-        if response.status != 200:
+        if response.status >= 300:
             raise Failed(answer["message"])
         return answer
 

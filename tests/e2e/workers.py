@@ -12,7 +12,6 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 
 from tests.e2e.image_chart import preload_images, uninstall
@@ -30,19 +29,15 @@ Setup = Callable[["Worker"], object]
 class Worker(Machine):
     """Only its disk outlasts a boot, with the kubelet's folder and the images. /dev and /run start afresh."""
 
+    # For USB and PCI devices that can be plugged in and out. See HOST_ROOT.
+    host: Host
+
     def __init__(self, cluster: Cluster, number: int, setup: Setup | None) -> None:
         super().__init__(f"w{number}", cluster.folder / f"w{number}", cluster.env)
         # Called at each boot before the kubelet starts, to plug in devices and start host services.
         self.setup = setup
         self._cluster, self._number = cluster, number
         self._boot: subprocess.Popen[bytes] | None = None
-
-    @cached_property
-    def host(self) -> Host:
-        """For USB devices that can be plugged in and out. See HOST_ROOT."""
-        host = Host(self.path(SCRATCH))
-        self.run("mount", "--bind", "/dev", f"{HOST_ROOT}/dev")
-        return host
 
     def power_on(self) -> None:
         """Returns as the kubelet starts."""
@@ -54,6 +49,8 @@ class Worker(Machine):
         until(lambda: Path(f"/proc/{script}/comm").read_text() == "unshare\n", f"{self.name} to start", every=0.02)
         self.pid = child_of(script)
         until(self.path("/run/booted").exists, f"{self.name} to boot; see {self.folder}/node.log", every=0.02)
+        self.host = Host(self.path(SCRATCH))
+        self.run("mount", "--bind", "/dev", f"{HOST_ROOT}/dev")
         if self.setup:
             self.setup(self)
         self.path("/run/start-kubelet").touch()
@@ -71,7 +68,6 @@ class Worker(Machine):
             self._boot.wait(60)
         for agent in self.agents:
             agent.kill()
-        vars(self).pop("host", None)
 
     def reboot(self) -> None:
         self.power_off()

@@ -1,0 +1,66 @@
+"""--publish-capacity, as the agent ends: takes its amounts off the Node first.
+
+The kubelet refuses every pod that reaches it while no agent is registered, and takes up to 10 s to tell the scheduler.
+So the scheduler is told first, and the pods that it has sent already are still served.
+"""
+
+import asyncio
+import logging
+import time
+from urllib.parse import quote
+
+from ..model.activity import Activity
+from ..model.wake import within
+from .api import Api, ApiError, Json, connect
+
+log = logging.getLogger(__name__)
+# In seconds: how long no pod must have come, the longest wait for that, and the longest for the API server.
+_CALM, _LONGEST, _ANSWER = 1, 10, 1.5
+
+
+class Leaving:
+    def __init__(self, activity: Activity, node: str, kubeconfig: str) -> None:
+        self._activity, self._kubeconfig = activity, kubeconfig
+        self._path = f"/api/v1/nodes/{quote(node, safe='')}/status"
+        self._names: set[str] = set()
+
+    async def drain_when_cancelled(self, publisher: asyncio.Task[None]) -> None:
+        """Await it in the task that owns the plugins' tasks: those are cancelled only once this has ended."""
+        try:
+            await asyncio.Event().wait()
+        finally:
+            publisher.cancel()
+            # Names that another agent serves are not registered, and stay as they are.
+            self._names = set(self._activity.registered)
+            async with connect(self._kubeconfig) as api:
+                await within(_LONGEST, self._until_calm(api))
+
+    async def confirm(self) -> None:
+        """For when the plugins have ended. Until then, a report of the kubelet's could put the amounts back."""
+        async with connect(self._kubeconfig) as api:
+            await self._withdraw(api)
+
+    async def _until_calm(self, api: Api) -> None:
+        last, since = None, time.monotonic()
+        while (node := await self._withdraw(api)) is not None:
+            # A patch that changes nothing keeps the version. So a new one may mean that the amounts had come back.
+            seen = node.get("metadata", {}).get("resourceVersion"), self._activity.allocations.total()
+            if seen != last:
+                last, since = seen, time.monotonic()
+            elif time.monotonic() - since >= _CALM:
+                return
+            await asyncio.sleep(_CALM / 4)
+
+    async def _withdraw(self, api: Api) -> Json | None:
+        """Returns the Node. After one failure there is no further try, as the agent's exit waits for this."""
+        if not self._names:
+            return None
+        patch = {"status": {"allocatable": dict.fromkeys(self._names, "0")}}
+        try:
+            async with asyncio.timeout(_ANSWER):
+                return await api.request("PATCH", self._path, patch)
+        except (ApiError, TimeoutError) as error:
+            why = str(error) or "the API server does not answer"
+            log.warning("leaving with the amounts still on the Node, so new pods may fail", extra={"error": why})
+            self._names = set()
+            return None
