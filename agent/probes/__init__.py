@@ -20,8 +20,9 @@ class Passive(Struct, frozen=True):
     """A probe that opens nothing. It answers at each scan, from what the scan found."""
 
     inspect: Callable[[Device, Facts], ProbeResult]
-    # What it can report, where that is a closed set.
+    # What it can report, as far as that can be listed, and a regular expression for the rest.
     known: tuple[str, ...] = ()
+    others: str = ".*"
 
 
 class Active(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Active(Struct, frozen=True):
     # Raises ProbeError. It must not block the loop, nor take longer than TIME_LIMIT for a node.
     run: Callable[[Probe, Device, str], Awaitable[set[str]]]
     known: tuple[str, ...] = ()
+    others: str = ".*"
     # Seconds between runs, unless the config says otherwise. 0 is never.
     every: int = 0
 

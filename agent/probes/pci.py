@@ -10,4 +10,4 @@ def inspect(device: Device, facts: Facts) -> ProbeResult:
     return ids_on("pci", device)
 
 
-PROBE = Passive(inspect)
+PROBE = Passive(inspect, others="pci(-[0-9a-f]{4}){1,2}")

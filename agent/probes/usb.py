@@ -17,4 +17,4 @@ def inspect(device: Device, facts: Facts) -> ProbeResult:
     return ids_on("usb", device)
 
 
-PROBE = Passive(inspect)
+PROBE = Passive(inspect, others="usb(-[0-9a-f]{4}){1,2}")

@@ -88,4 +88,4 @@ def _formats(descriptor: int, queues: tuple[int, int]) -> Iterator[tuple[str, bo
                     yield code.decode().strip(), bool(flags & _COMPRESSED)
 
 
-PROBE = Active(run, KNOWN)
+PROBE = Active(run, KNOWN, others="[A-Za-z0-9]{1,4}(-(decode|encode)(-stateful|-stateless)?)?")

@@ -64,4 +64,4 @@ def remedy_for(error: str) -> str:
     return next((remedy for words, remedy in _REMEDIES.items() if words in error), _OTHER_DRIVER)
 
 
-PROBE = Active(run, KNOWN, every=600)
+PROBE = Active(run, KNOWN, others="", every=600)
