@@ -1,9 +1,11 @@
 """The commands. Each imports only what it uses, since start-up time and memory count on a small node."""
 
 import gc
+import io
 import os
 import signal
 import sys
+from argparse import Namespace
 
 
 def main() -> int:
@@ -13,7 +15,11 @@ def main() -> int:
         return reader.main(sys.argv[2])
     # Until the loop takes over. As a container's first process, we would otherwise not get SIGTERM at all.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    signal.signal(signal.SIGHUP, lambda *_: None)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: None)
+    # A device's name must not end a command in a terminal that lacks its letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make little garbage, and looking for it slows the start. The service turns this on again.
     gc.disable()
     from .config.tree import ConfigError
@@ -31,8 +37,8 @@ def main() -> int:
 
 
 def _dispatch() -> int:
-    from . import __version__, logs
-    from .config import flags, load
+    from . import __version__
+    from .config import flags
 
     options, words = flags.parse(sys.argv[1:])
     if os.environ.get("VERSION") in ("1", "t", "T", "true", "True", "TRUE"):
@@ -42,34 +48,54 @@ def _dispatch() -> int:
         from .demo import story
 
         return story.main(options)
+    ignored = [f"the argument {word!r} is neither a flag nor a command, and is ignored" for word in words]
+    return _serve(options, ignored) if options.command == "run" else _print_and_exit(options, ignored)
+
+
+def _serve(options: Namespace, warnings: list[str]) -> int:
+    import asyncio
+
+    from . import logs
+    from .capabilities import doubts
+    from .config import load
+
     path = load.find_file(options)
     data = load.read_file(path)
-    config = load.load(options, os.environ, path, data)
-    config.warnings.extend(f"the argument {word!r} is neither a flag nor a command, and is ignored" for word in words)
+    config = load.load(options, os.environ, path, data, doubts)
+    config.warnings.extend(warnings)
     settings = config.settings
-    if options.command == "run":
-        import asyncio
+    load.require_node_name(settings)
+    from .reload import Reloader
+    from .service import Service, until_signalled
 
-        from .reload import Reloader
-        from .service import Service, until_signalled
+    logs.set_up(settings.log_level, settings.log_format, sys.stdout)
+    # While a scan computes in its thread, the loop waits this long for its turn after every system call.
+    sys.setswitchinterval(0.001)
+    asyncio.run(until_signalled(Service(config, Reloader(options, path, data, settings)).run()))
+    return 0
 
-        load.require_node_name(settings)
-        logs.set_up(settings.log_level, settings.log_format, sys.stdout)
-        # While a scan computes in its thread, the loop waits this long for its turn after every system call.
-        sys.setswitchinterval(0.001)
-        asyncio.run(until_signalled(Service(config, Reloader(options, path, data, settings)).run()))
-        return 0
+
+def _print_and_exit(options: Namespace, warnings: list[str]) -> int:
+    from . import logs
+    from .capabilities import doubts
+    from .commands import in_pod
+    from .config import load
+
+    in_pod.adopt_flags(options)
+    if options.command == "check":
+        from .commands import check
+
+        return check.main(options)
     logs.set_up("error", "text", sys.stderr)
+    path = load.find_file(options)
+    config = load.load(options, os.environ, path, load.read_file(path), doubts)
+    config.warnings.extend(warnings)
     for warning in config.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if options.command == "discover":
         from .commands import discover
 
         return discover.main(config, options)
-    if options.command == "manifests":
-        from .commands import manifests
+    from .commands import manifests
 
-        return manifests.main(settings, options.kubernetes_version)
-    if not config.warnings:
-        print(f"ok: {', '.join(resource.name for resource in settings.devices)}")
-    return 1 if config.warnings else 0
+    return manifests.main(config.settings, options.kubernetes_version)

@@ -8,7 +8,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TypeVar
 
-from .config.load import load, read_file
+from msgspec.structs import replace
+
+from .capabilities import doubts
+from .config.load import load, read_file, require_node_name
 from .config.settings import Settings
 from .config.tree import ConfigError
 from .host.events import FolderWatch
@@ -42,7 +45,7 @@ class Reloader:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             while True:
-                if not watch.follow(await _aside(activity, path, lambda: _folders(path))):
+                if not await _aside(activity, path, lambda: watch.follow(_folders(path))):
                     await self._wake.next(60)
                 # An editor saves in several steps.
                 await asyncio.sleep(0.1)
@@ -69,10 +72,11 @@ class Reloader:
         if data == self._data:
             return
         self._data = data
-        config = await _aside(activity, path, lambda: load(self._options, os.environ, path, data))
+        config = await _aside(activity, path, lambda: load(self._options, os.environ, path, data, doubts))
         old, new = self._started_with, config.settings
         if old.api == "dra" and new.domain != old.domain:
             raise ConfigError(f"{path}: under DRA the domain is the driver's name, so a change of it takes a restart")
+        require_node_name(replace(old, devices=new.devices))
         fixed = [
             key for key in new.__struct_fields__ if key not in _RELOADED and getattr(old, key) != getattr(new, key)
         ]

@@ -1,70 +1,84 @@
-"""`discover`: one scan with its probes, and no kubelet. It writes nothing."""
+"""`discover`: what this node would offer, and why not more."""
 
 import asyncio
 import json
+import textwrap
 from argparse import Namespace
+from collections import defaultdict
 
+import msgspec
+from msgspec.structs import replace
+
+from .. import __version__
 from ..config.load import Config
 from ..config.settings import Settings
-from ..discovery import Discovery, new_ledger
+from ..model import names
 from ..model.activity import Activity
-from ..model.ledger import Ledger
-from ..model.report import Json, report
+from ..model.describe import view_of
+from ..model.nodes import choose
+from ..model.report import Json, as_json
+from ..model.view import DeviceView, NodeView, SkipView
+from .scan import scan_once
+from .suggest import suggest
+from .text import hardware, table
+
+__all__ = ["describe", "hardware", "main", "scan_once", "table"]
 
 
 def main(config: Config, options: Namespace) -> int:
     if options.suggest:
-        from .suggest import suggest
-
         print(suggest(config.settings), end="")
         return 0
-    activity = Activity()
-    activity.warn("config", *config.warnings)
-    document = report(asyncio.run(scan_once(config.settings, activity)), activity)
-    print(json.dumps(document, indent=2) if options.json else describe(document))
+    view = asyncio.run(_look(config, dict(options.label) if options.label else None))
+    print(json.dumps(as_json(view), indent=2) if options.json else _text(view))
     return 0
 
 
-class _Finished(Exception):
-    """Ends the task group, with the probes that are waiting to retry."""
+async def _look(config: Config, labels: dict[str, str] | None) -> NodeView:
+    activity = Activity()
+    activity.warn("config", *config.warnings)
+    settings = await _for_this_node(config.settings, labels, activity)
+    about = NodeView(node=settings.node_name, version=__version__, api=settings.api)
+    return view_of(await scan_once(settings, activity), activity, about)
 
 
-async def scan_once(settings: Settings, activity: Activity) -> Ledger:
-    ledger = new_ledger(settings)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            discovery = Discovery(settings, ledger, activity, tasks, serving=False)
-            await discovery.refresh()
-            while any(b.family.pending or any(one.pending for one in b.family.devices) for b in ledger.books.values()):
-                await discovery.wake.next()
-                await discovery.refresh()
-            raise _Finished
-    except* _Finished:
-        pass
-    return ledger
+async def _for_this_node(settings: Settings, labels: dict[str, str] | None, activity: Activity) -> Settings:
+    node = settings.node_name
+    choice = choose(settings.devices, node, labels)
+    why = "pass --node-name"
+    if choice.undecided and node:
+        from ..cluster import api, own_node
 
-
-def table(*rows: tuple[object, ...]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(f"{cell!s:{w}}" for cell, w in zip(row, widths, strict=True)).rstrip() for row in rows)
+        try:
+            choice = choose(settings.devices, node, await own_node.read_labels(settings.kubeconfig, node))
+        except api.ApiError as error:
+            why = f"{own_node.describe(error)}; or give its labels with --label KEY=VALUE"
+    if choice.undecided:
+        activity.warn("nodes", f"left out, since they depend on the node: {', '.join(choice.undecided)}; {why}")
+    elif not choice.resources:
+        activity.warn("nodes", "no entry of the config is for this node")
+    return replace(settings, devices=choice.resources)
 
 
 def describe(document: Json) -> str:
-    parts = [table(("RESOURCE", "CAPACITY"), *((each["name"], each["capacity"]) for each in document["resources"]))]
-    if devices := document["devices"]:
-        parts.append(table(("DEVICE OF", "SLOTS", "HEALTH", "NODES", "HARDWARE"), *map(_row, devices)))
+    """A /devices document as text."""
+    return _text(msgspec.convert(document, NodeView))
+
+
+def _text(view: NodeView) -> str:
+    parts = [table(("RESOURCE", "CAPACITY"), *((each.name, each.capacity) for each in view.resources))]
+    if view.devices:
+        parts.append(table(("DEVICE OF", "SLOTS", "HEALTH", "NODES", "HARDWARE"), *map(_row, view.devices)))
+    probes = [(device.name, probe) for device in view.devices for probe in device.probes]
     notes = {
-        "Probes that failed": [
-            f"{device['nodes'][0]['hostPath']}: {probe['error']}"
-            for device in devices
-            for probe in device["probes"]
-            if probe["error"]
+        "Capabilities without a resource name (add them to expose)": _unexposed(view),
+        "Probes that failed": [f"{device}: {probe.error}" for device, probe in probes if probe.error],
+        "Notes of probes": [f"{device}: {probe.note}" for device, probe in probes if probe.note],
+        "Still waiting": [
+            f"{each.name}: {each.waiting}" for each in view.resources if each.waiting and not each.parent
         ],
-        "Skipped": [
-            f"{skip['resource']}{'' if skip['group'] is None else ', group ' + str(skip['group'])}: {skip['reason']}"
-            for skip in document["skipped"]
-        ],
-        "Warnings": document["warnings"],
+        "Skipped": [_skip(skip) for skip in view.skipped],
+        "Warnings": list(view.warnings),
     }
     for title, lines in notes.items():
         if lines:
@@ -72,13 +86,26 @@ def describe(document: Json) -> str:
     return "\n\n".join(parts)
 
 
-def hardware(seen: dict[str, str]) -> str:
-    words = [":".join(filter(None, (seen.get("vendor"), seen.get("product")))), seen.get("productName")]
-    words += [f"{key} {seen[key]}" for key in ("serial", "port", "driver") if key in seen]
-    return ", ".join(filter(None, words))
+def _row(device: DeviceView) -> tuple[object, ...]:
+    nodes = " ".join(node.host_path for node in device.nodes)
+    health = f"Unhealthy: {device.reason}" if device.reason else "Healthy"
+    return device.resource, device.slots, health, nodes, hardware(device.attributes)
 
 
-def _row(device: Json) -> tuple[object, ...]:
-    nodes = " ".join(node["hostPath"] for node in device["nodes"])
-    health = f"Unhealthy: {device['reason']}" if device["reason"] else "Healthy"
-    return device["resource"], device["slots"], health, nodes, hardware(device["attributes"])
+def _skip(skip: SkipView) -> str:
+    group = "" if skip.group is None else f", group {skip.group}"
+    remedy = f"\nRemedy: {skip.remedy}" if skip.remedy else ""
+    return f"{skip.resource}{group}: {skip.reason}{remedy}"
+
+
+def _unexposed(view: NodeView) -> list[str]:
+    offered = {resource.name for resource in view.resources}
+    hidden: dict[str, set[str]] = defaultdict(set)
+    for device in view.devices:
+        for capability in device.capabilities:
+            if names.sub_name(device.resource, capability) not in offered:
+                hidden[device.resource].add(capability)
+    return [
+        textwrap.fill(f"{resource}: {', '.join(sorted(found))}", 110, break_on_hyphens=False, break_long_words=False)
+        for resource, found in hidden.items()
+    ]

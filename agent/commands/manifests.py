@@ -1,6 +1,7 @@
 """`manifests`: the cluster objects that a config implies."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -12,7 +13,7 @@ from ..config.tree import ConfigError
 from ..model import glob
 from ..model.inventory import exposed
 from ..model.spec import Resource
-from ..probes import module_of
+from ..probes import declaration_of
 
 
 class _Dumper(yaml.SafeDumper):
@@ -26,39 +27,65 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def known_names(resource: Resource) -> dict[str, frozenset[str]]:
+def _print_warning(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def known_names(resource: Resource, warn: Callable[[str], None] = _print_warning) -> dict[str, frozenset[str]]:
     """The sub-resource names that can be told without hardware, with what each needs. Warns of the others."""
     rules = resource.expose
     capabilities = {rule.name for rule in rules or () if not rule.all and not glob.is_pattern(rule.name)}
     for probe in resource.probes:
-        known = getattr(module_of(probe), "KNOWN", ())
+        known = declaration_of(probe).known
         capabilities.update(known)
         if not known and (rules is None or any(glob.is_pattern(rule.name) for rule in rules)):
-            print(
-                f"warning: {resource.name}: the {probe.name} probe has no list of known capabilities, so only those "
-                "that expose names in full can be written out",
-                file=sys.stderr,
+            warn(
+                f"{resource.name}: the {probe.name} probe has no list of known capabilities, so only those "
+                "that expose names in full can be written out"
             )
     return exposed(resource, capabilities)
 
 
-def _classes(settings: Settings, version: tuple[int, int] | None) -> list[dict[str, Any]]:
+def objects(settings: Settings, version: tuple[int, int] | None, warn: Callable[[str], None]) -> list[dict[str, Any]]:
+    """For the entries of all nodes together. Raises ConfigError."""
+    try:
+        return (_classes if settings.api == "dra" else _policy)(settings, version, warn)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _classes(settings: Settings, version: tuple[int, int] | None, warn: Callable[[str], None]) -> list[dict[str, Any]]:
     if version and version < (1, 34):
         raise ValueError(f"--api dra needs Kubernetes 1.34, not {version[0]}.{version[1]}; use --api device-plugin")
-    return device_classes(settings.domain, settings.devices, known_names)
+    meanings: dict[tuple[str, str], frozenset[str]] = {}
+
+    def sub_names(entry: Resource) -> dict[str, frozenset[str]]:
+        found = known_names(entry, warn)
+        for name, needs in found.items():
+            if meanings.setdefault((entry.name, name), needs) != needs:
+                raise ValueError(
+                    f"{name} needs other capabilities on some nodes than on others, but it is one DeviceClass "
+                    "for all; give each combination a name of its own"
+                )
+        return found
+
+    return device_classes(settings.domain, settings.devices, sub_names)
+
+
+def _policy(settings: Settings, version: tuple[int, int] | None, warn: Callable[[str], None]) -> list[dict[str, Any]]:
+    entries = settings.devices
+    probed = [each.name for each in entries if each.probes]
+    for name in sorted({each.name for each in entries if not each.probes}.intersection(probed)):
+        warn(
+            f"{name} has no probes on some nodes, which so lack the .slots that this policy makes its pods ask for; "
+            "give all its entries probes"
+        )
+    return slots_policy(probed, [each.name for each in entries], version)
 
 
 def main(settings: Settings, version: tuple[int, int] | None) -> int:
-    resources = settings.devices
-    try:
-        if settings.api == "dra":
-            objects = _classes(settings, version)
-        else:
-            probed = [each.name for each in resources if each.probes]
-            objects = slots_policy(probed, [each.name for each in resources], version)
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
-    if not objects:
+    found = objects(settings, version, _print_warning)
+    if not found:
         print("this config needs no cluster objects: none of its resources has probes", file=sys.stderr)
-    yaml.dump_all(objects, sys.stdout, _Dumper, sort_keys=False, explicit_start=True, width=200)
+    yaml.dump_all(found, sys.stdout, _Dumper, sort_keys=False, explicit_start=True, width=200)
     return 0

@@ -12,10 +12,13 @@ from ..config.settings import Settings
 from ..host.root import HostRoot
 from ..model.activity import Activity
 from ..model.device import Device
-from .discover import hardware, scan_once
+from ..model.facts import printable
+from ..model.ledger import Ledger
+from .scan import scan_once
+from .text import hardware
 
-# Presets that offer the same hardware as another, in a way that the user must choose.
-_ALTERNATIVES = ("nvidia-mem", "amd-compute")
+# Presets that the user must choose: two offer the same hardware as another, and with uinput a pod can type on the host.
+_ALTERNATIVES = ("nvidia-mem", "amd-compute", "uinput")
 _ANY_USB = "{name: usb, groups: [{match: {subsystem: usb}}]}"
 _ANY_GPU = "{name: gpu, groups: [{match: {subsystem: drm}}]}"
 _ROOT_HUB = "1d6b"
@@ -32,12 +35,16 @@ def suggest(settings: Settings) -> str:
         for name, book in ledger.books.items()
     }
     ports, usb, gpus = found.pop("serial"), found.pop("usb"), found.pop("gpu")
+    # An RTL-SDR stick is a TV tuner too.
+    if _ports(found.get("dvb", [])) <= _ports(found["rtl-sdr"]):
+        found.pop("dvb", None)
     known = [device for devices in found.values() for device in devices]
     lines = ["# For the devices that are plugged in now. Remove what no pod should have."]
+    lines += _failed_probes(ledger)
     if chosen := {name: devices for name, devices in found.items() if devices}:
         lines += ["presets:", *(f"  - {name} # {'; '.join(map(_about, devices))}" for name, devices in chosen.items())]
     paths = {node.entry.path for device in known for node in device.nodes}
-    places = {device.attributes.get("port") for device in known + ports}
+    places = _ports(known + ports)
     others = [("tty", device) for device in ports if device.nodes[0].entry.path not in paths]
     others += [
         ("drm", device) for device in gpus if "renderD" in device.label and device.nodes[0].entry.path not in paths
@@ -58,6 +65,23 @@ def suggest(settings: Settings) -> str:
     if not chosen and not others:
         lines.append("# No device was found. Is the host's /dev mounted?")
     return "\n".join(lines) + "\n"
+
+
+def _ports(devices: list[Device]) -> set[str | None]:
+    return {device.attributes.get("port") for device in devices}
+
+
+def _failed_probes(ledger: Ledger) -> list[str]:
+    """Comments, since a failure is why a preset is missing, or why a GPU is offered without its codecs."""
+    lines = []
+    for name, book in ledger.books.items():
+        for device in book.family.devices:
+            for probe in (probe for probe in device.probes if probe.error):
+                preset = name.partition("/")[2]
+                lines.append(f"# The {probe.name} probe of the preset {preset} failed on {_about(device)}:")
+                said = [*str(probe.error).splitlines(), *([f"Remedy: {probe.remedy}"] if probe.remedy else [])]
+                lines += [f"#   {printable(line)}" for line in said]
+    return lines
 
 
 def _about(device: Device) -> str:

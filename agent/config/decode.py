@@ -73,7 +73,7 @@ class Decoder:
             elif required:
                 hint = f" (there is {quote(next(iter(entries)))})" if entries else ""
                 raise problem(item, path, f"{key} is missing{hint}; add it")
-            elif inner and (cls.strict or key == "match"):
+            elif inner and (cls.strict or key in ("match", "nodes")):
                 raise problem(inner, f"{path}.{key}", "has no value; give it one, or remove the key")
         for key, inner in entries.items():
             self._unknown(cls, inner.key or key, inner, path)

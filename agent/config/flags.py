@@ -1,8 +1,12 @@
-"""The command line."""
+"""The command line.
+
+Every flag is taken before or after any command, so that one list of flags serves them all. Only the help differs.
+"""
 
 import argparse
 import re
-from typing import Literal, get_args, get_origin
+from collections.abc import Callable, Collection
+from typing import Any, Literal, get_args, get_origin
 
 from .. import __version__
 from .decode import fields, unwrap
@@ -11,20 +15,123 @@ from .settings import VARIABLES, Settings
 COMMANDS = {
     "run": "serve until SIGTERM or SIGINT (the default)",
     "discover": "scan and probe once, with no kubelet, and print what would be offered",
-    "check": "validate the config; exit 1 on an error or a warning",
+    "check": "validate a config or the chart's values; exit 1 on an error or a warning",
     "manifests": "print the cluster objects that the config implies",
     "demo": "run against an embedded stand-in kubelet; needs no root, cluster or GPU",
 }
+# What a command takes besides flags.
+_FILES = {"discover": " [FILE]", "check": " [FILE...]", "manifests": " [FILE]"}
+_SETTINGS = [key for key in fields(Settings) if key not in ("devices", "presets")]
+_RESOURCES = ("config", "device", "preset", "domain")
+_HOST = ("host-root", "plugin-directory", "state-dir", "nvidia-library")
+# The flags that make a difference to each command.
+_HELP = {
+    "run": (*_RESOURCES, *_SETTINGS),
+    "discover": (*_RESOURCES, *_HOST, "json", "suggest", "node-name", "label", "kubeconfig", "api"),
+    "check": (*_RESOURCES, "api", "kubernetes-version"),
+    "manifests": (*_RESOURCES, "api", "kubernetes-version"),
+    "demo": ("serve", "listen", "log-level"),
+}
 
 
-class _Parser(argparse.ArgumentParser):
-    def format_help(self) -> str:
-        from .presets import summaries
+def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Also returns the words that are not a flag, a command or its file. Exits for --help, --version and a bad flag."""
+    parser = _parser("device-agent [COMMAND] [FLAGS]")
+    options, words = parser.parse_known_args(arguments)
+    named = words.pop(0) if words and words[0] in COMMANDS else None
+    if options.help:
+        print(_help(named), end="")
+        parser.exit()
+    if unknown := [word for word in words if word.startswith("-") and word not in ("-", "--")]:
+        parser.error(f"unknown flag {unknown[0]}; see --help")
+    options.command = named or ("discover" if options.suggest else "run")
+    if options.command == "run":
+        _refuse_slips(parser, options, words)
+    options.files = [options.config] if options.config else []
+    if options.command in _FILES:
+        words = ["/dev/stdin" if word == "-" else word for word in words if word != "--"]
+        while words and (options.command == "check" or not options.files):
+            options.files.append(words.pop(0))
+        options.config = next(iter(options.files), None)
+    return options, words
 
-        def table(rows: dict[str, str]) -> str:
-            return "".join(f"  {name:<13}{text}\n" for name, text in rows.items())
 
-        return f"{super().format_help()}\ncommands:\n{table(COMMANDS)}\npresets:\n{table(summaries())}"
+def _refuse_slips(parser: argparse.ArgumentParser, options: argparse.Namespace, words: list[str]) -> None:
+    """generic-device-plugin ignores stray words, but whoever meant `discover` must not start serving."""
+    if options.suggest:
+        parser.error("--suggest is a flag of discover, not of run")
+    if words:
+        import difflib
+
+        if close := difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7):
+            parser.error(f"unknown command {words[0]}; did you mean {close[0]}?")
+
+
+def _help(command: str | None) -> str:
+    from .presets import summaries
+
+    if command:
+        parser = _parser(f"device-agent {command}{_FILES.get(command, '')} [FLAGS]", _HELP[command])
+        parser.description = f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}."
+        tables = {"presets": summaries()} if "preset" in _HELP[command] else {}
+    else:
+        parser = _parser("device-agent [COMMAND] [FLAGS]")
+        parser.description = (
+            "Finds this node's devices, learns what each can do, and hands them to pods. "
+            "Each command has a --help of its own."
+        )
+        tables = {"commands": COMMANDS, "presets": summaries()}
+    text = parser.format_help()
+    for title, rows in tables.items():
+        text += f"\n{title}:\n" + "".join(f"  {name:<13}{summary}\n" for name, summary in rows.items())
+    return text
+
+
+def _parser(usage: str, only: Collection[str] | None = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="device-agent", usage=usage, add_help=False, allow_abbrev=False)
+    parser.add_argument("-h", "--help", action="store_true", help="Print this help.")
+
+    def add(key: str, **how: Any) -> None:
+        if only is None or key in only:
+            parser.add_argument(f"--{key}", **how)
+
+    add("version", action="version", version=__version__)
+    add("config", metavar="FILE", help="A YAML, JSON or TOML file. Default: config.yaml in the usual folders.")
+    add("device", metavar="YAML", action="append", help="One resource. Repeatable; replaces the file's devices.")
+    add("preset", metavar="NAME,...", action="append", help="Built-in resources, from the list below. Repeatable.")
+    _add_settings(add)
+    add("json", action="store_true", help="discover: print the /devices document.")
+    add("suggest", action="store_true", help="discover: print a config for what is plugged in.")
+    add(
+        "label",
+        metavar="KEY=VALUE",
+        action="append",
+        type=_label,
+        help="discover: a label of the node, for `nodes`. Repeatable. Default: ask the API server.",
+    )
+    add(
+        "kubernetes-version",
+        metavar="1.34",
+        type=_kubernetes_version,
+        help="manifests, check: the cluster's version. Default: the newest.",
+    )
+    add("serve", action="store_true", help="demo: stay up, with the status page.")
+    return parser
+
+
+def _add_settings(add: Callable[..., None]) -> None:
+    defaults = Settings()
+    for key in _SETTINGS:
+        attribute, annotation, _ = fields(Settings)[key]
+        kind, (text, *_) = unwrap(annotation)
+        if default := getattr(defaults, attribute):
+            text += f" Default: {','.join(map(str, default)) if isinstance(default, tuple) else default}"
+        if key in VARIABLES:
+            text += f" (${attribute.upper()})"
+        if kind is bool:
+            add(key, action="store_const", const="true", help=text)
+        else:
+            add(key, metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else "VALUE", help=text)
 
 
 def _kubernetes_version(text: str) -> tuple[int, int]:
@@ -33,44 +140,8 @@ def _kubernetes_version(text: str) -> tuple[int, int]:
     return int(version[1]), int(version[2])
 
 
-def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Also returns the words that are neither a flag nor a command. Exits for --help, --version and a bad flag."""
-    parser = _Parser(
-        prog="device-agent",
-        usage="device-agent [COMMAND] [FLAGS]",
-        description="Finds this node's devices, learns what each can do, and hands them to pods.",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("--version", action="version", version=__version__)
-    add("--config", metavar="FILE", help="A YAML, JSON or TOML file. Default: config.yaml in the usual folders.")
-    add("--device", metavar="YAML", action="append", help="One resource. Repeatable; replaces the file's devices.")
-    add("--preset", metavar="NAME", action="append", help="A built-in resource, from the list below. Repeatable.")
-    defaults = Settings()
-    for key, (attribute, annotation, _) in fields(Settings).items():
-        if key in ("devices", "presets"):
-            continue
-        kind, (text, *_) = unwrap(annotation)
-        if default := getattr(defaults, attribute):
-            text += f" Default: {','.join(map(str, default)) if isinstance(default, tuple) else default}"
-        if key in VARIABLES:
-            text += f" (${attribute.upper()})"
-        if kind is bool:
-            add(f"--{key}", action="store_const", const="true", help=text)
-        else:
-            add(f"--{key}", metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else "VALUE", help=text)
-    add("--json", action="store_true", help="discover: print the /devices document.")
-    add("--suggest", action="store_true", help="discover: print a config for what is plugged in.")
-    add("--kubernetes-version", metavar="1.34", type=_kubernetes_version, help="manifests: default is the newest.")
-    add("--serve", action="store_true", help="demo: stay up, with the status page.")
-    options, words = parser.parse_known_args(arguments)
-    if unknown := [word for word in words if word.startswith("-") and word not in ("-", "--")]:
-        parser.error(f"unknown flag {unknown[0]}; see --help")
-    options.command = words.pop(0) if words and words[0] in COMMANDS else "run"
-    if words and options.command == "run":
-        import difflib
-
-        # generic-device-plugin ignores such words, but a mistyped `discover` must not start serving.
-        if close := difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7):
-            parser.error(f"unknown command {words[0]}; did you mean {close[0]}?")
-    return options, words
+def _label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals or "," in text:
+        raise argparse.ArgumentTypeError(f"expected one label, such as kubernetes.io/arch=arm64, got {text!r}")
+    return key, value

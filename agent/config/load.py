@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model.inventory import configured_names
-from ..model.names import MAX_NAMES
-from ..model.spec import Resource
-from . import presets
+from . import values
 from .decode import Decoder, fields, lowered, problem
+from .entries import Doubts, read_entries
 from .settings import VARIABLES, Settings
 from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_toml, from_yaml
 
@@ -22,7 +20,7 @@ _PATHS = ("plugin_directory", "kubelet_root", "host_root", "live_dir")
 
 
 class Config(Struct, frozen=True):
-    """In `settings.devices` presets are expanded and names are full. Folders are absolute."""
+    """`settings.devices` has the entries of all nodes, presets expanded and names in full. Folders are absolute."""
 
     settings: Settings
     warnings: list[str]
@@ -48,10 +46,14 @@ def read_file(path: str | None) -> bytes:
         raise unreadable(path, error) from None
 
 
-def load(options: Namespace, environ: Mapping[str, str], path: str | None, data: bytes) -> Config:
-    """`data` is what the file at `path` holds."""
+def load(
+    options: Namespace, environ: Mapping[str, str], path: str | None, data: bytes, doubts: Doubts | None = None
+) -> Config:
+    """`data` is what the file at `path` holds. `doubts` knows what the probes can report."""
     decoder = Decoder([])
     keys = _file_keys(path, data, decoder, toml=bool(options.config)) if path else {}
+    if options.command != "run" and not (options.device or options.preset) and values.is_values(keys):
+        keys = values.config_of(keys)
     for key, (attribute, _, _) in fields(Settings).items():
         if (text := getattr(options, attribute, None)) is not None:
             keys[key] = Item(text, f"--{key}")
@@ -71,11 +73,11 @@ def load(options: Namespace, environ: Mapping[str, str], path: str | None, data:
     state = settings.state_dir or os.path.join(settings.plugin_directory, "device-agent")
     settings = replace(
         settings,
-        devices=_resources(entries, enabled, settings.domain, decoder),
+        devices=read_entries(entries, enabled, settings.domain, decoder, doubts),
         state_dir=os.path.abspath(state),
         **{key: os.path.abspath(getattr(settings, key)) for key in _PATHS},
     )
-    if not settings.devices and not options.suggest:
+    if not settings.devices and not (options.suggest and options.command == "discover"):
         raise ConfigError(
             "\n".join([*decoder.warnings, f"{path + ': ' if path else ''}no resources are configured"])
             + "; add `devices` or `presets` to a config file, or pass --device or --preset. "
@@ -107,65 +109,7 @@ def _file_keys(path: str, data: bytes, decoder: Decoder, toml: bool) -> dict[str
     return keys
 
 
-def _resources(entries: Item | None, enabled: Item | None, domain: str, decoder: Decoder) -> tuple[Resource, ...]:
-    if entries and entries.value is not None and not isinstance(entries.value, list):
-        raise problem(entries, "devices", "expected a list; start each resource with '- name:'")
-    waiting = {str(item.value): item for item in _items(enabled)}
-    items = []
-    for number, item in enumerate(_items(entries)):
-        keys = lowered(item, f"devices[{number}]")
-        name = str(keys["name"].value).strip().removeprefix(f"{domain}/") if "name" in keys else ""
-        # With groups of its own, an entry replaces the enabled preset of its name. Without, it amends it.
-        if (preset := waiting.pop(name, None)) and "groups" not in keys:
-            keys.setdefault("preset", preset)
-        items.append((f"devices[{number}]", keys, item))
-    items += [("presets", {"preset": item}, item) for item in waiting.values()]
-    resources = []
-    offered: dict[str, Item] = {}
-    for path, own, item in items:
-        keys = presets.keys_of(own["preset"], path) | own if "preset" in own else own
-        try:
-            resource = _finished(decoder.spec(Resource, Item(keys, item.place), path), domain)
-        except ValueError as error:
-            raise problem(item, path, str(error)) from None
-        if resource.count and not resource.preset:
-            decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
-        for number, group in enumerate(resource.groups):
-            if (group.paths or group.usb) and (group.mount_path or group.permissions != "mrw"):
-                text = "mountPath and permissions are ignored here; put them beside a path or a match"
-                decoder.warn(_items(keys["groups"])[number], f"{path}.groups[{number}]", text)
-        for name in configured_names([resource]):
-            if name in offered:
-                raise problem(
-                    keys["name"],
-                    f"{path}.name",
-                    f"duplicate name: {name} is already defined at "
-                    f"{offered[name].place}; rename one, or put the groups of both under one name",
-                )
-            offered[name] = keys["name"]
-        if len(offered) > MAX_NAMES:
-            raise problem(keys["name"], path, f"over the limit of {MAX_NAMES} resource names a node; remove some")
-        resources.append(resource)
-    return tuple(resources)
-
-
-def _items(item: Item | None) -> list[Item]:
-    if item is None or item.value is None:
-        return []
-    return item.value if isinstance(item.value, list) else [item]
-
-
-def _finished(resource: Resource, domain: str) -> Resource:
-    count = resource.count if resource.preset else None
-    return replace(
-        resource,
-        name=resource.name if "/" in resource.name else f"{domain}/{resource.name}",
-        groups=tuple(replace(group, count=count or group.count) for group in resource.groups),
-        mounts=tuple(replace(spec, type="Mount") for spec in resource.mounts),
-    )
-
-
 def require_node_name(settings: Settings) -> None:
-    if not settings.node_name and settings.api_flags:
-        flag = settings.api_flags[0]
-        raise ConfigError(f"{flag} needs this Node's name; pass --node-name, or set NODE_NAME from spec.nodeName")
+    users = settings.api_flags + [f"`nodes` in {entry.name}" for entry in settings.devices if entry.nodes]
+    if users and not settings.node_name:
+        raise ConfigError(f"{users[0]} needs this Node's name; pass --node-name, or set NODE_NAME from spec.nodeName")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from agent import __version__
-from tests.support.node import free_address, paths
+from tests.support.node import free_address, need, paths
 from tests.support.waiting import until
 
 
@@ -34,6 +35,11 @@ def test_check_fails_on_a_warning(node):
         (["--version"], 0, __version__),
         (["--nonsense"], 2, "unknown flag --nonsense"),
         (["discovr"], 2, "did you mean discover?"),
+        (["run", "--suggest"], 2, "--suggest is a flag of discover"),
+        (["--suggest"], 0, "# For the devices that are plugged in"),
+        (["check", "--preset", "fuse, tun,", "--preset=kvm"], 0, "ok: devic.es/fuse, devic.es/tun, devic.es/kvm"),
+        (["--preset=fuse", "--json", "--serve", "check", "--listen="], 0, "ok: devic.es/fuse"),
+        (["discover", "--label", "gpu"], 2, "expected one label"),
         ([], 1, "no resources are configured"),
         (["--config", "/absent.yaml"], 1, "/absent.yaml: cannot read the config"),
         (["--preset=fuse", "--publish-capacity"], 1, "--node-name"),
@@ -43,6 +49,96 @@ def test_exit_status(node, arguments, status, text):
     result = node.run(*arguments)
     assert result.returncode == status
     assert text in result.stdout + result.stderr
+
+
+def test_each_command_has_its_own_help(node):
+    commands = ("run", "discover", "check", "manifests", "demo")
+    texts = {command: node.run(command, "--help").stdout for command in commands}
+    owners = {
+        flag: [command for command in commands if f"  {flag}" in texts[command]]
+        for flag in ("--suggest", "--serve", "--kubernetes-version", "--heal")
+    }
+    assert list(owners.values()) == [["discover"], ["demo"], ["check", "manifests"], ["run"]]
+    assert node.run("-h", "check").stdout == texts["check"]
+    assert all(f"\n  {command} " in node.run("--help").stdout for command in commands)
+
+
+def test_commands_read_the_files_that_they_are_given(node):
+    for name, preset in (("config", "fuse"), ("good", "tun"), ("broken", "fuze")):
+        (node.bin / f"{name}.yaml").write_text(f"presets: [{preset}]")
+    assert node.run("check", "good.yaml").stdout == "ok: devic.es/tun\n"
+    assert node.run("check", "-", input="presets: [kvm]").stdout == "ok: devic.es/kvm\n"
+    result = node.run("check", "broken.yaml", "absent.yaml", "good.yaml")
+    assert (result.returncode, result.stdout) == (1, "good.yaml: ok: devic.es/tun\n")
+    assert [line.split(":")[1] for line in result.stderr.splitlines()] == [" broken.yaml", " absent.yaml"]
+    assert [each["name"] for each in node.discover("good.yaml")["resources"]] == ["devic.es/tun"]
+
+
+def test_check_reads_a_values_file(node):
+    values = node.bin / "values.yaml"
+    values.write_text("image: {repository: mine}\nconfig:\n  devices: [{name: dri, count: 2}, {preset: tun}]")
+    assert node.run("check", values).stdout == "ok: devic.es/dri, devic.es/tun\n"
+    assert node.run("--config", values).returncode == 1
+    values.write_text("heal: true\nconfig:\n  presets: [fuze]")
+    assert "values.yaml:3: presets: got" in node.run("check", values).stderr
+    values.write_text("api: dra\nconfig:\n  devices: [{name: a.b}, {name: a_b}]")
+    assert "DeviceClass" in node.run("check", values).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [{"name": "a.b"}, {"name": "a_b"}],
+        ["--preset=fuse", f"--domain={'a' * 56}"],
+        ["--preset=fuse", "--kubernetes-version=1.33"],
+    ],
+)
+def test_check_refuses_what_manifests_refuses(node, arguments):
+    checked, written = (node.run(command, "--api=dra", *arguments) for command in ("check", "manifests"))
+    assert (checked.returncode, checked.stderr) == (1, written.stderr)
+    assert node.run("check", *arguments).returncode == 0
+
+
+def test_capability_that_no_probe_can_report_is_a_warning(node):
+    resource = {"name": "gpu", "preset": "dri", "expose": ["VAProfileH265Main"]}
+    result = node.run("check", resource)
+    assert (result.returncode, "did you mean VAProfileHEVCMain?" in result.stderr) == (1, True)
+    node.start(resource)
+    assert "did you mean VAProfileHEVCMain?" in node.status()["warnings"][0]
+
+
+def test_discover_tells_what_is_not_offered_and_why(node):
+    node.mknod("/dev/it")
+    probed = paths("it", "/dev/it", probes=[{"command": ["printf", "a\\nb\\nc\\n"]}], expose=["b"])
+    arguments = probed, paths("absent", "/dev/absent"), "--node-name=pi"
+    document, text = node.discover(*arguments), node.run("discover", *arguments).stdout
+    assert (document["node"], document["version"], document["api"]) == ("pi", __version__, "device-plugin")
+    assert "(add them to expose):\n  devic.es/it: a, c\n" in text
+    (skip,) = document["skipped"]
+    assert f"{skip['reason']}\n      Remedy: {skip['remedy']}" in text
+
+
+def test_suggestion_mentions_a_failed_probe(node):
+    node.vainfo(128, script="echo 'no driver' >&2; echo 'presets: [kvm]' >&2; exit 1")
+    node.child(node.pci("0000:06:00.0", "1002:73df"), "drm", "dri/renderD128")
+    text = node.run("discover", "--suggest").stdout
+    assert "# The vaapi probe of the preset dri failed on /dev/dri/renderD128" in text
+    assert "presets" not in yaml.safe_load(text)
+
+
+def test_discover_in_the_agents_container_takes_its_flags(node):
+    unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    works = shutil.which("unshare") and subprocess.run([*unshare, "true"], check=False).returncode == 0
+    need(works, "namespaces")
+    (node.root / "data").mkdir()
+    mount = {"name": "it", "groups": [{"paths": [{"path": "/data", "type": "Mount"}]}]}
+    (node.dir / "its.yaml").write_text(json.dumps({"devices": [mount]}))
+    # The container's first process has the agent's name and flags, and starts the command as `kubectl exec` would.
+    first = node.dir / "device-agent"
+    first.write_text(f"{sys.executable} -m agent discover --json; exit")
+    flags = [f"--config={node.dir}/its.yaml", f"--host-root={node.root}", f"--state-dir={node.state}", "--api=dra"]
+    document = json.loads(subprocess.check_output([*unshare, "sh", first, *flags], timeout=60))
+    assert (document["api"], [device["resource"] for device in document["devices"]]) == ("dra", ["devic.es/it"])
 
 
 def test_busy_port_is_an_error_before_anything_registers(node):
@@ -58,9 +154,9 @@ def test_without_http_its_libraries_are_not_loaded(node):
     node.start("--preset=fuse", "--listen=", env={"PYTHONPROFILEIMPORTTIME": "1"})
     node.offers(fuse=0)
     until(lambda: "pyudev" in node.log())
-    assert not [
-        name for name in ("aiohttp", "prometheus", "agent.cluster", "dra", "pynvml") if f" {name}" in node.log()
-    ]
+    loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
+    assert "agent.kubelet.plugins" in loaded
+    assert not loaded & {"aiohttp", "prometheus_client", "agent.cluster", "agent.cluster.dra", "pynvml", "tomlkit"}
 
 
 def test_logs_are_json_lines(node):

@@ -8,8 +8,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.config import flags
-from agent.config.load import load
+from agent.capabilities import doubts
+from agent.commands import in_pod
+from agent.config import flags, values
+from agent.config.load import find_file, load
+from agent.config.presets import summaries
 from agent.config.schema import schema
 from agent.config.tree import ConfigError
 from tests.support.node import SHARED
@@ -28,7 +31,7 @@ devices:
 
 def read(data, *arguments, name="c.yaml", env=None):
     options = flags.parse(["--config", name, *arguments])[0] if arguments or name != "c.yaml" else NO_FLAGS
-    return load(options, env or {}, name, data.encode() if isinstance(data, str) else data)
+    return load(options, env or {}, name, data.encode() if isinstance(data, str) else data, doubts)
 
 
 def one(resource):
@@ -201,12 +204,73 @@ def test_any_toml_gives_settings_or_a_message(text):
         (group("{paths: [{path: /a}], mountPath: /b}"), "c.yaml:4: devices[0].groups[0]: mountPath and permissions"),
         (group("count: 2.5"), 'c.yaml:4: devices[0].groups[0].count: "2.5" is read as 2'),
         (group("count: 010"), 'c.yaml:4: devices[0].groups[0].count: "010" is read as 8'),
+        ("devices:\n- preset: dri\n  expose:\n  - vaapi\n  - H264", "c.yaml:5: devices[0].expose: no probe of this"),
         ("presets: [tun]\n---\npresets: [kvm]", "c.yaml:3: only the first of several YAML documents"),
     ],
 )
 def test_warning(text, part):
     (warning,) = read(text).warnings
     assert warning.startswith(part)
+
+
+@pytest.mark.parametrize(
+    ("keys", "remedy"),
+    [
+        ("preset: dri, expose: [VAProfileH265Main10-encode]", "VAProfileHEVCMain10-encode?"),
+        ("preset: dri, require: [vaprofileh264high]", "VAProfileH264High?"),
+        ("preset: dri, require: [VAProfileAV1Profile*]", "did you mean VAProfileAV1Profile"),
+        ("preset: dri, expose: [VAProfileH265*]", "did you mean VAProfileHEVC"),
+        ("preset: dri, expose: [{name: both, all: [vaapi, VAProfileAV1Profil0]}]", "VAProfileAV1Profile0?"),
+        ("preset: video, expose: [MJPEG]", "MJPG?"),
+        ("preset: video, expose: [H265]", "HEVC?"),
+        ("probes: [usb], require: [usb-10C4]", "discover"),
+        ("preset: dri, expose: [VAProfileH264*, {name: any, all: [vaapi]}]", None),
+        ("preset: video, expose: [RG10, 'Y*']", None),
+        ("probes: [vaapi, usb], require: [usb-10c4-ea60]", None),
+        ("probes: [vaapi, {command: [x]}], require: [VAProfileH265Main]", None),
+    ],
+)
+def test_capability_that_no_probe_can_report(keys, remedy):
+    warnings = read(f"devices: [{{name: x, {keys}}}]").warnings
+    assert [remedy in warning for warning in warnings] == ([True] if remedy else [])
+
+
+def test_presets_name_only_what_their_probes_can_report():
+    assert read(f"presets: {','.join(summaries())}").warnings == []
+
+
+DEPLOY = EXAMPLES.parent / "deploy"
+
+
+@pytest.mark.parametrize(
+    "path", [DEPLOY / "chart/values.yaml", *sorted(DEPLOY.glob("values/*.yaml"))], ids=lambda path: path.name
+)
+def test_values_files_are_read_over_the_charts_defaults(path):
+    defaults = yaml.safe_load((DEPLOY / "chart/values.yaml").read_bytes())["config"]
+    assert list(values.DEFAULT_PRESETS) == defaults["presets"]
+    merged = defaults | yaml.safe_load(path.read_bytes()).get("config", {})
+    config = read(path.read_bytes(), "check")
+    assert (config.settings.devices, config.warnings) == (read(json.dumps(merged)).settings.devices, [])
+
+
+def test_config_with_a_stray_key_of_the_charts_is_not_taken_for_values():
+    config = read("presets: [tun]\nconfig: {presets: [kvm]}", "check")
+    assert [each.name for each in config.settings.devices] == ["devic.es/tun"]
+    assert 'unknown key "config"' in config.warnings[0]
+
+
+def test_charts_config_is_found_last(tmp_path, monkeypatch):
+    def found(*arguments):
+        options, _ = flags.parse(["discover", *arguments])
+        in_pod.adopt_flags(options)
+        return find_file(options)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(in_pod, "_CHART_CONFIG", str(tmp_path / "chart.yaml"))
+    (tmp_path / "chart.yaml").touch()
+    assert (found(), found("--preset=tun")) == (str(tmp_path / "chart.yaml"), None)
+    (tmp_path / "config.yaml").touch()
+    assert found() == str(tmp_path / "config.yaml")
 
 
 def test_flag_beats_variable_beats_file():

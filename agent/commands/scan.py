@@ -1,0 +1,27 @@
+"""One scan with its probes, and no kubelet. It writes nothing."""
+
+import asyncio
+
+from ..config.settings import Settings
+from ..discovery import Discovery, new_ledger
+from ..model.activity import Activity
+from ..model.ledger import Ledger
+
+
+class _Finished(Exception):
+    """Ends the task group, with the probes that are waiting to retry."""
+
+
+async def scan_once(settings: Settings, activity: Activity) -> Ledger:
+    ledger = new_ledger(settings)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            discovery = Discovery(settings, ledger, activity, tasks, serving=False)
+            await discovery.refresh()
+            while any(b.family.pending or any(one.pending for one in b.family.devices) for b in ledger.books.values()):
+                await discovery.wake.next()
+                await discovery.refresh()
+            raise _Finished
+    except* _Finished:
+        pass
+    return ledger

@@ -1,0 +1,122 @@
+"""From a config's `devices` and `presets` to its entries: presets expanded, names in full, each one checked.
+
+Entries may share a name where `nodes` tells them apart. `model/nodes.py` chooses among them for one node.
+"""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from ..model.inventory import configured_names
+from ..model.names import MAX_NAMES
+from ..model.spec import Resource
+from . import presets
+from .decode import Decoder, lowered, problem
+from .tree import Item
+
+Keys = dict[str, Item]
+# For a resource: each capability that it names in vain, with the key that names it and the warning.
+Doubts = Callable[[Resource], Iterator[tuple[str, str, str]]]
+
+
+def read_entries(
+    devices: Item | None, enabled: Item | None, domain: str, decoder: Decoder, doubts: Doubts | None
+) -> tuple[Resource, ...]:
+    if devices and devices.value is not None and not isinstance(devices.value, list):
+        raise problem(devices, "devices", "expected a list; start each resource with '- name:'")
+    resources = []
+    users: dict[str, list[tuple[Resource, Item]]] = {}
+    for path, own, item in _with_presets(_items(devices), _preset_names(enabled), domain):
+        keys = presets.keys_of(own["preset"], path) | own if "preset" in own else own
+        try:
+            resource = _finished(decoder.spec(Resource, Item(keys, item.place), path), domain)
+        except ValueError as error:
+            raise problem(item, path, str(error)) from None
+        _warn_of_ignored_keys(resource, keys, path, decoder)
+        for key, capability, text in doubts(resource) if doubts else ():
+            decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
+        for name in configured_names([resource]):
+            for other, other_name in users.setdefault(name, []):
+                if remedy := _clash(other, resource):
+                    text = f"duplicate name: {name} is already defined at {other_name.place}; {remedy}"
+                    raise problem(keys["name"], f"{path}.name", text)
+            users[name].append((resource, keys["name"]))
+        if len(users) > MAX_NAMES:
+            raise problem(keys["name"], path, f"over the limit of {MAX_NAMES} resource names a node; remove some")
+        resources.append(resource)
+    return tuple(resources)
+
+
+def _preset_names(enabled: Item | None) -> dict[str, Item]:
+    found: dict[str, Item] = {}
+    for item in _items(enabled):
+        if isinstance(item.value, str) and item.value.strip(", "):
+            names = filter(None, map(str.strip, item.value.split(",")))
+            found |= {name: Item(name, item.place) for name in names}
+        else:
+            # It is refused where it is looked up.
+            found[str(item.value)] = item
+    return found
+
+
+def _with_presets(devices: list[Item], enabled: dict[str, Item], domain: str) -> Iterator[tuple[str, Keys, Item]]:
+    """Each entry with its path and keys, then each enabled preset that the entries leave some nodes to."""
+    left = dict(enabled)
+    for number, item in enumerate(devices):
+        keys = lowered(item, f"devices[{number}]")
+        for_some = "nodes" in keys and keys["nodes"].value is not None
+        named = keys.get("name") or (keys.get("preset") if for_some else None)
+        name = str(named.value).strip().removeprefix(f"{domain}/") if named else ""
+        # With groups of its own, an entry replaces the enabled preset of its name. Without, it amends it.
+        if name in enabled and "groups" not in keys:
+            keys.setdefault("preset", enabled[name])
+        # An entry that changes nothing for its nodes can only mean to leave the other nodes out.
+        if not for_some or keys.keys() <= {"name", "preset", "nodes"}:
+            left.pop(name, None)
+        yield f"devices[{number}]", keys, item
+    for item in left.values():
+        yield "presets", {"preset": item}, item
+
+
+def _clash(first: Resource, second: Resource) -> str | None:
+    """The remedy, if two entries that use one name cannot both stand."""
+    if first.name != second.name or not (first.nodes or second.nodes):
+        return "rename one, or put the groups of both under one name"
+    if not first.nodes:
+        return "that entry has no `nodes` and fits every node, so put this one before it"
+    if first.nodes == second.nodes:
+        return "that entry is for the same nodes, so put the groups of both under it"
+    return None
+
+
+def _warn_of_ignored_keys(resource: Resource, keys: Keys, path: str, decoder: Decoder) -> None:
+    if resource.count and not resource.preset:
+        decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
+    for number, group in enumerate(resource.groups):
+        if (group.paths or group.usb) and (group.mount_path or group.permissions != "mrw"):
+            text = "mountPath and permissions are ignored here; put them beside a path or a match"
+            decoder.warn(_items(keys["groups"])[number], f"{path}.groups[{number}]", text)
+
+
+def _find(item: Item, text: str) -> Item | None:
+    """Where this text stands, in or below `item`."""
+    if item.value is None or isinstance(item.value, str):
+        return item if item.value == text else None
+    inner = item.value.values() if isinstance(item.value, dict) else item.value
+    return next(filter(None, (_find(each, text) for each in inner)), None)
+
+
+def _items(item: Item | None) -> list[Item]:
+    if item is None or item.value is None:
+        return []
+    return item.value if isinstance(item.value, list) else [item]
+
+
+def _finished(resource: Resource, domain: str) -> Resource:
+    count = resource.count if resource.preset else None
+    return replace(
+        resource,
+        name=resource.name if "/" in resource.name else f"{domain}/{resource.name}",
+        groups=tuple(replace(group, count=count or group.count) for group in resource.groups),
+        mounts=tuple(replace(spec, type="Mount") for spec in resource.mounts),
+    )
