@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
 import socket
@@ -11,17 +12,20 @@ from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
-from . import __version__, logs
+from . import __version__, logbook, logs
 from .config.load import Config
 from .config.settings import Settings
 from .config.tree import ConfigError
 from .discovery import Discovery, new_ledger
 from .host.events import FolderWatch, follow_uevents
+from .keeper import Keeper
 from .model.activity import Activity
 from .model.feed import NodeFeed
 from .model.names import MAX_NAMES
 from .model.view import NodeView
 from .reload import Reloader
+
+_Step = Callable[[], Awaitable[None]]
 
 
 class Service:
@@ -43,21 +47,43 @@ class Service:
 
     async def _run(self) -> None:
         settings, max_names = self.settings, _raise_file_limit()
+        # Probes must not inherit it.
+        notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
         async with asyncio.TaskGroup() as tasks:
+            self.ledger.set_grace(settings.boot_grace_seconds > 0)
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
-            await discovery.refresh()
-            watch, self.feed.look = self._offer(tasks, max_names)
+            keeper = Keeper(settings.state_dir, self.ledger, self.activity)
+
+            async def catch_up() -> None:
+                with suppress(RuntimeError):
+                    await keeper.recall()
+                await discovery.refresh()
+
+            await keeper.recall()
+            watch = await self._offer(tasks, max_names, discovery.refresh, catch_up)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             await self._first_lists()
-            for work in (discovery.run(), watch.run(), follow_uevents(discovery.on_event)):
+            uevents = follow_uevents(discovery.on_event, discovery.probe_again)
+            for work in (
+                discovery.run(),
+                watch.run(),
+                uevents,
+                keeper.run(),
+                logbook.run(self.feed),
+                self._end_grace(),
+            ):
                 tasks.create_task(work)
+            if notify_socket:
+                from . import systemd
+
+                tasks.create_task(systemd.run(self.feed, notify_socket, os.environ.get("WATCHDOG_USEC", "")))
 
             def apply(new: Settings) -> None:
                 logs.set_up(new.log_level, new.log_format, sys.stdout)
                 discovery.configure(new.devices)
 
             if self._reloader:
-                tasks.create_task(self._reloader.run(self.activity, apply))
+                tasks.create_task(self._reloader.run(self.activity, apply, discovery.probe_again))
             if self.listener:
                 server = await _imported("status.server")
                 tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines))
@@ -77,27 +103,34 @@ class Service:
             "events": settings.events,
             "labels": settings.node_labels,
             "heal": settings.heal,
+            "state_dir": settings.state_dir,
         }
 
-    def _offer(
-        self, tasks: asyncio.TaskGroup, max_names: int
-    ) -> tuple[FolderWatch, Callable[[], Awaitable[None]] | None]:
-        """Starts the chosen API. Returns its watch, not yet running, and what brings the holders up to date."""
+    async def _offer(self, tasks: asyncio.TaskGroup, max_names: int, scan: _Step, catch_up: _Step) -> FolderWatch:
+        """Finds the holders, scans, and starts the chosen API. Returns its watch, not yet running."""
         settings = self.settings
         if settings.api == "dra":
             from .cluster.dra.driver import Driver
 
             places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
             driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
-            watch = FolderWatch(driver.on_file_event)
-            tasks.create_task(driver.run(settings.kubeconfig, watch.follow))
-            return watch, None
+            watch, self.feed.look = FolderWatch(driver.on_file_event), driver.look
+            await driver.recover()
+            await scan()
+            tasks.create_task(driver.run(settings.kubeconfig, watch.follow, catch_up))
+            return watch
         from .kubelet.plugins import DevicePlugins
 
         plugins = DevicePlugins(self.ledger, self.activity, settings.plugin_directory, settings.kubelet_root, max_names)
-        watch = FolderWatch(plugins.on_file_event)
-        tasks.create_task(plugins.run(watch.follow))
-        return watch, plugins.look
+        watch, self.feed.look = FolderWatch(plugins.on_file_event), plugins.look
+        await plugins.recover()
+        await scan()
+        tasks.create_task(plugins.run(watch.follow, catch_up))
+        return watch
+
+    async def _end_grace(self) -> None:
+        await asyncio.sleep(self.settings.boot_grace_seconds)
+        self.ledger.set_grace(False)
 
     async def _first_lists(self) -> None:
         """Returns once every name has sent one, something stands in the way, or a second has passed."""

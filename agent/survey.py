@@ -1,21 +1,26 @@
 """One pass from the host to families: scan, match, links, probe results. It blocks, so it runs in a thread."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .host.errands import Errands
 from .host.root import HostRoot
 from .host.scan import scan
 from .host.state import State
-from .model.device import Device, Family, Node, ProbeResult
-from .model.facts import Nvml
-from .model.inventory import compose, overlaps
+from .model.device import RETIRED, Device, Family, Node, ProbeResult, Skip
+from .model.facts import Facts, Nvml, Wait
+from .model.holds import Hold, Holds, Trail
+from .model.inventory import compose
 from .model.matching import Found, find_all
+from .model.overlaps import overlaps
 from .model.spec import Resource
 from .probes.runner import Job, results_for
 
-RETIRED = "the resource was removed from the config; it stays until its holders end"
+__all__ = ["RETIRED", "Request", "Survey", "survey"]
+_UNSTICK = "check that mount or device; the kernel's log may say more"
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -29,6 +34,10 @@ class Request(Struct, frozen=True, kw_only=True):
     max_names: int
     write_state: bool
     before: Mapping[str, Family]
+    holds: Collection[Hold] = ()
+    errands: Errands | None = None
+    # Is given each folder where a change would give another survey, before it is read.
+    watch: Callable[[str], None] | None = None
 
 
 class Survey(Struct, frozen=True):
@@ -37,35 +46,107 @@ class Survey(Struct, frozen=True):
     # Where a change would give another survey.
     folders: list[str]
     warnings: list[str]
+    jobs_by_resource: dict[str, dict[Job, Device]] = {}
+    trails: dict[Hold, Trail] = {}
+    # Whether every part of the scan has answered.
+    complete: bool = True
+    # Whether another survey soon would differ, though nothing happened on the host.
+    provisional: bool = False
 
 
 def survey(request: Request, state: State) -> Survey:
-    root, resources = HostRoot(request.host_root), [*request.resources, *request.retired]
-    facts = scan(root, resources, request.nvml)
-    found, state.identities = find_all(resources, facts, state.identities, state.folder)
-    failed: set[str] = set()
-    warnings: list[str] = []
-    if request.write_state:
-        nodes = (node for each in found for device in each.devices for node in device.nodes + device.extras)
-        failed, warnings = state.sync(nodes, [group for each in resources for group in each.groups])
-    jobs: dict[Job, Device] = {}
+    root, resources = HostRoot(request.host_root, request.watch), [*request.resources, *request.retired]
+    groups = [group for each in resources for group in each.groups]
+    holds = Holds(request.holds, state.folder)
+    facts = scan(root, resources, request.nvml, request.errands, holds.paths, holds.roles)
 
-    def finished(each: Found, device: Device, retired: bool) -> Device:
+    state.catch_up()
+    tracer = holds.tracer(facts, groups, state.targets(holds.links))
+    known = tracer.mended(state.identities, holds.links.values())
+    found, state.identities = find_all(resources, facts, known, state.folder)
+    devices = [device for each in found for device in each.devices]
+    trails = holds.follow(facts, devices, tracer, state.identities)
+
+    failed: set[str] = set()
+    warnings = list(trails.warnings)
+    outgoing = set(_outgoing_links(request))
+    if request.write_state:
+        nodes = [*trails.nodes, *(node for device in devices for node in device.nodes + device.extras)]
+        untraced = holds.links if facts.in_held_roles is None else ()
+        failed, more = state.sync(nodes, groups, keep={*holds.placeholders, *untraced, *outgoing})
+        warnings += more
+
+    jobs: dict[str, dict[Job, Device]] = defaultdict(dict)
+    found = [_probed(each, request, facts, failed, jobs[each.resource.name]) for each in found]
+    families = _families(found, request, facts)
+    warnings += (f"{family.name}: {family.waiting}; {_UNSTICK}" for family in families if family.waiting)
+    return Survey(
+        families=families,
+        jobs={job: device for each in jobs.values() for job, device in each.items()},
+        folders=[root.local(folder) for folder in list(root.consulted)],
+        warnings=warnings + overlaps(families),
+        jobs_by_resource=jobs,
+        trails=trails.of,
+        complete=facts.complete,
+        provisional=bool(outgoing) or any(not wait.stuck for wait in facts.waits.values()),
+    )
+
+
+def _outgoing_links(request: Request) -> Iterator[str]:
+    """Those of a config that is being replaced. Until the ledger has this survey, a pod can still be given them."""
+    current = {resource.name: resource for resource in request.resources}
+    for family in request.before.values():
+        if not family.retired and family.resource != current.get(family.name):
+            yield from (node.link for device in family.devices for node in device.nodes + device.extras if node.link)
+
+
+def _probed(found: Found, request: Request, facts: Facts, failed: set[str], jobs: dict[Job, Device]) -> Found:
+    """With what is known of each device's probes, and without the links that could not be made."""
+    resource = found.resource
+    retired, wait = resource in request.retired, facts.waits.get(resource.name)
+
+    def finished(device: Device) -> Device:
         if failed:
             extras = tuple(node for node in device.extras if node.link not in failed)
             device = replace(device, nodes=tuple(_unlinked(node, failed) for node in device.nodes), extras=extras)
-        probes = results_for(each.resource.probes, device, facts, request.probed, jobs)
-        return replace(device, probes=probes, withheld=RETIRED if retired else device.withheld)
+        if retired:
+            device = replace(device, withheld=RETIRED, remedy="delete those pods, or put the resource back")
+        elif wait and wait.first:
+            # A pod keeps its first answer, which might lack what has yet to be found.
+            device = replace(device, withheld=_waiting(wait), remedy=_UNSTICK)
+        return replace(device, probes=results_for(resource.probes, device, facts, request.probed, jobs))
 
-    found = [
-        replace(each, devices=tuple(finished(each, device, n >= len(request.resources)) for device in each.devices))
-        for n, each in enumerate(found)
-    ]
-    families = compose(
-        found, no_sub_resources=request.no_sub_resources, nvml_pending=not request.nvml, limit=request.max_names
+    skipped = found.skipped
+    if retired:
+        skipped = ()
+    elif wait and wait.first:
+        skipped = (Skip(None, _waiting(wait), _UNSTICK),)
+    return replace(found, devices=tuple(map(finished, found.devices)), skipped=skipped)
+
+
+def _families(found: list[Found], request: Request, facts: Facts) -> list[Family]:
+    composed = compose(
+        found,
+        no_sub_resources=request.no_sub_resources,
+        nvml_pending=not request.nvml,
+        limit=request.max_names,
+        offered_before={name for family in request.before.values() for name in family.names},
     )
-    families = [_reused(family, request.before.get(family.name)) for family in families]
-    return Survey(families, jobs, [root.local(folder) for folder in root.consulted], warnings + overlaps(families))
+    families = []
+    for family in composed:
+        wait = facts.waits.get(family.name)
+        flagged = replace(
+            family,
+            pending=family.pending or (wait is not None and not wait.stuck),
+            waiting=_waiting(wait) if wait and wait.stuck else None,
+            retired=family.resource in request.retired,
+        )
+        families.append(_reused(flagged, request.before.get(family.name)))
+    return families
+
+
+def _waiting(wait: Wait) -> str:
+    return f"waiting for {wait.what}, which does not answer"
 
 
 def _unlinked(node: Node, failed: set[str]) -> Node:

@@ -73,7 +73,6 @@ def _text(view: NodeView) -> str:
     notes = {
         "Capabilities without a resource name (add them to expose)": _unexposed(view),
         "Probes that failed": [f"{device}: {probe.error}" for device, probe in probes if probe.error],
-        "Notes of probes": [f"{device}: {probe.note}" for device, probe in probes if probe.note],
         "Still waiting": [
             f"{each.name}: {each.waiting}" for each in view.resources if each.waiting and not each.parent
         ],

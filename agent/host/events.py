@@ -26,27 +26,40 @@ class FolderWatch:
         """
         self._on_event, self._also = on_event, also
         self._watches: set[Watch] = set()
-        self._blind = asyncio.Event()
+        # Those that `add` has made since the last `keep_added`.
+        self._added: set[Watch] = set()
+        self._polling = asyncio.Event()
         self._inotify: Inotify | None = None
 
     def follow(self, folders: Iterable[str]) -> bool:
         """Watches these, or the nearest parent of a missing one. True if a watch is new: look again, then."""
-        if not self._inotify:
-            return False
-        before, self._watches = self._watches, set()
+        before = set(self._watches)
         for folder in folders:
-            if watch := self._add(self._inotify, folder):
-                self._watches.add(watch)
-        for watch in before - self._watches:
+            self.add(folder)
+        self.keep_added()
+        return not self._watches <= before
+
+    def add(self, folder: str) -> None:
+        """From any thread. It walks the path, so it blocks on a dead mount."""
+        if self._inotify and (watch := self._add(self._inotify, folder)):
+            self._added.add(watch)
+            self._watches.add(watch)
+
+    def keep_added(self) -> None:
+        """Ends the watches that have not been added again since the last call."""
+        added, self._added = self._added, set()
+        for watch in self._watches - added:
+            self._watches.discard(watch)
             # The kernel has already dropped the watch of a deleted folder.
             with suppress(OSError):
-                self._inotify.rm_watch(watch)
-        return not self._watches <= before
+                if self._inotify:
+                    self._inotify.rm_watch(watch)
 
     async def run(self) -> None:
         """Until this starts, `follow` does nothing. So it begins with an event, which has the owner call that again."""
         from asyncinotify import Inotify, Mask
 
+        self._loop = asyncio.get_running_loop()
         self._mask = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
         self._mask |= Mask[self._also]
         try:
@@ -67,26 +80,32 @@ class FolderWatch:
             return inotify.add_watch(folder, self._mask)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.ENOMEM):
-                self._give_up(error)
+                self._loop.call_soon_threadsafe(self._give_up, error)
                 return None
+        except ValueError:
+            # The path has a NUL, or the watch has ended while this thread was held up.
+            return None
         parent = os.path.dirname(folder)
         return self._add(inotify, parent) if parent != folder else None
 
     def _give_up(self, error: OSError) -> None:
-        if not self._blind.is_set():
+        if not self._polling.is_set():
             remedy = "raise the sysctls fs.inotify.max_user_instances and max_user_watches"
             log.warning("no inotify (%s), so changes take up to 2 s to notice; %s", error.strerror, remedy)
-        self._blind.set()
+        self._polling.set()
 
     async def _poll(self) -> None:
-        await self._blind.wait()
+        await self._polling.wait()
         while True:
             await asyncio.sleep(2)
             self._on_event(None)
 
 
-async def follow_uevents(on_event: Callable[[], None]) -> None:
-    """The kernel's events reach a pod; udevd's, which come once its links exist, only the host's network."""
+async def follow_uevents(on_event: Callable[[], None], on_driver_event: Callable[[str], None] | None = None) -> None:
+    """The kernel's events reach a pod; udevd's, which come once its links exist, only the host's network.
+
+    `on_driver_event` gets the sysfs folder of a device whose driver was bound or unbound, or has given up on it.
+    """
     loop = asyncio.get_running_loop()
     try:
         import pyudev
@@ -102,8 +121,11 @@ async def follow_uevents(on_event: Callable[[], None]) -> None:
     def receive(monitor: pyudev.Monitor) -> None:
         try:
             device = monitor.poll(0)
+            if device and (device.action in ("bind", "unbind") or "WEDGED" in device.properties):
+                if on_driver_event:
+                    on_driver_event(f"/sys{device.device_path}")
             # Every pod that starts raises events for its network devices.
-            if device and "DEVNAME" not in device.properties and device.action not in ("bind", "unbind"):
+            elif device and "DEVNAME" not in device.properties:
                 return
         except (OSError, UnicodeError):
             # The queue overflowed, so events were lost.

@@ -2,6 +2,8 @@
 
 import os
 import stat
+from collections.abc import Callable
+from itertools import islice
 
 from ..model import glob
 from ..model.facts import Entry, Kind
@@ -9,13 +11,19 @@ from ..model.facts import Entry, Kind
 _KINDS: dict[int, Kind] = {stat.S_IFCHR: "char", stat.S_IFBLK: "block", stat.S_IFDIR: "folder"}
 _MAX_LINKS = 40
 _MAX_READ = 65536
+MAX_PATHS = 20_000
+
+
+class TooManyPathsError(OSError):
+    """Through a loop of links, a glob with a few stars reaches millions."""
 
 
 class HostRoot:
     """Takes and returns the host's own paths. It caches, so make a new one for each look."""
 
-    def __init__(self, mount: str) -> None:
-        self._prefix = mount.rstrip("/")
+    def __init__(self, mount: str, watch: Callable[[str], None] | None = None) -> None:
+        """`watch` is given each folder of `consulted`, as this process finds it, before it is first read."""
+        self._prefix, self._watch = mount.rstrip("/"), watch
         self._resolved = {"": ""}
         self._listed: dict[str, list[str]] = {}
         # Where a change could alter an answer that was given. sysfs raises no inotify events.
@@ -30,30 +38,41 @@ class HostRoot:
         if path in self._resolved:
             return self._resolved[path]
         folder, _, name = path.rpartition("/")
-        folder = self.resolve(folder, links)
-        if name in ("", ".", ".."):
-            return folder.rpartition("/")[0] if name == ".." else folder
-        resolved = f"{folder}/{name}"
-        if links < _MAX_LINKS and (target := self.readlink(resolved)):
-            self._consult(folder)
-            # Stands in while the link is followed, so that a loop ends at once.
-            self._resolved[path] = resolved
-            resolved = self.resolve(target if target.startswith("/") else f"{folder}/{target}", links + 1)
+        if folder in self._resolved:
+            resolved, ahead = self._resolved[folder], [name]
+        else:
+            resolved, ahead = "", path.split("/")[::-1]
+        while ahead:
+            name = ahead.pop()
+            if name == "..":
+                resolved = resolved.rpartition("/")[0]
+            elif name not in ("", "."):
+                step = f"{resolved}/{name}"
+                is_plain = self._resolved.get(step) == step
+                if is_plain or not (target := self.readlink(step)):
+                    resolved = self._resolved[step] = step
+                elif links >= _MAX_LINKS:
+                    resolved = step
+                else:
+                    self.consult(resolved)
+                    links += 1
+                    ahead += reversed(target.split("/"))
+                    resolved = "" if target.startswith("/") else resolved
         self._resolved[path] = resolved
         return resolved
 
     def readlink(self, path: str) -> str | None:
         try:
             return os.readlink(self._prefix + path)
-        except OSError:
+        except (OSError, ValueError):
             return None
 
     def entry(self, path: str) -> Entry:
         resolved = self.resolve(path)
-        self._consult(resolved.rpartition("/")[0])
+        self.consult(resolved.rpartition("/")[0])
         try:
             info = os.lstat(self.local(resolved))
-        except OSError:
+        except (OSError, ValueError):
             return Entry(path, resolved, "missing")
         kind = "missing" if stat.S_ISLNK(info.st_mode) else _KINDS.get(stat.S_IFMT(info.st_mode), "file")
         numbers = os.major(info.st_rdev), os.minor(info.st_rdev)
@@ -62,7 +81,7 @@ class HostRoot:
     def names(self, folder: str) -> list[str]:
         resolved = self.resolve(folder)
         if resolved not in self._listed:
-            self._consult(resolved)
+            self.consult(resolved)
             try:
                 self._listed[resolved] = sorted(os.listdir(self.local(resolved)))
             except OSError:
@@ -78,12 +97,18 @@ class HostRoot:
             os.close(descriptor)
 
     def glob(self, pattern: str) -> tuple[Entry, ...]:
-        """Sorted by the bytes of the whole path, as generic-device-plugin zips them in that order."""
+        """Sorted by the bytes of the whole path, as generic-device-plugin zips them in that order.
+
+        Raises TooManyPathsError.
+        """
         paths = [""]
         for part in pattern.split("/")[1:]:
             if glob.is_pattern(part):
                 fits = glob.translate(part).fullmatch
-                paths = [f"{folder}/{name}" for folder in paths for name in filter(fits, self.names(folder))]
+                found = (f"{folder}/{name}" for folder in paths for name in filter(fits, self.names(folder)))
+                paths = list(islice(found, MAX_PATHS + 1))
+                if len(paths) > MAX_PATHS:
+                    raise TooManyPathsError(f"it reaches more than the limit of {MAX_PATHS:,} paths")
             else:
                 paths = [f"{folder}/{part}" for folder in paths]
         entries = map(self.entry, sorted(paths, key=os.fsencode))
@@ -93,6 +118,8 @@ class HostRoot:
         folder, _, name = path.rpartition("/")
         return self.readlink(f"{self.resolve(folder)}/{name}") is not None
 
-    def _consult(self, folder: str) -> None:
-        if not f"{folder}/".startswith(("/sys/", "/proc/")):
+    def consult(self, folder: str) -> None:
+        if folder not in self.consulted and not f"{folder}/".startswith(("/sys/", "/proc/")):
             self.consulted.add(folder)
+            if self._watch:
+                self._watch(self.local(folder))

@@ -1,61 +1,202 @@
-"""One look at the host, for what the config asks about. It blocks, so it belongs in a thread."""
+"""One look at the host, for what the config asks about and what pods hold. It blocks, so it belongs in a thread."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..model.facts import Entry, Facts, Nvml
+from ..model.candidates import Candidates, excluding_attributes
+from ..model.facts import Entry, Facts, Nvml, SysDir, Wait
 from ..model.groups import criteria, nvidia
-from ..model.spec import Resource
-from .root import HostRoot
+from ..model.spec import Match, Resource
+from ..model.topology import Topology
+from ..model.trace import role_of
+from . import kfd
+from .details import Details
+from .errands import STUCK_AFTER, Errands
+from .root import HostRoot, TooManyPathsError
 from .sysfs import UDEV_DATA, Sysfs
 
+T = TypeVar("T")
 # Busy folders in /dev that hold no hardware.
 _NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd"})
 
 
-def scan(root: HostRoot, resources: Sequence[Resource], nvml: Nvml | None) -> Facts:
-    """Afterwards `root.consulted` holds the folders to watch."""
-    groups = [group for resource in resources for group in resource.groups]
-    matches = [match for group in groups for match in group.match]
-    sysfs = Sysfs(root, {name for match in matches for name in match.attributes})
-    # Each glob, and whether the folders that it finds must be opened.
-    patterns = dict.fromkeys(nvidia.NODES if any(group.nvidia for group in groups) else (), False)
-    for resource in resources:
-        own = (spec for group in resource.groups for spec in group.paths)
-        for spec in (*own, *resource.extra_devices, *resource.mounts):
-            opened = spec.type == "Device" and (spec.expand or bool(resource.probes))
-            patterns[spec.path] = patterns.get(spec.path, False) or opened
-    paths = {
-        pattern: tuple(
-            replace(entry, below=tuple(map(sysfs.described, _nodes_below(root, entry.path))))
-            if opened and entry.kind == "folder"
-            else sysfs.described(entry)
-            for entry in root.glob(pattern)
-        )
-        for pattern, opened in patterns.items()
-    }
-    usb: tuple[Entry, ...] = ()
-    nodes: tuple[Entry, ...] = ()
-    if matches or any(group.usb for group in groups):
-        usb = tuple(sysfs.usb())
-        root.consulted.update(_folders(root, "/dev", depth=2))
-    if matches:
-        named = {match.subsystem for match in matches if match.subsystem not in criteria.BUSES_WITHOUT_NODES}
-        every = not all(match.subsystem and match.subsystem in named for match in matches)
-        nodes = tuple(sysfs.nodes(None if every else set(filter(None, named)), any(m.properties for m in matches)))
+def scan(
+    root: HostRoot,
+    resources: Sequence[Resource],
+    nvml: Nvml | None,
+    errands: Errands | None = None,
+    held_paths: Collection[str] = (),
+    held_roles: Collection[str] = (),
+) -> Facts:
+    """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
+    look = _Look(root, errands or Errands(), resources)
+    paths, refused = look.paths()
+    usb, problems = look.usb()
+    gpus = nvml.gpus if nvml else ()
     return Facts(
         paths=paths,
+        refused=refused,
         usb=usb,
-        nodes=nodes,
+        problems=problems,
+        nodes=look.nodes(),
         has_udev=os.path.isdir(root.local(UDEV_DATA)),
         nvml=nvml,
-        gpu_chains={gpu.pci_address: sysfs.pci(gpu.pci_address) for gpu in (nvml.gpus if nvml else ())},
-        mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in patterns else {},
-        problems=tuple(sysfs.problems),
+        gpu_chains={gpu.pci_address: look.pci(gpu.pci_address) for gpu in gpus if gpu.pci_address},
+        kfd=look.kfd(),
+        mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in paths else {},
+        held={path: entry for path in held_paths if (entry := look.held(path))},
+        in_held_roles=look.in_roles(frozenset(held_roles)),
+        waits=look.waits,
+        complete=look.complete,
     )
+
+
+class _Look:
+    def __init__(self, root: HostRoot, errands: Errands, resources: Sequence[Resource]) -> None:
+        self._root, self._errands, self._resources = root, errands, resources
+        self._sysfs = Sysfs(root, usb_strings=False)
+        self._details = Details(root, self._sysfs, errands)
+        self._candidates = Candidates(resources)
+        self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
+        self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
+        self.waits: dict[str, Wait] = {}
+        self.complete = True
+
+    def paths(self) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
+        """The matches of each glob, and why there are none of some."""
+        users: dict[str, list[str]] = defaultdict(list)
+        # The globs whose folders must be opened.
+        opened = set()
+        for resource in self._resources:
+            for pattern in nvidia.NODES if any(group.nvidia for group in resource.groups) else ():
+                users[pattern].append(resource.name)
+            own = (spec for group in resource.groups for spec in group.paths)
+            for spec in (*own, *resource.extra_devices, *resource.mounts):
+                users[spec.path].append(resource.name)
+                if spec.type == "Device" and (spec.expand or resource.probes or resource.exclude):
+                    opened.add(spec.path)
+        paths, refused = {}, {}
+        for pattern, names in users.items():
+            answer = self._ask(pattern, names, self._glob, pattern, pattern in opened, self._excludes_by_property)
+            if isinstance(answer, tuple):
+                attributes = set[str]().union(*(self._excluding[name] for name in names))
+                paths[pattern] = tuple(self._detailed(entry, names, attributes) for entry in answer)
+            else:
+                paths[pattern], refused[pattern] = (), answer or "it has not answered yet"
+        return paths, refused
+
+    def usb(self) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
+        """The raw nodes, and the devices that could not be read."""
+        users = [each.name for each in self._resources if any(group.usb or group.match for group in each.groups)]
+        if not users:
+            return (), ()
+        entries, problems = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property) or (
+            (),
+            (),
+        )
+        return tuple(map(self._if_wanted, entries)), problems
+
+    def nodes(self) -> tuple[Entry, ...]:
+        matches = {each.name: [match for group in each.groups for match in group.match] for each in self._resources}
+        if not (users := [name for name in matches if matches[name]]):
+            return ()
+        every = [match for name in users for match in matches[name]]
+        properties = self._excludes_by_property or any(match.properties for match in every)
+        entries = self._ask("the list of devices in sysfs", users, self._nodes, _subsystems(every), properties)
+        return tuple(map(self._if_wanted, entries or ()))
+
+    def pci(self, address: str) -> tuple[SysDir, ...]:
+        users = [resource.name for resource in self._resources if resource.uses_nvml]
+        attributes = set[str]().union(*(self._excluding[name] for name in users))
+        return self._detailed(Entry("", "", "missing", chain=self._sysfs.pci(address)), users, attributes).chain
+
+    def kfd(self) -> Topology | None:
+        users = [resource.name for resource in self._resources if resource.uses_kfd]
+        return self._ask("ROCm's list of GPUs", users, self._kfd) if users else None
+
+    def held(self, path: str) -> Entry | None:
+        return self._ask(path, (), self._described, path)
+
+    def in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...] | None:
+        entries = self._ask("/dev", (), self._in_roles, roles) if roles else ()
+        return entries and tuple(self._detailed(entry, ()) for entry in entries)
+
+    def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
+        errand = work.__name__, *arguments
+        answer = self._errands.ask(errand, lambda: work(*arguments))
+        self._note_wait(errand, what, users, first=answer is None)
+        return answer
+
+    def _if_wanted(self, entry: Entry) -> Entry:
+        takers = self._candidates.takers(entry)
+        return self._detailed(entry, takers, set[str]().union(*takers.values())) if takers else entry
+
+    def _detailed(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
+        if not entry.chain and not entry.below:
+            return entry
+        entry, owed = self._details.of(entry, attributes)
+        for errand, what in owed.items():
+            self._note_wait(errand, what, users, first=False)
+        return entry
+
+    def _note_wait(self, errand: Hashable, what: str, users: Iterable[str], *, first: bool) -> None:
+        if (seconds := self._errands.owed_for(errand)) is None:
+            return
+        self.complete = False
+        wait = Wait(what, stuck=seconds > STUCK_AFTER, first=first)
+        for name in users:
+            self.waits[name] = max(self.waits.get(name, wait), wait, key=lambda each: (each.first, each.stuck))
+
+    # What follows runs in the errands' threads.
+
+    def _glob(self, pattern: str, opened: bool, properties: bool) -> tuple[Entry, ...] | str:
+        try:
+            found = self._root.glob(pattern)
+        except TooManyPathsError as error:
+            return str(error)
+        entries = (
+            replace(entry, below=tuple(map(self._sysfs.described, _nodes_below(self._root, entry.path))))
+            if opened and entry.kind == "folder"
+            else self._sysfs.described(entry)
+            for entry in found
+        )
+        return tuple(map(self._sysfs.with_properties, entries) if properties else entries)
+
+    def _usb(self, properties: bool) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
+        _folders(self._root, "/dev", depth=2)
+        entries = self._sysfs.usb()
+        return tuple(map(self._sysfs.with_properties, entries) if properties else entries), tuple(self._sysfs.problems)
+
+    def _kfd(self) -> Topology:
+        return kfd.topology(self._root)
+
+    def _nodes(self, subsystems: frozenset[str] | None, properties: bool) -> tuple[Entry, ...]:
+        return tuple(self._sysfs.nodes(subsystems, properties))
+
+    def _described(self, path: str) -> Entry:
+        return self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
+
+    def _in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...]:
+        root = self._root
+        paths = (
+            f"{folder}/{name}"
+            for folder in _folders(root, "/dev", depth=3)
+            for name in root.names(folder)
+            if "disk" in roles or role_of(name) in roles
+        )
+        entries = (self._described(path) for path in paths if root.resolve(path) == path)
+        return tuple(replace(entry, by_path=self._sysfs.by_path(entry)) for entry in entries if entry.chain)
+
+
+def _subsystems(matches: Sequence[Match]) -> frozenset[str] | None:
+    """Those whose nodes the matches could select. None for all."""
+    named = frozenset(match.subsystem or "" for match in matches)
+    return None if not named.isdisjoint(("", *criteria.BUSES_WITHOUT_NODES)) else named
 
 
 def _nodes_below(root: HostRoot, folder: str, depth: int = 8) -> Iterator[Entry]:
@@ -72,6 +213,8 @@ def _nodes_below(root: HostRoot, folder: str, depth: int = 8) -> Iterator[Entry]
 
 
 def _folders(root: HostRoot, folder: str, depth: int) -> list[str]:
+    """The folder and those in it. All are watched from then on."""
+    root.consult(folder)
     found = [folder]
     with suppress(OSError), os.scandir(root.local(folder)) as entries:
         for entry in entries if depth else ():

@@ -1,12 +1,15 @@
 """The state folder: stable links, placeholder nodes and identities. One agent at a time uses it.
 
 Nothing here is worth stopping for. Where a file cannot be written, the device is given out by its real path.
+
+1. A link is there while its device is, if the config offers the device or a pod holds the link. No other link is.
+2. Each file is replaced in one step, and one that cannot be read is left as it is.
 """
 
 import fcntl
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +17,7 @@ import msgspec
 from ..model.device import Node
 from ..model.identity import Serial
 from ..model.spec import Group
+from .files import write_whole
 
 _VERSION = 1
 
@@ -45,16 +49,34 @@ class State:
         self._saved: tuple[Serial, ...] = ()
         self._unreadable: str | None = None
         self._lock: int | None = None
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Takes in what another agent has stored, for as long as this one does not have the folder."""
+        if self._lock is not None:
+            return
         try:
-            self.identities = self._saved = read_identities(folder)
+            if (stored := read_identities(self.folder)) != self._saved:
+                self.identities = self._saved = stored
+            self._unreadable = None
         except (OSError, ValueError, RecursionError) as error:
             self._unreadable = (
                 f"cannot read {self.folder}/identities.json ({error}). It is left as it is, and devices that share a "
                 "serial number may change IDs at the next start; delete it and restart to start afresh"
             )
 
-    def sync(self, nodes: Iterable[Node], groups: Sequence[Group]) -> tuple[set[str], list[str]]:
-        """Makes the folder hold these nodes' links and no others. Returns the links that failed, and warnings."""
+    def targets(self, links: Iterable[str]) -> dict[str, str]:
+        """Where those of the links lead that are there."""
+        found = {}
+        for link in links:
+            with suppress(OSError):
+                found[link] = os.readlink(link)
+        return found
+
+    def sync(
+        self, nodes: Iterable[Node], groups: Sequence[Group], keep: Collection[str] = ()
+    ) -> tuple[set[str], list[str]]:
+        """Makes the folder hold these nodes' links, and no others but `keep`. Returns failed ones, and warnings."""
         wanted = {node.link: node for node in nodes if node.link}
         warnings = [self._unreadable] if self._unreadable else []
         if not wanted and not os.path.isdir(self.folder):
@@ -75,7 +97,7 @@ class State:
         for folder in ("links",) if any(group.whole_bus for group in groups) else ("links", "bus"):
             with suppress(OSError):
                 for path in (f"{self.folder}/{folder}/{name}" for name in os.listdir(f"{self.folder}/{folder}")):
-                    if path not in wanted or path in errors:
+                    if path in errors or (path not in wanted and path not in keep):
                         with suppress(OSError):
                             os.unlink(path)
         if errors:
@@ -84,7 +106,7 @@ class State:
             self._save()
         except OSError as error:
             warnings.append(f"cannot write {self.folder}/identities.json ({error.strerror}); check --state-dir")
-        if not any(group.match for group in groups):
+        if not wanted and not any(group.match for group in groups):
             self.close()
         return set(errors), warnings
 
@@ -115,11 +137,9 @@ class State:
         path = f"{self.folder}/identities.json"
         if self._unreadable or not self.identities or (self.identities == self._saved and os.path.exists(path)):
             return
-        with open(f"{path}.new", "wb") as file:
-            file.write(msgspec.json.encode(_Identities(_VERSION, self.identities)))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(f"{path}.new", path)
+        write_whole(
+            path, msgspec.json.encode(_Identities(_VERSION, self.identities)), draft=f"{path}.new", durable=True
+        )
         self._saved = self.identities
 
 

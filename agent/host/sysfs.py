@@ -9,7 +9,9 @@ from ..model import glob
 from ..model.facts import PCI_ADDRESS, Entry, SysDir, printable
 from .root import HostRoot
 
-_USB = ("idVendor", "idProduct", "busnum", "devnum", "serial", "manufacturer", "product")
+_USB = ("idVendor", "idProduct", "busnum", "devnum")
+# The kernel gives these only while it can lock the device, and it holds that lock for a minute over one that is mute.
+USB_STRINGS = ("serial", "manufacturer", "product")
 _PCI = ("vendor", "device", "numa_node")
 _BY_PATH = ("serial", "v4l", "snd", "dri", "disk", "input")
 UDEV_DATA = "/run/udev/data"
@@ -18,9 +20,11 @@ UDEV_DATA = "/run/udev/data"
 class Sysfs:
     """One look. A folder that vanishes or cannot be read spoils only the devices in it."""
 
-    def __init__(self, root: HostRoot, attributes: Collection[str] = ()) -> None:
+    def __init__(self, root: HostRoot, attributes: Collection[str] = (), *, usb_strings: bool = True) -> None:
         """`attributes` are read beside the standard ones. Reading others could wake or disturb a device."""
         self._root, self._attributes = root, attributes
+        self._strings = USB_STRINGS if usb_strings else ()
+        self._by_path: dict[str, str] | None = None
         self._chains: dict[str, tuple[SysDir, ...]] = {}
         self.problems: list[str] = []
 
@@ -41,7 +45,7 @@ class Sysfs:
             chain = () if ":" in name else self._chain(self._root.resolve(f"/sys/bus/usb/devices/{name}"))
             if not chain or chain[0].bus != "usb":
                 continue
-            vendor, product, bus, address = (chain[0].attributes.get(key, "") for key in _USB[:4])
+            vendor, product, bus, address = (chain[0].attributes.get(key, "") for key in _USB)
             if vendor and product and all(text.isascii() and text.isdigit() for text in (bus, address)):
                 yield replace(self._root.entry(f"/dev/bus/usb/{bus:0>3}/{address:0>3}"), chain=chain)
             elif errors := chain[0].unreadable:
@@ -59,21 +63,44 @@ class Sysfs:
                 for name in root.names(f"/sys/{tree}")
                 if any(glob.matches(pattern, name) for pattern in subsystems)
             ]
-        if properties:
-            root.consulted.add(UDEV_DATA)
-        # Reversed, so that the first of several links to one node wins.
-        by_path = {link.resolved: link.path for kind in _BY_PATH for link in root.glob(f"/dev/{kind}/by-path/*")[::-1]}
         for path in dict.fromkeys(
             root.resolve(f"{folder}/{name}") for folder in folders for name in root.names(folder)
         ):
-            keys = self._keys(f"{path}/uevent")
-            name = keys.get("DEVNAME", "")
+            name = self._keys(f"{path}/uevent").get("DEVNAME", "")
             if not name or not name.isprintable() or ".." in name.split("/") or not (chain := self._chain(path)):
                 continue
             entry = root.entry(glob.clean(f"/dev/{name.removeprefix('/dev/')}"))
-            if properties:
-                keys |= self._keys(root.resolve(f"{UDEV_DATA}/{entry.kind[0]}{entry.major}:{entry.minor}"), "E:")
-            yield replace(entry, chain=chain, by_path=by_path.get(entry.path), properties=keys if properties else {})
+            entry = replace(entry, chain=chain, by_path=self.by_path(entry))
+            yield self.with_properties(entry) if properties else entry
+
+    def with_properties(self, entry: Entry) -> Entry:
+        """With what the kernel and udev say of it, and of the nodes below it."""
+        self._root.consult(UDEV_DATA)
+        keys = self._keys(f"{entry.chain[0].path}/uevent") if entry.chain else {}
+        if entry.is_device:
+            keys |= self._keys(self._root.resolve(f"{UDEV_DATA}/{entry.kind[0]}{entry.major}:{entry.minor}"), "E:")
+        return replace(entry, properties=keys, below=tuple(map(self.with_properties, entry.below)))
+
+    def by_path(self, entry: Entry) -> str | None:
+        """udev's link to the node, which names its port."""
+        if self._by_path is None:
+            links = (link for kind in _BY_PATH for link in self._root.glob(f"/dev/{kind}/by-path/*")[::-1])
+            # Reversed, so that the first of several links to one node wins.
+            self._by_path = {link.resolved: link.path for link in links}
+        return self._by_path.get(entry.path)
+
+    def extended(self, folder: SysDir, keys: Collection[str]) -> SysDir:
+        """The folder with these attributes too."""
+        values, errors = dict(folder.attributes), dict(folder.unreadable)
+        for key in keys:
+            try:
+                if key not in values:
+                    values[key] = printable(self._root.read(f"{folder.path}/{key}").removesuffix("\n"))
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError as error:
+                errors[key] = str(error.strerror)
+        return replace(folder, attributes=values, unreadable=errors)
 
     def _keys(self, path: str, prefix: str = "") -> dict[str, str]:
         with suppress(OSError):
@@ -93,25 +120,18 @@ class Sysfs:
             target and printable(target.rpartition("/")[2])
             for target in (self._root.readlink(f"{path}/subsystem"), self._root.readlink(f"{path}/driver"))
         )
-        values: dict[str, str] = {}
-        errors: dict[str, str] = {}
-
-        def read(*keys: str) -> None:
-            for key in keys:
-                try:
-                    values[key] = printable(self._root.read(f"{path}/{key}").removesuffix("\n"))
-                except (FileNotFoundError, NotADirectoryError):
-                    pass
-                except OSError as error:
-                    errors[key] = str(error.strerror)
-
-        if PCI_ADDRESS.fullmatch(path.rpartition("/")[2]):
-            read(*_PCI)
+        folder = SysDir(path, subsystem, driver)
+        if PCI_ADDRESS.fullmatch(folder.name):
+            folder = self.extended(folder, _PCI)
+            # An SR-IOV function's parent.
+            if parent := self._root.readlink(f"{path}/physfn"):
+                folder = replace(
+                    folder, attributes=folder.attributes | {"physfn": printable(parent.rpartition("/")[2])}
+                )
         elif subsystem in ("usb", None):
-            read("idVendor", "bInterfaceNumber")
-            if "idVendor" in values or "idVendor" in errors:
-                read(*_USB[1:])
+            folder = self.extended(folder, ("idVendor", "bInterfaceNumber"))
+            if folder.bus == "usb":
+                folder = self.extended(folder, (*_USB, *self._strings))
         elif subsystem == "video4linux":
-            read("index", "name")
-        read(*(key for key in self._attributes if key not in values))
-        return SysDir(printable(path), subsystem, driver, values, errors)
+            folder = self.extended(folder, ("index", "name"))
+        return replace(self.extended(folder, self._attributes), path=printable(path))

@@ -11,6 +11,7 @@ import msgspec
 
 from ..model.book import Holder
 from ..model.ledger import Record
+from ..model.names import env_name
 from .generated import v1beta1 as api
 
 FILE = "kubelet_internal_checkpoint"
@@ -37,9 +38,11 @@ class Checkpoint(msgspec.Struct):
     def records(self) -> list[Record]:
         records = []
         for entry in self.Data.PodDeviceEntries or ():
-            holder, paths = Holder(entry.ContainerName, uid=entry.PodUID), _host_paths(entry.AllocResp or "")
+            holder = Holder(entry.ContainerName, uid=entry.PodUID)
+            paths, variables = _given(entry.AllocResp or "")
+            ours = env_name(entry.ResourceName) in variables
             lists = entry.DeviceIDs.values() if isinstance(entry.DeviceIDs, dict) else [entry.DeviceIDs]
-            records += [Record(entry.ResourceName, id, holder, paths) for ids in lists for id in ids or ()]
+            records += [Record(entry.ResourceName, id, holder, paths, ours) for ids in lists for id in ids or () if id]
         return records
 
     def healthy(self, name: str) -> int | None:
@@ -63,11 +66,12 @@ async def read(folder: str) -> Checkpoint:
 
 
 @lru_cache(maxsize=256)
-def _host_paths(reply: str) -> frozenset[str]:
+def _given(reply: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The host paths, and the names of the variables."""
     try:
         grant = api.ContainerGrant.parse(base64.b64decode(reply))
         paths = [device.host_path for device in grant.devices] + [mount.host_path for mount in grant.mounts]
     except Exception:
         # betterproto2 has no error class of its own. The IDs still count without their paths.
-        return frozenset()
-    return frozenset(path for path in paths if isinstance(path, str))
+        return frozenset(), frozenset()
+    return frozenset(path for path in paths if path and isinstance(path, str)), frozenset(grant.envs)

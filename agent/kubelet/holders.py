@@ -38,7 +38,10 @@ class Holders:
         """Rebuilds the claims. Registration waits for this, so it is brief; what it misses, `run` keeps trying."""
         listed, stored = await asyncio.gather(self._list(0.5), self._read())
         self._complete = listed is not None and stored is not None
-        self._ledger.adopt(listed[0] if listed else [], stored or [], time.monotonic())
+        records = listed[0] if listed else []
+        self._ledger.keep_for_holders([*(stored or ()), *records])
+        self._ledger.adopt(records, stored or [], time.monotonic())
+        self._note_knowledge(self._complete)
         self.wake.set()
 
     async def run(self) -> None:
@@ -49,6 +52,8 @@ class Holders:
                 await asyncio.sleep(0.3)
             if not self._complete or self._ledger.claims():
                 await self._check()
+            elif not self._activity.holders_known:
+                self._note_knowledge(True)
 
     def reconsider(self) -> None:
         """For a change in the ledger, which may call for looking sooner than planned."""
@@ -68,31 +73,54 @@ class Holders:
 
     def _interval(self) -> float | None:
         ledger = self._ledger
-        if not self._complete or ledger.is_contended():
+        if not self._complete or ledger.is_contended() or not all(claim.confirmed for claim in ledger.claims()):
             return 1
         return 10 if any(book.claims and book.is_shared() for book in ledger.books.values()) else None
 
     async def _check(self) -> None:
         """One round. An error releases nothing."""
         async with self._round:
-            ledger = self._ledger
-            began = self._last_round = time.monotonic()
-            answer = await self._list(2)
-            listed, pods = answer or ([], None)
-            ledger.adopt(listed, [], began)
-            if not self._complete or any(not claim.holder.uid for claim in ledger.claims()):
-                stored = await self._read()
-                ledger.adopt(listed, stored or [], began)
-                self._complete |= answer is not None and stored is not None
-            suspects = ledger.unconfirmed(listed, began)
-            if answer is None or not suspects or not self._is_due(suspects, pods):
-                return
-            if (stored := await self._refresh()) is None:
-                self._not_before = min(self._not_before, began + 1.5)
-                return
-            ledger.adopt(listed, stored, began)
-            for claim in ledger.settle(listed, stored, began):
-                log.info("device released", extra={"resource": claim.name, "id": claim.id})
+            answered = await self._compare()
+            self._note_knowledge(answered and self._complete and "checkpoint" not in self._activity.warnings)
+
+    async def _compare(self) -> bool:
+        """Returns whether pod-resources answered."""
+        ledger = self._ledger
+        began = self._last_round = time.monotonic()
+        answer = await self._list(2)
+        listed, pods = answer or ([], None)
+        ledger.adopt(listed, [], began)
+        if not self._complete or not all(claim.holder.uid and claim.confirmed for claim in ledger.claims()):
+            stored = await self._read()
+            if not self._complete:
+                ledger.keep_for_holders([*(stored or ()), *listed])
+            ledger.adopt(listed, stored or [], began)
+            self._complete |= answer is not None and stored is not None
+        suspects = ledger.unconfirmed(listed, began)
+        if answer is None or not suspects or not self._is_due(suspects, pods):
+            return answer is not None
+        if (stored := await self._refresh()) is None:
+            self._not_before = min(self._not_before, began + 1.5)
+            return True
+        ledger.adopt(listed, stored, began)
+        for claim in ledger.settle(listed, stored, began):
+            log.info("device released", extra={"resource": claim.name, "id": claim.id})
+        return True
+
+    def _note_knowledge(self, records_read: bool) -> None:
+        activity = self._activity
+        unsure = bool(self._ledger.claims()) and not os.path.isdir(self._pod_resources)
+        if unsure:
+            activity.warn(
+                "holders",
+                f"without {self._pod_resources} it is unknown whether holders have ended, so pods that were deleted "
+                "may be shown, and free slots be too few; mount that folder, or set --kubelet-root",
+            )
+        else:
+            activity.clear("holders")
+        if activity.holders_known != (known := records_read and not unsure):
+            activity.holders_known = known
+            activity.changed()
 
     def _is_due(self, suspects: list[Claim], pods: frozenset[str] | None) -> bool:
         """A refresh is a disk write, and an init container's claim is missing from List for as long as its pod runs."""
@@ -123,7 +151,8 @@ class Holders:
             records = (await checkpoint.read(self._plugin_folder)).records()
         except FileNotFoundError:
             return [] if absent_is_empty else None
-        except (OSError, ValueError) as error:
+        # The last is for want of a thread.
+        except (OSError, ValueError, RuntimeError) as error:
             self._activity.warn(
                 "checkpoint", f"no slot is released while the kubelet's checkpoint is unreadable: {error}"
             )
@@ -148,5 +177,6 @@ class Holders:
             for container in pod.containers
             for held in container.devices
             for id in held.ids
+            if id
         ]
         return records, frozenset(f"{pod.namespace}/{pod.name}" for pod in pods)

@@ -32,6 +32,10 @@ class Ownership:
         self.owned = self.owned.intersection(families) | new
         return new
 
+    def is_taken(self, family: str) -> bool:
+        """Whether another agent owns it."""
+        return self._descriptor is not None and self._control(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, family) != fcntl.F_UNLCK
+
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
@@ -39,7 +43,7 @@ class Ownership:
 
     def _try(self, family: str) -> bool:
         self._control(fcntl.F_OFD_SETLK, fcntl.F_RDLCK, family)
-        if self._control(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, family) == fcntl.F_UNLCK:
+        if not self.is_taken(family):
             return True
         self._control(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, family)
         return False

@@ -35,7 +35,7 @@ class Plugin(api.DevicePluginBase):
 
     def refresh(self) -> None:
         """Sends the list if it has changed. A stream that is not read holds up only itself, and gets the latest."""
-        runs = self.book.listing(self.name) if self._ledger.books.get(self.book.name) is self.book else []
+        runs = self._ledger.listing(self.book, self.name)
         payload = wire.device_list(runs)
         if payload != self.payload or not self.watched.is_set():
             self.payload = payload

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from ..model.activity import Activity
@@ -22,6 +22,8 @@ class DevicePlugins:
         self._ledger, self._activity, self._folder, self._max_names = ledger, activity, folder, max_names
         self._holders = Holders(ledger, activity, folder, kubelet_root, self._resend)
         self._ownership = Ownership(folder)
+        # The resources that no other agent serves.
+        self._ours: set[str] = set()
         self._registrations: dict[str, Registration] = {}
         self._tasks: dict[Registration, asyncio.Task[None]] = {}
         self._turns = asyncio.Semaphore(8)
@@ -37,8 +39,19 @@ class DevicePlugins:
         if name in (None, "kubelet.sock") or (name.startswith("da-") and not os.path.exists(f"{self._folder}/{name}")):
             self._review.set()
 
-    async def run(self, watch: Callable[[Iterable[str]], object]) -> None:
-        """`watch` arranges for changes in the given folders to reach `on_file_event`."""
+    async def recover(self) -> None:
+        """Finds out who holds what. The first scan should follow, as it keeps only the links that it knows of."""
+        self._take_ownership()
+        await self._holders.recover()
+        self._drop_others_books()
+
+    async def run(
+        self, watch: Callable[[Iterable[str]], object], catch_up: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """`watch` arranges for changes in the given folders to reach `on_file_event`.
+
+        `catch_up` takes in what another agent has left in the state folder, before its resources are taken over.
+        """
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._holders.run())
@@ -46,35 +59,57 @@ class DevicePlugins:
                 while True:
                     # A deleted folder reports nothing while a socket in it is open, but its parent does.
                     watch([self._folder, os.path.dirname(self._folder)])
-                    await self._take_ownership()
+                    if self._take_ownership():
+                        await self._holders.recover()
+                        self._drop_others_books()
+                        if catch_up:
+                            await catch_up()
                     await self._supervise(tasks)
-                    waiting = self._ownership.owned != self._ledger.books.keys()
+                    waiting = self._ours != self._ledger.books.keys()
                     # Two agents that start together both back off, and must not keep doing so in step.
                     await self._review.next(random.uniform(0.2, 0.6) if waiting else 30)
         finally:
             self._ownership.close()
 
-    async def _take_ownership(self) -> None:
+    def _take_ownership(self) -> set[str]:
+        """Returns the resources that have just become ours."""
+        self._drop_others_books()
+        # A retired resource has a lock of its own, and gives way to an agent that has it in its config.
+        locks = {
+            f"{name} retired" if book.family.retired else name: name
+            for name, book in self._ledger.books.items()
+            if not (book.family.retired and self._ownership.is_taken(name))
+        }
         try:
-            new = self._ownership.take(self._ledger.books)
+            self._ownership.take(locks)
         except OSError as error:
+            self._ours = set()
             self._activity.warn("owner", f"waiting for {self._folder}: {error.strerror}; check --plugin-directory")
-            return
-        others = ", ".join(sorted(self._ledger.books.keys() - self._ownership.owned))
-        self._activity.warn("owner", *[f"another device-agent serves {others}; waiting for it to end"] * bool(others))
-        if not new:
-            return
+            return set()
+        before, self._ours = self._ours, {locks[lock] for lock in self._ownership.owned}
+        books = self._ledger.books
+        if others := sorted(name for name in books.keys() - self._ours if not books[name].family.retired):
+            self._activity.warn("owner", f"another device-agent serves {', '.join(others)}; waiting for it to end")
+        else:
+            self._activity.clear("owner")
+        new = self._ours - before
         live = {registration.endpoint for registration in self._registrations.values()}
         with suppress(OSError):
-            for name in os.listdir(self._folder):
+            for name in os.listdir(self._folder) if new else ():
                 if name.startswith(tuple(map(socket_prefix, new))) and name not in live:
                     os.unlink(f"{self._folder}/{name}")
-        await self._holders.recover()
+        return new
+
+    def _drop_others_books(self) -> None:
+        """The holders of an agent beside us are its own affair. Those of the one that we replace are in our state."""
+        for name, book in list(self._ledger.books.items()):
+            if book.family.retired and self._ownership.is_taken(name) and not any(c.past for c in book.claims.values()):
+                self._ledger.drop(name)
 
     async def _supervise(self, tasks: asyncio.TaskGroup) -> None:
         self._follow_names()
         kubelet = rpc.signature(f"{self._folder}/kubelet.sock")
-        wanted = {each for each in self._registrations.values() if each.book.name in self._ownership.owned}
+        wanted = {each for each in self._registrations.values() if each.book.name in self._ours}
         ending = [each for each in self._tasks if each not in wanted or each.is_stale(kubelet)]
         for each in ending:
             if each not in wanted and each.plugin:
@@ -89,13 +124,15 @@ class DevicePlugins:
 
     def _follow_names(self) -> None:
         books = self._ledger.books
-        wanted: dict[str, Book] = {}
-        for book in books.values():
+        # A name that is only held gives way to a book that offers it.
+        served = [book for book in books.values() if book.name in self._ours or not book.family.retired]
+        wanted = {name: book for book in served for name in book.family.names}
+        for book in served:
             for name in book.names():
                 wanted.setdefault(name, book)
         # A name whose devices have left stays with an empty list, as they may be back in a moment.
         for name, each in self._registrations.items():
-            kept = books.get(each.book.name) is each.book and each.book.family.resource == each.resource
+            kept = each.book in served and each.book.family.resource == each.resource
             if kept and name not in wanted and len(wanted) < self._max_names:
                 wanted[name] = each.book
         old, self._registrations = self._registrations, {}
@@ -105,8 +142,10 @@ class DevicePlugins:
             self._registrations[name] = each
         for name in old:
             self._activity.forget(name)
-        self._activity.served = {name: book.name for name, book in wanted.items()}
-        self._activity.changed()
+        parents = {name: book.name for name, book in wanted.items()}
+        if parents != self._activity.served:
+            self._activity.served = parents
+            self._activity.changed()
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:

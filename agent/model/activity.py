@@ -37,6 +37,8 @@ class Activity:
         self.warnings: dict[str, list[str]] = {}
         # Why the config file was not reloaded.
         self.config_error: str | None = None
+        # False while the kubelet's records cannot be had.
+        self.holders_known = True
         self.allocations: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
         self.registrations: Counter[str] = Counter()
@@ -80,6 +82,6 @@ class Activity:
         self.warn(source)
 
     def changed(self) -> None:
-        """For whoever has written `served`, `registered` or `config_error`."""
+        """For whoever has written `served`, `registered`, `config_error` or `holders_known`."""
         for reader in self.readers:
             reader()

@@ -1,45 +1,24 @@
 """One family's claims, and the lists that follow from them.
 
 A claim is a name and an ID. It takes a slot of the device that the ID leads to or, where the ID leads nowhere any
-more, of each device that has one of the nodes that the holder was given.
+more, of each device that the holder's paths lead to.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from . import names
+from .claim import Claim, Holder, Past
 from .device import Device, Family
+from .tokens import tokens_for
 
+__all__ = ["Book", "Claim", "Holder", "Run"]
 _DEPARTED = 64
 _GUESSES = 20_000
-
-
-class Holder(Struct, frozen=True):
-    """Pod-resources gives the pod's name; the checkpoint only its UID."""
-
-    container: str | None = None
-    pod: str | None = None
-    namespace: str | None = None
-    uid: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.pod}" if self.pod else f"pod {self.uid}" if self.uid else "a new pod"
-
-
-class Claim(Struct, eq=False):
-    name: str
-    id: str
-    renewed: float
-    holder: Holder = Holder()
-    # The host paths that the holder was given.
-    paths: frozenset[str] = frozenset()
-    devices: tuple[Device, ...] = ()
-    # The ID's place among its device's IDs. None for a stray, whose ID no device has.
-    slot: int | None = None
-    # For a stray: whether its hardware is still there.
-    present: bool = False
 
 
 class Run(Struct, frozen=True):
@@ -59,12 +38,21 @@ class Book:
         self.claims: dict[tuple[str, str], Claim] = {}
         # By device key.
         self.charges: dict[str, list[Claim]] = {}
+        # By device key: claims of other books, whose own resource no longer offers what they hold.
+        self.guests: dict[str, list[Claim]] = {}
+        # How many claims go by each name.
+        self.held_names: Counter[str] = Counter()
+        # Just after a start, hardware that has not been seen may only be late.
+        self.in_grace = False
         self.departed: dict[str, Device] = {}
         # Devices whose hardware another resource has given out, by key, with that resource's name.
         self.blocked: dict[str, str] = {}
         self._exists = exists
         self._devices: dict[str, Device] = {}
         self._places: dict[str, tuple[str, int]] = {}
+        # Both are worked out when a stray first needs them.
+        self._marked: dict[str, list[Device]] | None = None
+        self._former_ids: dict[str, Device] | None = None
         self.update(family)
 
     def update(self, family: Family) -> None:
@@ -79,6 +67,10 @@ class Book:
                 self._places.update((id, (key, slot)) for slot, id in enumerate(device.ids))
         gone = [pair for pair in (self.departed | old).items() if pair[0] not in self._devices]
         self.departed = dict(gone[-_DEPARTED:])
+        self._marked = self._former_ids = None
+        self.charge_again()
+
+    def charge_again(self) -> None:
         self.charges = {}
         for claim in self.claims.values():
             self._charge(claim)
@@ -98,15 +90,32 @@ class Book:
     def add(self, claim: Claim) -> None:
         self.remove(claim.name, claim.id)
         self.claims[claim.name, claim.id] = claim
+        self.held_names[claim.name] += 1
         self._charge(claim)
 
     def remove(self, name: str, id: str) -> None:
         if claim := self.claims.pop((name, id), None):
+            self.held_names -= Counter([name])
             for device in claim.devices:
                 self.charges[device.key].remove(claim)
 
+    def holders(self, device: Device) -> list[Claim]:
+        return [*self.charges.get(device.key, ()), *self.guests.get(device.key, ())]
+
     def used(self, device: Device) -> int:
-        return len(self.charges.get(device.key, ()))
+        return len(self.charges.get(device.key, ())) + len(self.guests.get(device.key, ()))
+
+    def reached(self, reach: frozenset[str]) -> tuple[Device, ...]:
+        """The devices that a claim with this reach can get at."""
+        if not reach:
+            return ()
+        if self._marked is None:
+            self._marked = defaultdict(list)
+            for device in self.family.devices:
+                for mark in device.marks:
+                    self._marked[mark].append(device)
+        found = {device.key: device for mark in reach for device in self._marked.get(mark, ())}
+        return tuple(found[key] for key in sorted(found))
 
     def free(self, device: Device) -> int:
         return 0 if device.fault or device.key in self.blocked else max(0, device.slots - self.used(device))
@@ -117,14 +126,16 @@ class Book:
     def names(self) -> list[str]:
         """A held name stays, though no device offers it: the kubelet checks it when it admits the pod again."""
         slots = [self.slots_name] if self.family.resource.probes else []
-        return list(dict.fromkeys([*self.family.names, *slots, *(name for name, _ in self.claims)]))
+        return list(dict.fromkeys([*self.family.names, *slots, *self.held_names]))
 
     def is_shared(self) -> bool:
         """Whether a claim changes any list. With one name and its own IDs, the kubelet counts rightly by itself."""
         return (
             bool(self.family.resource.probes)
             or any(group.nvidia for group in self.family.resource.groups)
-            or any(c.slot is None or c.name != self.name or c.devices[0].withheld for c in self.claims.values())
+            or bool(self.guests)
+            or any(c.slot is None or c.name != self.name or len(c.devices) > 1 for c in self.claims.values())
+            or any(c.devices[0].withheld for c in self.claims.values())
         )
 
     def listing(self, name: str) -> list[Run]:
@@ -137,7 +148,7 @@ class Book:
             if claim.name == name and claim.slot is not None:
                 held[claim.devices[0].key].append(claim.slot)
             elif claim.name == name:
-                runs.append(Run((claim.id,), "", claim.present))
+                runs.append(Run((claim.id,), "", claim.present or claim.awaited))
         suffix = names.id_suffix(self.name, name)
         for device in self.family.devices:
             ids, mine = device.ids, sorted(held.get(device.key, ()))
@@ -148,7 +159,8 @@ class Book:
             # The lowest free slots, so that a claim on a Healthy ID leaves this name's own list as it was.
             edge = self.free(device)
             for slot in mine:
-                edge += slot <= edge
+                if slot <= edge:
+                    edge += 1
             runs.append(Run(ids[:edge], suffix, not device.fault, numa))
             for slot in mine:
                 if slot >= edge:
@@ -163,32 +175,39 @@ class Book:
         for device in self.family.devices:
             closed = device.withheld or device.fault or device.key in self.blocked
             total += self.used(device) if closed else device.slots
-        held = {id for name, id in self.claims if name == self.slots_name}
-        tokens = [f"slot-{number}" for number in range(total)]
-        beyond = sorted(held.difference(tokens))
-        spare = [token for token in reversed(tokens) if token not in held]
-        dropped = set(spare[: len(beyond)])
-        return [token for token in tokens if token not in dropped] + beyond
+        tokens = [claim for claim in self.claims.values() if claim.name == self.slots_name]
+        own = [claim for claim in self.claims.values() if claim.name != self.slots_name]
+        return tokens_for(total, [*own, *(claim for each in self.guests.values() for claim in each)], tokens)
 
     def _charge(self, claim: Claim) -> None:
         if claim.name == self.slots_name:
             return
+        trail, family = claim.trail, self.family
         if place := self.locate(claim.name, claim.id):
-            claim.devices, claim.slot = (place[0],), place[1]
+            others = self.reached(trail.beyond) if trail else ()
+            claim.devices = (place[0], *(other for other in others if other is not place[0]))
+            claim.slot, claim.present = place[1], True
         else:
             claim.devices, claim.slot = self._homes(claim), None
-            claim.present = self.family.pending or (bool(claim.devices) and all(map(self._exists, claim.paths)))
+            claim.present = trail.present if trail else bool(claim.devices) and all(map(self._exists, claim.paths))
+        claim.seen |= claim.present
+        claim.awaited = not claim.seen and (self.in_grace or family.pending or family.waiting is not None)
+        if place:
+            past = claim.past or Past(resource=self.name, device=place[0])
+            claim.past = replace(past, device=place[0], lost=False)
+        elif claim.past and not claim.awaited:
+            claim.past = replace(claim.past, lost=not claim.present)
         for device in claim.devices:
             self.charges.setdefault(device.key, []).append(claim)
 
     def _homes(self, stray: Claim) -> tuple[Device, ...]:
-        devices = self.family.devices
         if stray.paths:
-            return tuple(device for device in devices if not stray.paths.isdisjoint(device.marks))
+            return self.reached(stray.reach)
         # Without the checkpoint, an ID from before `count` was lowered can still be worked out again.
-        reach = _GUESSES // max(1, len(devices))
-        return tuple(
-            device
-            for device in devices
-            if any(names.slot_id(device.seed, device.slots + n) == stray.id[: names.ID_LENGTH] for n in range(reach))
-        )
+        id, devices = stray.id[: names.ID_LENGTH], self.family.devices
+        if not re.fullmatch("[0-9a-f]{40}", id):
+            return ()
+        if self._former_ids is None:
+            tried = range(_GUESSES // max(1, len(devices)))
+            self._former_ids = {names.slot_id(one.seed, one.slots + n): one for one in devices for n in tried}
+        return (self._former_ids[id],) if id in self._former_ids else ()

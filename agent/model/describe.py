@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from .activity import Activity
-from .book import Book, Claim
+from .book import Book
+from .claim import Claim, Holder
 from .device import Device, Node
 from .ledger import Ledger
+from .spec import Resource
 from .view import DeviceView, FailedProbeView, HolderView, NodeView, PathView, ProbeView, ResourceView, SkipView
 
 _NAMELESS = NodeView()
+# A Coral leaves the bus while it loads its firmware, and its pod must be left alone meanwhile.
+_FIRMWARE_SECONDS = 30
 
 
 def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS) -> NodeView:
@@ -29,6 +33,7 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS) -> 
         warnings=tuple(dict.fromkeys(warning for each in activity.warnings.values() for warning in each)),
         failed_probes=tuple(failure for book in books for failure in _failed_probes(book)),
         config_error=activity.config_error,
+        holders_known=activity.holders_known,
     )
 
 
@@ -43,7 +48,7 @@ def _resource(book: Book, name: str, activity: Activity) -> ResourceView:
     family = book.family
     if name == book.slots_name:
         capacity = sum(len(run.ids) for run in book.listing(name))
-        free = capacity - sum(held == name for held, _ in book.claims)
+        free = capacity - book.held_names[name]
     else:
         devices = [device for device in family.devices if family.offers(name, device)]
         capacity, free = sum(device.slots for device in devices), sum(map(book.free, devices))
@@ -55,23 +60,32 @@ def _resource(book: Book, name: str, activity: Activity) -> ResourceView:
         free=free,
         counter=name == book.slots_name,
         pending=family.pending or any(device.pending for device in family.devices),
+        waiting=family.waiting,
     )
 
 
 def _devices(book: Book) -> Iterator[DeviceView]:
     for device in book.family.devices:
         if not device.withheld or book.used(device):
-            yield _device(book, device, book.charges.get(device.key, []), device.fault)
+            yield _device(book, device, book.holders(device), device.fault)
     homeless: dict[frozenset[str] | str, list[Claim]] = defaultdict(list)
     for claim in book.strays():
         if not claim.devices:
-            homeless[claim.paths or claim.id].append(claim)
+            homeless[claim.past.device.key if claim.past else claim.paths or claim.id].append(claim)
     for claims in homeless.values():
-        last = book.last_seen(claims[0].id)
-        reason = f"{last.label} was unplugged" if last else "the device is unplugged, or the config no longer finds it"
-        blank = Device(seed="", slots=len(claims), group=0, nodes=())
-        view = _device(book, last or blank, claims, None if claims[0].present else reason)
-        yield replace(view, id=last.key if last else claims[0].id, free=0, present=False)
+        yield _not_offered(book, claims)
+
+
+def _not_offered(book: Book, claims: list[Claim]) -> DeviceView:
+    """A held device that is unplugged, or that the config no longer finds."""
+    first = claims[0]
+    last = first.past.device if first.past else book.last_seen(first.id)
+    reason = f"{last.label} was unplugged" if last else "the device is unplugged, or the config no longer finds it"
+    blank = Device(seed="", slots=len(claims), group=0, nodes=())
+    view = _device(book, last or blank, claims, None if first.present or first.awaited else reason)
+    # One that was lost before the agent started is no news, and stays lost.
+    awaited = first.awaited and not (first.past and first.past.lost)
+    return replace(view, id=last.key if last else first.id, free=0, present=first.present, awaited=awaited)
 
 
 def _device(book: Book, device: Device, claims: list[Claim], reason: str | None) -> DeviceView:
@@ -87,14 +101,21 @@ def _device(book: Book, device: Device, claims: list[Claim], reason: str | None)
         nodes=tuple(map(_path, device.nodes)),
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
-        probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error, note=p.note) for p in device.probes),
-        claims=tuple(map(_holder, claims)),
-        heal_after=book.family.resource.heal_seconds,
+        probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),
+        claims=tuple(_holder(claim, holder) for claim in claims for holder in (claim.holder, *claim.sharers)),
+        renumbered=max((c.past.renumbered for c in claims if c.past and c.past.renumbered), default=None),
+        heal_after=None if book.family.retired else _heal_after(book.family.resource),
     )
 
 
-def _holder(claim: Claim) -> HolderView:
-    holder = claim.holder
+def _heal_after(resource: Resource) -> int | None:
+    seconds = resource.heal_seconds
+    if seconds is not None and any(group.whole_bus for group in resource.groups):
+        return max(seconds, _FIRMWARE_SECONDS)
+    return seconds
+
+
+def _holder(claim: Claim, holder: Holder) -> HolderView:
     return HolderView(
         resource=claim.name,
         id=claim.id,

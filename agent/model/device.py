@@ -9,6 +9,8 @@ from . import names
 from .facts import Entry
 from .spec import Resource
 
+RETIRED = "the resource was removed from the config; it stays until its holders end"
+
 
 class Node(Struct, frozen=True):
     """One path that a container is given."""
@@ -38,10 +40,12 @@ class ProbeResult(Struct, frozen=True):
     lost: frozenset[str] = frozenset()
     # The run before this one fell short too, so it was no passing trouble.
     repeated: bool = False
-    # What a person can do about the error.
+    # What a person can do about the error, or the note.
     remedy: str = ""
     # Why a probe that worked offers less than one might expect.
     note: str = ""
+    # Where the nodes differ: what each can do, by its path. A node that is only for metadata has "metadata".
+    by_node: dict[str, frozenset[str]] = {}
 
 
 class Device(Struct, frozen=True, kw_only=True, dict=True):
@@ -62,6 +66,8 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     fault: str | None = None
     # Why nobody new may have it. Its holders keep it.
     withheld: str | None = None
+    # What a person can do about that.
+    remedy: str = ""
     # What several units in one container mean: any slots, as many devices, or GiB of one device.
     units: Literal["slots", "devices", "memory"] = "slots"
     # Resources whose devices have the same value here take turns: while one has holders, the others offer nothing.
@@ -78,11 +84,11 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def marks(self) -> frozenset[str]:
-        """The host paths that tell it from the resource's other devices."""
+        """The host paths that tell it from the resource's other devices, and what else `Entry.marks` has."""
         nodes = [node for node in self.nodes if not node.shared] or self.nodes
         links = [node.link for node in nodes if node.link and not node.placeholder]
         entries = [entry for node in nodes for entry in (node.entry, *node.entry.below)]
-        return frozenset([*links, *(path for entry in entries for path in (entry.path, entry.resolved))])
+        return frozenset(links).union(*(entry.marks for entry in entries))
 
     @property
     def label(self) -> str:
@@ -122,6 +128,10 @@ class Family(Struct, frozen=True, kw_only=True):
     skipped: tuple[Skip, ...] = ()
     # Discovery has yet to answer, so a held ID that maps to no device is not known to be gone.
     pending: bool = False
+    # What its scan is stuck on. Meanwhile its devices are those that were last seen.
+    waiting: str | None = None
+    # It has left the config, and stays for its holders.
+    retired: bool = False
 
     @property
     def name(self) -> str:

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .topology import Topology
+
 Kind = Literal["char", "block", "folder", "file", "missing"]
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
@@ -71,6 +73,32 @@ class Entry(Struct, frozen=True, dict=True):
         """The nearest USB or PCI device."""
         return next((folder for folder in self.chain if folder.bus), None)
 
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        """Whoever has an entry whose `reach` meets these can get at this one.
+
+        That is the same node, or a whole and its part: a folder and a node in it, or a USB device's raw node, which
+        can take the device from its driver, and that driver's nodes.
+        """
+        return frozenset([self.path, self.resolved, self._whole, *(f"in {whole}" for whole in self._part_of)])
+
+    @cached_property
+    def reach(self) -> frozenset[str]:
+        return frozenset([self.resolved, f"in {self._whole}", *self._part_of])
+
+    @property
+    def _whole(self) -> str:
+        return self.chain[0].path if self.chain and self.chain[0].bus == "usb" else self.resolved
+
+    @property
+    def _part_of(self) -> list[str]:
+        parts = self.resolved.split("/")
+        # Not the folders at the top: all of /dev is no device.
+        wholes = ["/".join(parts[:end]) for end in range(3, len(parts))]
+        if self.hardware and self.hardware.bus == "usb":
+            wholes.append(self.hardware.path)
+        return wholes
+
     def inherited(self, attribute: str) -> str | None:
         return next((folder.attributes[attribute] for folder in self.chain if attribute in folder.attributes), None)
 
@@ -127,8 +155,18 @@ class Gpu(Struct, frozen=True):
 class Nvml(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     problems: tuple[str, ...] = ()
-    # The driver's libraries and programs, from the folder where NVML was found.
-    files: tuple[Entry, ...] = ()
+    # Where on the host its library was found. Empty if it came from elsewhere.
+    library: str = ""
+
+
+class Wait(Struct, frozen=True):
+    """A part of the scan that has not answered in time, so that its last answer stands in."""
+
+    what: str
+    # It has taken long enough to tell somebody.
+    stuck: bool
+    # It has never answered.
+    first: bool
 
 
 class Facts(Struct, frozen=True):
@@ -149,3 +187,13 @@ class Facts(Struct, frozen=True):
     problems: tuple[str, ...] = ()
     # Globs that were not followed to their end, with the reason. They have no matches in `paths`.
     refused: dict[str, str] = {}
+    # None unless some resource needs it.
+    kfd: Topology | None = None
+    # What the paths that pods hold lead to. One that has not answered is left out.
+    held: dict[str, Entry] = {}
+    # The nodes that a link which a pod holds might stand for. None until that part has answered.
+    in_held_roles: tuple[Entry, ...] | None = ()
+    # By resource.
+    waits: dict[str, Wait] = {}
+    # False while some part of the scan owes its answer.
+    complete: bool = True

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from .activity import Activity
 from .describe import view_of
@@ -39,7 +39,7 @@ class NodeFeed:
             await self.look()
         return self.latest()
 
-    async def follow(self, *, holders: bool = True) -> AsyncIterator[NodeView]:
+    async def follow(self, *, holders: bool = True) -> AsyncGenerator[NodeView, None]:
         """Without `holders` the kubelet is not asked on this reader's behalf, so an idle agent stays idle."""
         wake, last, due = Wake(), None, time.monotonic() + _LOOK_EVERY
         self._followers.add(wake)

@@ -1,15 +1,19 @@
 """From probed devices to families: what is offered, under which names."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from . import glob, names
-from .device import Device, Family, Skip
-from .facts import printable
+from .device import Family, Skip
+from .health import judged
 from .matching import Found
+from .overlaps import overlaps
+from .quota import share_names
+from .refine import refined
 from .spec import Resource
+
+__all__ = ["compose", "configured_names", "exposed", "overlaps"]
 
 
 def exposed(resource: Resource, capabilities: Iterable[str]) -> dict[str, frozenset[str]]:
@@ -34,78 +38,65 @@ def configured_names(resources: Iterable[Resource]) -> list[str]:
     ]
 
 
-def compose(found: Sequence[Found], *, no_sub_resources: str | None, nvml_pending: bool, limit: int) -> list[Family]:
+def compose(
+    found: Sequence[Found],
+    *,
+    no_sub_resources: str | None,
+    nvml_pending: bool,
+    limit: int,
+    offered_before: Collection[str] = (),
+) -> list[Family]:
     """`no_sub_resources` is a reason to withhold them all; `limit` is how many names the node may have."""
-    taken = set(configured_names(each.resource for each in found))
+    found = [_judged(each) for each in found]
+    configured = set(configured_names(each.resource for each in found))
+    wanted = {
+        each.resource.name: {} if no_sub_resources else _sub_names(each) for each in found if each.resource.probes
+    }
+    owners = {name: parent for parent, its_names in reversed(wanted.items()) for name in its_names}
+    lawful = {
+        parent: [name for name in its_names if name not in configured and owners[name] == parent]
+        for parent, its_names in wanted.items()
+    }
+    granted = share_names(lawful, limit - len(configured), offered_before)
     families = []
     for each in found:
         resource = each.resource
-        devices = tuple(_judged(resource, device) for device in each.devices)
-        skipped = [*each.skipped, *(Skip(one.group, f"{one.label}: {one.withheld}") for one in devices if one.withheld)]
-        kinds = {device.capabilities for device in devices if not device.withheld}
+        skipped = list(each.skipped)
         offered = {resource.name: frozenset[str]()}
         over = []
-        for name, needs in exposed(resource, frozenset().union(*kinds)).items():
-            if no_sub_resources or not any(needs <= kind for kind in kinds):
-                continue
-            if name in taken:
-                skipped.append(Skip(None, f"{name} is already the name of another resource"))
-            elif len(taken) >= limit:
-                over.append(name)
-            else:
-                taken.add(name)
+        for name, needs in wanted.get(resource.name, {}).items():
+            if name in configured or owners[name] != resource.name:
+                skipped.append(Skip(None, f"{name} is already the name of another resource", "rename one of the two"))
+            elif name in granted:
                 offered[name] = needs
+            else:
+                over.append(name)
         if over:
-            what = f"{over[0]} and {len(over) - 1} more"
-            skipped.append(Skip(None, f"{what} are over the limit of {limit} resource names a node; narrow expose"))
+            reason = f"{over[0]} and {len(over) - 1} more are over this resource's share of {limit} names a node"
+            skipped.append(Skip(None, reason, "narrow expose to the capabilities that pods ask for"))
         if no_sub_resources and resource.probes and resource.expose != ():
-            skipped.append(Skip(None, no_sub_resources))
+            skipped.append(Skip(None, no_sub_resources, "mount that folder, or set --kubelet-root"))
         pending = nvml_pending and resource.uses_nvml
         families.append(
-            Family(resource=resource, devices=devices, names=offered, skipped=tuple(skipped), pending=pending)
+            Family(resource=resource, devices=each.devices, names=offered, skipped=tuple(skipped), pending=pending)
         )
     return families
 
 
-def _judged(resource: Resource, device: Device) -> Device:
-    if not device.probes:
-        return device
-    capabilities = frozenset().union(*(result.capabilities for result in device.probes))
-    withheld = device.withheld
-    if not withheld and (lacking := [name for name in resource.require if name not in capabilities]):
-        errors = [f"; the {result.name} probe says: {result.error}" for result in device.probes if result.error]
-        verb = "waiting for a probe to confirm" if device.pending else "lacks the required"
-        withheld = f"{verb} {', '.join(lacking)}{''.join(errors)}"
-    return replace(device, capabilities=capabilities, withheld=withheld)
+def _judged(found: Found) -> Found:
+    """With each device's capabilities and health, and the reasons for what is not offered."""
+    devices = refined(found.resource, tuple(judged(found.resource, device) for device in found.devices))
+    skipped = list(found.skipped)
+    for device in devices:
+        if device.withheld:
+            skipped.append(Skip(device.group, f"{device.label}: {device.withheld}", device.remedy))
+        else:
+            skipped += (Skip(device.group, f"{device.label}: {p.note}", p.remedy) for p in device.probes if p.note)
+    return replace(found, devices=devices, skipped=tuple(skipped))
 
 
-def overlaps(families: Sequence[Family]) -> list[str]:
-    """Warnings about hardware that is meant for one container, and that unrelated resources both hand out."""
-    users: dict[tuple[str, int, int] | str, dict[str, tuple[str, Device]]] = defaultdict(dict)
-    raw_usb = set()
-    for family in families:
-        for device in family.devices:
-            # Devices that take turns cannot be booked twice.
-            for node in () if device.withheld or device.exclusive else device.nodes:
-                entry, hardware = node.entry, node.entry.hardware
-                if node.shared or node.mount:
-                    continue
-                key = (entry.kind, entry.major, entry.minor) if entry.is_device else entry.resolved
-                users[key][family.name] = entry.resolved, device
-                # Whoever has the raw bus node can take the device away from the driver behind its other nodes.
-                if hardware and hardware.bus == "usb":
-                    users[hardware.path].setdefault(family.name, (entry.resolved, device))
-                    if hardware is entry.chain[0]:
-                        raw_usb.add(hardware.path)
-    warnings: dict[tuple[tuple[str, str], ...], str] = {}
-    for place, uses in users.items():
-        if isinstance(place, str) and place.startswith("/sys/") and place not in raw_usb:
-            continue
-        if len(uses) > 1 and any(device.slots == 1 for _, device in uses.values()):
-            paths = printable(" and ".join(dict.fromkeys(path for path, _ in uses.values())))
-            warnings.setdefault(
-                tuple((name, device.seed) for name, (_, device) in uses.items()),
-                f"{' and '.join(uses)} hand out the same exclusive device ({paths}), so two pods can hold it at once; "
-                "offer it through one resource",
-            )
-    return list(warnings.values())
+def _sub_names(found: Found) -> dict[str, frozenset[str]]:
+    """Those that some device can serve."""
+    kinds = {device.capabilities for device in found.devices if not device.withheld}
+    possible = exposed(found.resource, frozenset().union(*kinds))
+    return {name: needs for name, needs in possible.items() if any(needs <= kind for kind in kinds)}

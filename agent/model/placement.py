@@ -20,7 +20,10 @@ def prefer(book: Book, name: str, available: Sequence[str], must_include: Sequen
             devices[place[0].key] = place[0]
             # The kubelet offers a claimed ID only when its holder has ended. Renewing it takes no further slot.
             (ended if (name, id) in book.claims else fresh)[place[0].key].append(id)
-    room = {key: ended[key] + fresh[key][: book.free(device)] for key, device in devices.items()}
+    room = {
+        key: ended[key] + fresh[key][: book.free(device)] if book.used(device) <= device.slots else []
+        for key, device in devices.items()
+    }
 
     def rank(device: Device) -> tuple[bool, int, float, int, str]:
         load = (book.used(device) - len(ended[device.key])) / device.slots

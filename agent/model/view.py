@@ -54,8 +54,6 @@ class ProbeView(_View, frozen=True, kw_only=True):
     name: str
     state: Literal["pending", "ok", "failed"]
     error: str | None
-    # Why a probe that worked offers less than one might expect.
-    note: str = ""
 
 
 class DeviceView(_View, frozen=True, kw_only=True):

@@ -48,7 +48,7 @@ def test_held_device_keeps_its_id_when_its_twin_arrives_while_the_agent_is_down(
     node.kill()
     node.unplug("1-3")
     node.plug("1-1", "10c4:ea60", 5, 2, serial="0001")
-    node.start(STICK)
+    node.start(STICK, "--boot-grace-seconds=0")
     node.offers(zigbee=1)
     kept, left = links["/dev/ttyUSB0"], links["/dev/ttyUSB2"]
     assert [node.kubelet.lists[NAME][reply["ids"][0]] for reply in (kept, left)] == ["Healthy", "Unhealthy"]
@@ -162,7 +162,7 @@ def test_near_misses_are_explained(node):
     node.plug("1-3", "10c4:ea60", 5, serial="Y")
     node.plug("1-4", "1a86:7523", 6, 1, serial="X")
     table = node.run("discover", matching("it", subsystem="tty", vendor="10c4", product="ea60", serial="Y")).stdout
-    assert "1-2 is 10c4:ea60 but its serial is X" in table
+    assert '1-2 is 10c4:ea60 but its serial is "X"' in table
     assert "1-3 is 10c4:ea60 but has no tty node" in table
     assert "1-4" not in table
 

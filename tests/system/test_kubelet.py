@@ -67,9 +67,9 @@ def test_group_waits_for_its_missing_node(node):
     node.mknod("/dev/dri/card0")
     node.start(paths("dri", "/dev/dri/renderD128", "/dev/dri/card0", count=3))
     node.offers(dri=0)
-    assert node.status()["skipped"] == [
-        {"resource": "devic.es/dri", "group": 0, "reason": "/dev/dri/renderD128 does not exist"}
-    ]
+    (skip,) = node.status()["skipped"]
+    assert "driver" in skip.pop("remedy")
+    assert skip == {"resource": "devic.es/dri", "group": 0, "reason": "/dev/dri/renderD128 does not exist"}
     node.mknod("/dev/dri/renderD128")
     node.offers(dri=3)
     assert node.status()["skipped"] == []

@@ -76,6 +76,8 @@ def test_an_arc_gpu_loses_no_capability():
 def test_a_gpu_with_every_current_codec_loses_none():
     """It decodes and encodes every profile from H.264 on."""
     capabilities = {each for each in vaapi.KNOWN if re.search("vaapi|JPEG|H264|HEVC|VP9|AV1|VVC", each)}
+    # An encoder has -encode or -encode-cqp, never both.
+    capabilities -= {f"{each}-cqp" for each in capabilities}
     assert len(capabilities) > 85
     assert_exact(capabilities)
 
@@ -151,7 +153,10 @@ def test_a_holder_from_before_a_config_change_still_takes_a_slot():
 
 
 def test_device_classes():
-    expose = (Expose(name="VAProfileAV1Profile0-e*"), Expose(name="both", all=("vaapi", "VAProfileVP9Profile0-decode")))
+    expose = (
+        Expose(name="VAProfileAV1Profile0-e*e"),
+        Expose(name="both", all=("vaapi", "VAProfileVP9Profile0-decode")),
+    )
     resources = [
         Resource(name=DRI, probes=(Probe(name="vaapi"),), expose=expose),
         Resource(name="nvidia.com/gpu"),

@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "host": {"model"},
     "probes": {"model", "host"},
     "kubelet": {"model"},
-    "cluster": {"model", "kubelet"},
+    "cluster": {"model", "host", "kubelet"},
     "status": {"model"},
 }
 

@@ -117,5 +117,6 @@ def test_no_thread_or_no_fork_fails_that_run_only(monkeypatch, call, error):
 
     with monkeypatch.context() as patch, pytest.raises(NoRoomError, match="out of processes"):
         patch.setattr(call, refuse)
+        patch.setattr("agent.model.threads._idle", [])
         asyncio.run(output_of(["echo", "a"]))
     assert asyncio.run(output_of(["echo", "a"])) == "a\n"

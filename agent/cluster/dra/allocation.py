@@ -16,6 +16,7 @@ from . import naming
 from .record import Prepared, Share
 
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+_FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
 _QUANTITY = re.compile(r"([0-9]+(?:\.[0-9]+)?(?:[eE][0-9]{1,2})?)(?:([KMGTPE])i|([kMGTPE]))?")
 
 
@@ -76,6 +77,11 @@ class ResourceClaim(_Object):
     metadata: _Metadata
     spec: _Part
     status: _Status = field(default_factory=_Status)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether Kubernetes made it for one pod, from a template or from extended resources."""
+        return not {_FROM_TEMPLATE, _EXTENDED}.isdisjoint(self.metadata.annotations)
 
     def results(self, driver: str) -> list[_Result]:
         allocation = self.status.allocation

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import quote
 
 import msgspec
@@ -12,12 +14,13 @@ import msgspec
 from ...kubelet.dra import CdiDevice, ClaimName, Faults
 from ...model.activity import Activity
 from ...model.book import Book, Holder
-from ...model.ledger import Ledger, Record, Refused
+from ...model.ledger import Ledger, Refused
 from ..api import Api, ApiError
 from . import cdi, naming
 from .allocation import ResourceClaim, resolve
 from .files import ClaimFiles
-from .record import Prepared, Share, decode
+from .holders import adopt, read_records, record_files
+from .record import Prepared, Share
 
 log = logging.getLogger(__name__)
 # The kubelet gives Prepare 45 s, and takes a minute to ask again after an error. So a short wait is the quicker way.
@@ -31,22 +34,31 @@ class Claims:
         self._records: dict[str, Prepared] = {}
         # By UID, with a warning. Their files are left as they are until the kubelet unprepares them.
         self._unreadable: dict[str, str] = {}
-        # The CDI folder is a tmpfs, so the records lie with the kubelet's own.
-        self._record_files = ClaimFiles(home, "claim-", durable=True)
+        # By UID: the pods of each claim, as last read.
+        self._pods: dict[str, tuple[Holder, ...]] = {}
+        # The claims that were made for one pod, so that no other can join them.
+        self._private: set[str] = set()
+        self._looked = 0.0
+        self._record_files = record_files(home)
         self._spec_files = ClaimFiles(cdi_dir, f"dra.{driver}_", durable=False)
         # One thread keeps the writes in order, even when a call that waits for one is cancelled.
         self._writer = ThreadPoolExecutor(1)
 
     def load(self) -> None:
-        files = self._record_files
-        for uid in files.uids():
-            try:
-                self._records[uid] = decode(files.read(uid))
-            except (OSError, ValueError) as error:
-                self._unreadable[uid] = (
-                    f"cannot read {files.path(uid)} ({error}), so that claim is not shown and does not follow a "
-                    "replug; replace its pod"
-                )
+        self._records, self._unreadable = read_records(self._record_files)
+
+    async def look(self) -> None:
+        """The kubelet prepares a claim for its first pod alone, so only the API server knows of the others."""
+        if time.monotonic() - self._looked < 1:
+            return
+        self._looked = time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                for uid, record in list(self._records.items()):
+                    if uid not in self._private:
+                        with suppress(Refused):
+                            self._note_pods(await self._fetch(ClaimName(record.namespace, record.name, uid), ()))
+        self._adopt()
 
     async def prepare(self, name: ClaimName) -> list[CdiDevice]:
         claim = await self._fetch(name)
@@ -64,6 +76,7 @@ class Claims:
             self._activity.allocations.update(asked for _, asked in {(s.request, s.name) for s in record.shares})
             devices = [share.device for share in record.shares[:8]]
             log.info("claim prepared", extra={"claim": f"{name.namespace}/{name.name}", "devices": devices})
+        self._note_pods(claim)
         if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
             raise Refused(error)
         kind = naming.cdi_kind(self._driver)
@@ -98,7 +111,7 @@ class Claims:
         specs = records.copy()
         for uid, record in self._records.items():
             records[uid] = msgspec.json.encode(record)
-            if any(share.resource not in books or books[share.resource].family.pending for share in record.shares):
+            if any(_is_unknown(books.get(share.resource)) for share in record.shares):
                 specs[uid] = None
             elif spec := cdi.spec(self._driver, record, books):
                 specs[uid] = msgspec.json.encode(spec)
@@ -116,6 +129,8 @@ class Claims:
             return f"{share.resource} has left the config"
         if device := share.device_in(book):
             return device.fault
+        if (claim := book.claims.get((book.name, share.ids[0]))) and claim.present and not book.family.resource.groups:
+            return None
         return f"{share.resource}: device {share.ids[0]} " + (
             "is not found yet" if book.family.pending else "was unplugged"
         )
@@ -157,17 +172,21 @@ class Claims:
 
     def _adopt(self) -> None:
         """Names the holders and, after a restart, takes their slots again."""
-        named: list[Record] = []
-        located: list[Record] = []
-        for record in self._records.values():
-            pod = Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
-            for share in record.booked:
-                named += (Record(share.resource, id, pod) for id in share.ids)
-                located += (Record(share.resource, id, Holder(uid=pod.uid), frozenset(share.paths)) for id in share.ids)
-        self._ledger.adopt(named, located, time.monotonic())
+        adopt(self._ledger, self._records.values(), self._pods)
+
+    def _note_pods(self, claim: ResourceClaim) -> None:
+        uid, namespace = claim.metadata.uid, claim.metadata.namespace
+        if uid not in self._records:
+            return
+        pods = (each for each in claim.status.reserved_for if each.resource == "pods")
+        self._pods[uid] = tuple(Holder(pod=pod.name, namespace=namespace, uid=pod.uid) for pod in pods)
+        if claim.is_private:
+            self._private.add(uid)
 
     def _forget(self, uid: str) -> None:
         self._unreadable.pop(uid, None)
+        self._pods.pop(uid, None)
+        self._private.discard(uid)
         if record := self._records.pop(uid, None):
             self._release(record)
             log.info("claim unprepared", extra={"claim": f"{record.namespace}/{record.name}"})
@@ -176,8 +195,8 @@ class Claims:
         held = {(share.resource, id) for share in record.booked for id in share.ids}
         self._ledger.release([claim for claim in self._ledger.claims() if (claim.name, claim.id) in held])
 
-    async def _fetch(self, name: ClaimName) -> ResourceClaim:
-        pauses = list(_PAUSES)
+    async def _fetch(self, name: ClaimName, waits: Sequence[float] = _PAUSES) -> ResourceClaim:
+        pauses = list(waits)
         while True:
             try:
                 claim = await self._get(name.namespace, name.name)
@@ -193,3 +212,8 @@ class Claims:
     async def _get(self, namespace: str, name: str) -> ResourceClaim:
         path = f"namespaces/{quote(namespace, safe='')}/resourceclaims/{quote(name, safe='')}"
         return await self._api.read(f"/apis/resource.k8s.io/v1/{path}", ResourceClaim)
+
+
+def _is_unknown(book: Book | None) -> bool:
+    """Whether its devices cannot be described now, so that their specs had better stay as they are."""
+    return not book or book.family.pending or not book.family.resource.groups

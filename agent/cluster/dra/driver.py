@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from ...kubelet import rpc
 from ...kubelet.dra import DraPlugin
@@ -15,6 +15,7 @@ from ...model.wake import Wake
 from ..api import connect
 from . import naming
 from .claims import Claims
+from .holders import adopt, read_records, record_files
 from .pools import pool_of
 from .slices import Publisher
 
@@ -31,6 +32,7 @@ class Driver:
         self._registry = f"{kubelet_root}/plugins_registry"
         self._ownership = Ownership(self._home)
         self._registered = False
+        self._claims: Claims | None = None
         self._changed, self._review, self._sweep = Wake(), Wake(), Wake()
         ledger.observers.append(lambda book, urgent: self._changed.set())
         self._note_names()
@@ -41,17 +43,38 @@ class Driver:
             self._review.set()
             self._changed.set()
 
-    async def run(self, kubeconfig: str, watch: Callable[[Iterable[str]], object]) -> None:
-        """`watch` arranges for changes in the given folders to reach `on_file_event`."""
+    async def recover(self) -> None:
+        """Finds out who holds what. The first scan should follow, as it keeps only the links that it knows of."""
+        records, _ = read_records(record_files(self._home))
+        adopt(self._ledger, records.values(), {})
+
+    async def look(self) -> None:
+        if self._claims:
+            await self._claims.look()
+
+    async def run(
+        self,
+        kubeconfig: str,
+        watch: Callable[[Iterable[str]], object],
+        catch_up: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`watch` arranges for changes in the given folders to reach `on_file_event`.
+
+        `catch_up` takes in what another agent has left in the state folder, before this one takes over.
+        """
         try:
             naming.check_driver(self._name)
         except ValueError as error:
             return self._activity.warn("register", str(error))
         try:
             await self._take_ownership()
+            await self.recover()
+            if catch_up:
+                await catch_up()
             async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
                 claims = Claims(api, self._ledger, self._activity, self._name, self._node, self._home, self._cdi_dir)
                 claims.load()
+                self._claims = claims
                 # After a reboot the specs are gone, and the kubelet may start containers without asking again.
                 await claims.sync()
                 plugin = DraPlugin(self._name, claims, self._on_verdict)

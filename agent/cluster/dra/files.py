@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
+from ...host.files import write_whole
+
 
 class ClaimFiles:
     def __init__(self, folder: str, prefix: str, *, durable: bool) -> None:
@@ -46,10 +48,4 @@ class ClaimFiles:
                 return
         os.makedirs(self.folder, exist_ok=True)
         # A runtime reads only .json and .yaml files. One name for every draft, so that crashes cannot pile them up.
-        draft = f"{self.folder}/{self._prefix}draft"
-        with open(draft, "wb") as file:
-            file.write(data)
-            if self._durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(draft, self.path(uid))
+        write_whole(self.path(uid), data, draft=f"{self.folder}/{self._prefix}draft", durable=self._durable)

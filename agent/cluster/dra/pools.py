@@ -36,7 +36,7 @@ def pool_of(driver: str, book: Book) -> tuple[Pool, list[str]]:
             continue
         ids = device.ids
         # The scheduler does not count a stray against this device, so the device lists one slot less for each.
-        if any(claim.slot is None for claim in book.charges.get(device.key, ())):
+        if any(claim.slot is None or claim.devices[0] is not device for claim in book.holders(device)):
             spare = [id for id in ids if (book.name, id) not in book.claims]
             hidden = set(spare[book.free(device) :])
             ids = tuple(id for id in ids if id not in hidden)

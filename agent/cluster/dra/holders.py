@@ -1,0 +1,51 @@
+"""The prepared claims as the ledger's holders."""
+
+import time
+from collections.abc import Collection, Mapping
+
+from ...model.claim import Holder
+from ...model.ledger import Ledger, Record
+from .files import ClaimFiles
+from .record import Prepared, decode
+
+
+def record_files(home: str) -> ClaimFiles:
+    # The CDI folder is a tmpfs, so the records lie with the kubelet's own.
+    return ClaimFiles(home, "claim-", durable=True)
+
+
+def read_records(files: ClaimFiles) -> tuple[dict[str, Prepared], dict[str, str]]:
+    """By UID: the records, and a warning for each file that cannot be read."""
+    records, unreadable = {}, {}
+    for uid in files.uids():
+        try:
+            records[uid] = decode(files.read(uid))
+        except (OSError, ValueError) as error:
+            unreadable[uid] = (
+                f"cannot read {files.path(uid)} ({error}), so that claim is not shown and does not follow a "
+                "replug; replace its pod"
+            )
+    return records, unreadable
+
+
+def adopt(ledger: Ledger, records: Collection[Prepared], pods: Mapping[str, tuple[Holder, ...]]) -> None:
+    """Makes the ledger's claims those of the records. `pods` has the pods of each claim that several may share."""
+    named: list[Record] = []
+    located: list[Record] = []
+    sharers = {}
+    for record in records:
+        first, *others = pods.get(record.uid) or [
+            Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
+        ]
+        for share in record.booked:
+            for id in share.ids:
+                named.append(Record(share.resource, id, first))
+                located.append(Record(share.resource, id, Holder(uid=first.uid), frozenset(share.paths), ours=True))
+                sharers[share.resource, id] = tuple(others)
+    ledger.release([claim for claim in ledger.claims() if (claim.name, claim.id) not in sharers])
+    ledger.keep_for_holders(located)
+    ledger.adopt(named, located, time.monotonic())
+    for claim in ledger.claims():
+        if claim.sharers != sharers[claim.name, claim.id]:
+            claim.sharers = sharers[claim.name, claim.id]
+            ledger.tell_readers()

@@ -1,0 +1,84 @@
+"""The parts of a scan, each in a thread that the scan can leave behind.
+
+A part that does not answer in time keeps its last answer. It is not started again until it has answered, so there is
+at most one stuck thread for each.
+"""
+
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
+
+from ..model.threads import submit
+
+T = TypeVar("T")
+# How long a scan that is out of patience waits for each further part.
+_MOMENT = 0.01
+# A part that has taken this long is stuck, and not just slow on a busy node.
+STUCK_AFTER = 1.0
+
+
+class _Errand(Struct):
+    answer: Any = None
+    # What the latest run was started for.
+    version: Hashable = None
+    running: Future[Any] | None = None
+    # Since when an answer is owed.
+    due: float | None = None
+
+    def collect(self) -> None:
+        if self.running and self.running.done():
+            self.answer, self.running, self.due = self.running.result(), None, None
+
+
+class Errands:
+    def __init__(self, on_late_answer: Callable[[], None] = lambda: None, patience: float = 10) -> None:
+        """`on_late_answer` is called from any thread. `patience` is how long a whole scan waits for its parts."""
+        self._on_late_answer, self._patience = on_late_answer, patience
+        self._errands: dict[Hashable, _Errand] = {}
+        self._asked: set[Hashable] = set()
+        self._deadline = time.monotonic() + patience
+        self._generation = 0
+
+    def begin(self, *, afresh: bool) -> None:
+        """Starts a scan. Unless `afresh`, the answers of the last one still hold, and it only collects late ones."""
+        self._errands = {key: each for key, each in self._errands.items() if key in self._asked or _is_running(each)}
+        self._asked = set()
+        self._deadline = time.monotonic() + self._patience
+        self._generation += afresh
+
+    def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:
+        """The latest answer, or None before the first. With a `version`, it works again only when that changes."""
+        self._asked.add(key)
+        version = version or ("scan", self._generation)
+        errand = self._errands.setdefault(key, _Errand())
+        errand.collect()
+        if not errand.running and errand.version != version:
+            errand.due = errand.due or time.monotonic()
+            # With no thread to be had it stays owed, and the next scan tries again.
+            with suppress(RuntimeError):
+                errand.running, errand.version = submit(work), version
+            if errand.running:
+                self._wait(errand.running)
+            errand.collect()
+        return cast(T | None, errand.answer)
+
+    def expire(self, key: Hashable) -> None:
+        """For an answer that should not be kept, whatever its version."""
+        self._errands[key].version = None
+
+    def owed_for(self, key: Hashable) -> float | None:
+        """For how many seconds. None where the answer that `ask` gave is current."""
+        due = self._errands[key].due
+        return None if due is None else time.monotonic() - due
+
+    def _wait(self, future: Future[Any]) -> None:
+        if wait([future], max(_MOMENT, self._deadline - time.monotonic())).not_done:
+            future.add_done_callback(lambda _: self._on_late_answer())
+
+
+def _is_running(errand: _Errand) -> bool:
+    return errand.running is not None and not errand.running.done()
