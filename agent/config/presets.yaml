@@ -173,10 +173,11 @@ npu:
         remedy: if the CPU has one, load intel_vpu and install its firmware
 
 amd-compute:
-  summary: each AMD GPU with /dev/kfd, for ROCm, 4 containers each
+  summary: each AMD GPU or partition that ROCm can use, with /dev/kfd, 4 containers each
   groups:
     - count: 4
-      match: {subsystem: drm, vendor: "1002"}
+      match: {subsystem: drm}
+      kfd: true
       ifNone:
         reason: this node has no AMD GPU that ROCm can use
         remedy: if it has one, load the amdgpu driver

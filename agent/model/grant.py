@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .device import Device, Node
-from .names import env_name
+from .names import env_name, fact_name
 from .spec import Resource
+from .variables import about
 
 
 class Grant(Struct, frozen=True):
@@ -21,11 +22,14 @@ def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
         return Grant()
     devices = list({device.key: device for device in units}.values())
     given: dict[tuple[bool, str], Node] = {}
-    own = [_place(node, given) for device in devices for node in device.nodes]
+    placed = [(device, [_place(node, given) for node in device.nodes]) for device in devices]
     for device in devices:
         for node in device.extras:
             _place(node, given)
-    env = dict.fromkeys((env_name(resource.name), env_name(name)), ",".join(dict.fromkeys(own)))
+    own = dict.fromkeys(path for _, paths in placed for path in paths)
+    env = dict.fromkeys((env_name(resource.name), env_name(name)), ",".join(own))
+    for word, value in about(resource, name, placed).items():
+        env |= dict.fromkeys((fact_name(resource.name, word), fact_name(name, word)), value)
     for key in dict.fromkeys(key for device in devices for key in device.env):
         env[key] = ",".join(device.env[key] for device in devices if key in device.env)
     if devices[0].units == "memory":

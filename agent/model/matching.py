@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from .device import Device, Node, Skip
 from .facts import Entry, Facts
-from .groups import exclusion, match, nvidia, paths, reasons, usb
+from .groups import exclusion, kfd, match, nvidia, paths, reasons, usb
 from .groups.criteria import place_of
 from .identity import Serial, remember, remember_controllers, usb_of
 from .names import MAX_IDS
@@ -41,7 +41,8 @@ def find_all(
 def _select(resource: Resource, group: Group, facts: Facts) -> list[Entry]:
     if not group.match or group.nvidia:
         return []
-    return match.select(group, facts, asking=resource.has_probe("v4l2"))
+    entries = match.select(group, facts, asking=resource.has_probe("v4l2"))
+    return kfd.listed(entries, facts) if group.kfd else entries
 
 
 def _results(
@@ -59,6 +60,8 @@ def _results(
             results = exclusion.matching_gpus(number, group, nvidia.find(number, group, facts), facts)
         elif group.match:
             results = match.find(number, group, selected[number], facts, known, state, resource.name)
+            if group.kfd:
+                results = (kfd.with_gpu(result, facts) for result in results)
         else:
             results = iter([Skip(number, "the group is empty", "give it paths, usb or match")])
         yield from exclusion.without_excluded(resource, results, facts)
@@ -73,6 +76,8 @@ def _explained(found: Found, selected: list[list[Entry]], facts: Facts, served: 
             skipped += reasons.for_usb(number, group, facts, served)
         elif group.match and not group.nvidia:
             skipped += reasons.for_match(number, group, selected[number], facts, served)
+        if group.kfd:
+            skipped += kfd.passed_over(number, match.select(group, facts), facts)
     return replace(found, skipped=tuple(skipped))
 
 

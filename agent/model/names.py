@@ -53,6 +53,11 @@ def env_name(name: str) -> str:
     return "DEVICES_" + re.sub(r"[^A-Z0-9]", "_", local(name).upper())
 
 
+def fact_name(name: str, word: str) -> str:
+    """DEVICE_DRI_PATH, for devic.es/dri and PATH."""
+    return f"DEVICE_{env_name(name).removeprefix('DEVICES_')}_{word}"
+
+
 def slot_id(seed: str, slot: int) -> str:
     """generic-device-plugin's rule, so that its pods keep their devices when this agent takes over."""
     return hashlib.sha1(f"{slot}{seed}".encode(errors="surrogateescape"), usedforsecurity=False).hexdigest()

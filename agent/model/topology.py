@@ -16,6 +16,10 @@ class KfdGpu(Struct, frozen=True):
     # In bytes; 0 where it is not known.
     memory: int
 
+    @property
+    def render_name(self) -> str:
+        return f"renderD{self.render_minor}"
+
 
 class Topology(Struct, frozen=True):
     # In KFD's order, where a GPU's further partitions follow it.

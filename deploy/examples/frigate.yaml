@@ -1,4 +1,5 @@
 # Needs the coral-usb and dri presets: the Coral detects objects, and the GPU decodes the cameras' streams.
+# The pod's DEVICE_DRI_PATH names the render node.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

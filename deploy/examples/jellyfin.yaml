@@ -1,4 +1,5 @@
-# Needs the dri preset. Lands on a node whose GPU can encode H.264; the pod's DEVICES_DRI names the render node.
+# Needs the dri preset. Lands on a node whose GPU can encode H.264.
+# Set Jellyfin's VA-API device to what `kubectl exec deploy/jellyfin -- printenv DEVICE_DRI_PATH` prints.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -43,7 +43,12 @@ def test_rtl_sdr_gives_the_bus_node(agent, hardware):
 
 @pytest.mark.parametrize(
     ("preset", "module", "node", "minor"),
-    [("fuse", "fuse", "/dev/fuse", 229), ("tun", "tun", "/dev/net/tun", 200), ("kvm", "kvm_amd", "/dev/kvm", 232)],
+    [
+        ("fuse", "fuse", "/dev/fuse", 229),
+        ("tun", "tun", "/dev/net/tun", 200),
+        ("kvm", "kvm_amd", "/dev/kvm", 232),
+        ("uinput", "uinput", "/dev/uinput", 223),
+    ],
 )
 def test_a_node_that_a_module_makes_is_offered(machine, agent, hardware, preset, module, node, minor):
     assert not agent.healthy(preset)

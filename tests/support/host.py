@@ -89,6 +89,13 @@ class Host:
         self.child(parent, "drm", f"dri/card{number}", numbers=(226, number))
         self.child(parent, "drm", f"dri/renderD{128 + number}", numbers=(226, 128 + number))
 
+    def kfd(self, *minors):
+        """/dev/kfd, and a topology with a CPU and the GPUs of these render nodes. A GPU's unique_id is its minor."""
+        folder = self.sysfs("/sys/devices/virtual/kfd/kfd", "class/kfd", "kfd")
+        for number, minor in enumerate((0, *minors)):
+            text = f"gfx_target_version {minor and 90402}\ndrm_render_minor {minor}\nunique_id {minor}\n"
+            self.at(f"{folder}/topology/nodes/{number}/properties").write_text(text)
+
     def sound_card(self, parent, number, **attributes):
         card = self.sysfs(f"{parent}/sound/card{number}", "class/sound", **attributes)
         for name in (f"controlC{number}", f"pcmC{number}D0p"):
@@ -120,6 +127,12 @@ class Host:
         for line in lines:
             if line.startswith("DEVNAME="):
                 self.at(f"/dev/{line.removeprefix('DEVNAME=')}").unlink()
+
+    def forget_hardware(self):
+        """As at a reboot."""
+        for name in ("dev", "sys"):
+            shutil.rmtree(self.root / name)
+            (self.root / name).mkdir()
 
     def vainfo(self, minor, *pairs, script=None):
         """What the vainfo on the agent's PATH does for one render node."""

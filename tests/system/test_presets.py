@@ -27,7 +27,8 @@ def crowded(node):
     node.child(node.pci("0000:06:00.0", "1002:73df"), "drm", "dri/renderD128")
     node.sysfs("/sys/devices/platform/soc/gpio/gpiochip0", "bus/gpio", "gpiochip0")
     node.sysfs("/sys/devices/platform/audio/sound/card0/controlC0", "class/sound", "snd/controlC0")
-    for name in ("fuse", "net/tun", "kvm", "kfd", "mpp_service"):
+    node.child(node.pci("0000:07:00.0", "14f1:8852"), "dvb", "dvb/adapter0/frontend0")
+    for name in ("fuse", "net/tun", "kvm", "kfd", "mpp_service", "uinput"):
         node.mknod(f"/dev/{name}")
     return node
 
@@ -58,6 +59,8 @@ def test_each_preset_finds_its_hardware_and_no_other(crowded):
         "amd-compute": ["dri/renderD128"],
         "rockchip": ["mpp_service"],
         "gpio": ["gpiochip0"],
+        "dvb": ["dvb/adapter0/frontend0"],
+        "uinput": ["uinput"],
     }
     codecs = [each["name"] for each in status["resources"] if "VAProfile" in each["name"]]
     assert codecs == ["devic.es/dri-VAProfileH264High", "devic.es/dri-VAProfileH264High-decode"]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ..facts import Entry, Facts
 from ..glob import matches
 from ..spec import Match
+from . import kfd
 from .usb import decimal_hint
 
 # These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
@@ -38,7 +39,8 @@ def uuids_of(entry: Entry, facts: Facts) -> list[str]:
     """Those of the GPU that a node belongs to."""
     address = entry.hardware.name if entry.hardware else None
     gpus = facts.nvml.gpus if facts.nvml else ()
-    return [gpu.uuid for gpu in gpus if entry.resolved == f"/dev/nvidia{gpu.minor}" or address == gpu.pci_address]
+    nvidia = [gpu.uuid for gpu in gpus if entry.resolved == f"/dev/nvidia{gpu.minor}" or address == gpu.pci_address]
+    return nvidia or kfd.uuids_of(entry, facts)
 
 
 def place_of(entry: Entry) -> str:

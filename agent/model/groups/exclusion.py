@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..device import Device, Node, Skip, attributes_of
 from ..facts import Entry, Facts, SysDir
 from ..spec import Group, Match, Resource
-from . import usb
+from . import kfd, usb
 from .criteria import differences, uuids_of, wanted
 from .reasons import MOUNT_UDEV, no_match
 
@@ -94,4 +94,6 @@ def _how_to_learn(key: str, values: list[str], entry: Entry, facts: Facts) -> st
         return MOUNT_UDEV
     if kind == "uuid" and entry.description.get("vendor") == "10de":
         return "NVML has not reported this GPU; if that lasts, exclude it by port"
+    if kind == "uuid" and entry.description.get("vendor") == kfd.AMD and facts.kfd and facts.kfd.problem:
+        return f"{facts.kfd.problem}; run the agent privileged, or exclude the GPU by port"
     return ""

@@ -1,5 +1,5 @@
 # Apart from hotplug.yaml, because so many matches slow each scan under emulation.
-presets: [dri, fuse, kvm, rtl-sdr, serial, tun, v4l2-codec, zigbee, zwave]
+presets: [dri, fuse, kvm, rtl-sdr, serial, tun, uinput, v4l2-codec, zigbee, zwave]
 devices:
   - name: virtio-gpu
     groups:

@@ -189,3 +189,44 @@ def test_a_mig_instance_is_excluded_by_its_own_uuid_or_its_gpus(host, uuid, left
     nvml = Nvml((Gpu("GPU-0", 0, "A100", 2**35, "8.0", False, "0000:01:00.0", migs),))
     found = found_by(host, {"name": "it", "groups": [{"nvidia": "gpu"}], "exclude": {"uuid": uuid}}, nvml=nvml)
     assert [device.attributes["uuid"] for device in found.devices] == left
+
+
+@pytest.fixture
+def amd(host):
+    """Two MI300s with three of their partitions' nodes each, an old Radeon and a framebuffer."""
+    for first, address in ((0, "0000:05:00.0"), (4, "0000:06:00.0")):
+        host.drm(host.pci(address, "1002:74a1", "amdgpu"), first)
+        for number in range(first + 1, first + 4):
+            host.drm(host.sysfs(f"/sys/devices/platform/amdgpu_xcp_{number}", "bus/platform"), number)
+    host.drm(host.pci("0000:07:00.0", "1002:6779", "radeon"), 8)
+    framebuffer = host.sysfs(host.pci("0000:08:00.0", "1002:164e") + "/simple-framebuffer.0", "bus/platform")
+    host.child(framebuffer, "drm", "dri/card9")
+    host.drm(host.pci("0000:00:02.0", "8086:46d1", "i915"), 10)
+    return host
+
+
+def cards(found):
+    return [(device.nodes[0].entry.name, device.attributes["port"][5:7]) for device in found.devices]
+
+
+def test_amd_compute_offers_what_kfd_lists(amd):
+    amd.kfd(128, 132, 133, 134)
+    found = found_by(amd, "amd-compute")
+    assert cards(found) == [("card0", "05"), ("card4", "06"), ("card5", "06"), ("card6", "06")]
+    assert found.devices[0].seed == "match:drm:/sys/devices/pci0000:00/0000:05:00.0"
+    assert [reason.split()[4] for reason in reasons(found)] == ["0000:07:00.0", "0000:08:00.0"]
+
+
+@pytest.mark.parametrize("match", [{"port": "0000:06:00.0"}, {"uuid": f"GPU-{132:016x}"}])
+def test_an_excluded_gpu_takes_its_partitions_along(amd, match):
+    amd.kfd(128, 129, 132, 133)
+    assert cards(found_by(amd, {"preset": "amd-compute", "exclude": match})) == [("card0", "05"), ("card1", "05")]
+
+
+def test_amd_compute_where_kfd_does_not_answer(amd):
+    amd.kfd()
+    amd.at("/sys/devices/virtual/kfd/kfd/topology/nodes/1/properties").mkdir()
+    found = found_by(amd, "amd-compute")
+    assert cards(found) == [("card0", "05"), ("card4", "06")]
+    assert "cannot tell which partitions are in use" in reasons(found)[-1]
+    assert not found_by(amd, {"preset": "amd-compute", "exclude": {"uuid": "GPU-1"}}).devices
