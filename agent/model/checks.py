@@ -62,7 +62,7 @@ def count(number: int) -> int:
 
 
 def seconds_or_never(text: str) -> str:
-    word = text.strip().lower()
+    word = text.strip().lower().replace("_", "")
     if not re.fullmatch("never|[0-9]{1,9}", word):
         raise ValueError("expected a whole number of seconds, such as 60, or never")
     return word
