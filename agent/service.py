@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import nullcontext, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
@@ -39,13 +39,15 @@ class Service:
         # Bound now, so that a busy port is an error before anything is registered.
         self.listener = _listen(self.settings.listen) if self.settings.listen else None
         self._reloader = reloader
+        self._publishes = self.settings.publish_capacity and self.settings.api == "device-plugin"
 
     async def run(self) -> None:
         """Until cancelled."""
         with self.listener or nullcontext():
-            await self._run()
+            async with AsyncExitStack() as afterwards:
+                await self._run(afterwards)
 
-    async def _run(self) -> None:
+    async def _run(self, afterwards: AsyncExitStack) -> None:
         settings, max_names = self.settings, _raise_file_limit()
         # Probes must not inherit it.
         notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
@@ -89,17 +91,22 @@ class Service:
                 tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines))
             if set(settings.api_flags) - {"--api dra"}:
                 consumers = await _imported("cluster.consumers")
-                tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))
+                consuming = tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))
             # What is alive now stays, and walking it again would make each full collection a long pause.
             gc.enable()
             gc.freeze()
+            if self._publishes:
+                leaving = (await _imported("cluster.leaving")).Leaving(
+                    self.activity, settings.node_name, settings.kubeconfig
+                )
+                afterwards.push_async_callback(leaving.confirm)
+                await leaving.drain_when_cancelled(consuming)
 
     def _switches(self) -> dict[str, object]:
         settings = self.settings
-        publishes = settings.publish_capacity and settings.api == "device-plugin"
         return {
             "kubeconfig": settings.kubeconfig,
-            "plugin_folder": settings.plugin_directory if publishes else None,
+            "plugin_folder": settings.plugin_directory if self._publishes else None,
             "events": settings.events,
             "labels": settings.node_labels,
             "heal": settings.heal,
