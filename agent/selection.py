@@ -24,7 +24,9 @@ class Selection:
         self._wake = Wake()
 
     def choose(self) -> tuple[Resource, ...]:
-        return self._choice().resources
+        choice = self._choice()
+        self._activity.idle = not choice.resources and not choice.undecided
+        return choice.resources
 
     def reload(self, entries: Sequence[Resource]) -> None:
         self._entries = entries

@@ -12,6 +12,8 @@ from contextlib import AsyncExitStack, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
+from msgspec.structs import replace
+
 from . import __version__, logbook, logs
 from .config.load import Config
 from .config.settings import Settings
@@ -24,6 +26,7 @@ from .model.feed import NodeFeed
 from .model.names import MAX_NAMES
 from .model.view import NodeView
 from .reload import Reloader
+from .selection import Selection
 
 _Step = Callable[[], Awaitable[None]]
 
@@ -48,7 +51,8 @@ class Service:
                 await self._run(afterwards)
 
     async def _run(self, afterwards: AsyncExitStack) -> None:
-        settings, max_names = self.settings, _raise_file_limit()
+        selection = Selection(self.settings, self.activity)
+        settings, max_names = replace(self.settings, devices=selection.choose()), _raise_file_limit()
         # Probes must not inherit it.
         notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
         async with asyncio.TaskGroup() as tasks:
@@ -82,8 +86,9 @@ class Service:
 
             def apply(new: Settings) -> None:
                 logs.set_up(new.log_level, new.log_format, sys.stdout)
-                discovery.configure(new.devices)
+                selection.reload(new.devices)
 
+            tasks.create_task(selection.run(discovery.configure))
             if self._reloader:
                 tasks.create_task(self._reloader.run(self.activity, apply, discovery.probe_again))
             if self.listener:

@@ -30,6 +30,8 @@ class Activity:
         # Each name that is served, with its configured resource.
         self.served: dict[str, str] = {}
         self.registered: set[str] = set()
+        # The config has nothing for this node, so there is nothing to register.
+        self.idle = False
         # For --publish-capacity: how many IDs each name's last list had, and how many were Healthy.
         self.new_lists: dict[str, tuple[int, int]] = {}
         self.list_sent = Wake()
@@ -53,7 +55,7 @@ class Activity:
 
     @property
     def ready(self) -> bool:
-        return bool(self.served) and self.registered >= self.served.keys()
+        return (bool(self.served) or self.idle) and self.registered >= self.served.keys()
 
     def note_list(self, name: str, listed: int, healthy: int) -> None:
         self.new_lists[name] = listed, healthy

@@ -1,0 +1,179 @@
+"""One config for unequal nodes: `nodes`, by name and by the Node's labels."""
+
+import json
+
+import pytest
+
+from tests.support.apiserver import ApiServer
+from tests.support.node import paths
+from tests.support.waiting import until
+from tests.system.test_dra import Rig
+
+GPU, FUSE = paths("gpu", "/dev/gpu"), paths("fuse", "/dev/fuse")
+BY_NAME = paths("gpu", "/dev/gpu", count=4, nodes={"names": ["nas-*"]})
+BY_LABEL = paths("gpu", "/dev/gpu", count=4, nodes={"labels": {"size": "big"}})
+
+
+class Cluster(ApiServer):
+    """Also lists and watches its one Node, n1."""
+
+    # While set, every request for the Node gets this status.
+    refusal = None
+
+    def label(self, **labels):
+        with self.changed:
+            self.edit_node(labels=labels)
+            self.changed.notify_all()
+
+    def refuse(self, status):
+        self.refusal = status
+        self.label()
+
+    def answer(self, verb, path, query, body):
+        if path != "/api/v1/nodes":
+            return super().answer(verb, path, query, body)
+        self.calls.append("watch node" if "watch" in query else "list node")
+        if self.refusal:
+            return self.refusal, {"message": "as the test asked"}
+        if "watch" in query:
+            self.changed.wait_for(lambda: self._closed or [self.node["resourceVersion"]] != query["resourceVersion"])
+            return 200, {"type": "MODIFIED", "object": {}}
+        items = [{"metadata": self.node}] if query["fieldSelector"] == ["metadata.name=n1"] else []
+        return 200, {"metadata": {"resourceVersion": self.node["resourceVersion"]}, "items": items}
+
+
+@pytest.fixture
+def cluster(node):
+    node.mknod("/dev/gpu")
+    node.mknod("/dev/fuse")
+    api = Cluster()
+    api.flags = ("--node-name=n1", "--kubeconfig", api.kubeconfig(node.dir / "labels.kubeconfig"))
+    yield api
+    api.close()
+
+
+def write(node, *devices):
+    (node.bin / "new").write_text(json.dumps({"devices": devices}))
+    (node.bin / "new").rename(node.bin / "config.yaml")
+
+
+def warned(node, text):
+    return until(lambda: [warning for warning in node.status()["warnings"] if text in warning])[0]
+
+
+@pytest.mark.parametrize(("name", "count"), [("nas-1", 4), ("pi", 1)])
+def test_count_by_name_needs_no_api(node, name, count):
+    node.mknod("/dev/gpu")
+    node.start(BY_NAME, GPU, "--listen=", env={"NODE_NAME": name, "PYTHONPROFILEIMPORTTIME": "1"})
+    node.offers(gpu=count)
+    until(lambda: "pyudev" in node.log())
+    assert "agent.cluster" not in node.log()
+
+
+def test_nodes_needs_the_nodes_name(node):
+    result = node.run(BY_NAME)
+    assert (result.returncode, "pass --node-name" in result.stderr) == (1, True)
+    assert node.run("check", BY_NAME, BY_LABEL, GPU).stdout == "ok: devic.es/gpu\n"
+    write(node, GPU)
+    node.mknod("/dev/gpu")
+    node.start()
+    node.offers(gpu=1)
+    write(node, BY_NAME)
+    assert "the old one keeps running" in warned(node, "pass --node-name")
+    node.offers(gpu=1)
+
+
+def test_changed_label_takes_effect_and_touches_nothing_else(node, cluster):
+    node.start(*cluster.flags, BY_LABEL, GPU, FUSE)
+    node.offers(gpu=1, fuse=1)
+    cluster.label(size="big")
+    node.offers(gpu=4)
+    cluster.label(size=None)
+    node.offers(gpu=1)
+    assert (node.kubelet.registrations.total(), node.kubelet.updates["devic.es/fuse"]) == (2, 1)
+    assert node.status()["warnings"] == []
+
+
+def test_node_that_nothing_is_for_is_ready(node, cluster):
+    cluster.refuse(503)
+    node.start(*cluster.flags, BY_LABEL)
+    warned(node, "503")
+    assert node.get("/readyz")[0] == 503
+    cluster.refuse(None)
+    until(lambda: node.get("/readyz")[0] == 200)
+    assert not node.kubelet.registrations
+
+
+def test_nothing_is_offered_on_a_guess(node, cluster):
+    cluster.label(size="big")
+    cluster.refuse(403)
+    node.start(*cluster.flags, BY_LABEL, GPU, FUSE)
+    assert "devic.es/gpu" in warned(node, "let the agent list and watch nodes")
+    node.offers(fuse=1, gpu=None)
+    cluster.refuse(None)
+    node.offers(gpu=4)
+    cluster.refuse(503)
+    warned(node, "those last read count")
+    node.offers(gpu=4)
+
+
+def test_holder_keeps_its_device_while_the_labels_are_unknown(node, cluster):
+    cluster.label(size="big")
+    node.start(*cluster.flags, BY_LABEL, GPU)
+    node.offers(gpu=4)
+    (held,) = node.kubelet.admit("a", "devic.es/gpu")["ids"]
+    node.kill()
+    cluster.refuse(503)
+    node.start(*cluster.flags, BY_LABEL, GPU)
+    warned(node, "503")
+    until(lambda: node.kubelet.lists.get("devic.es/gpu") == {held: "Healthy"})
+    cluster.refuse(None)
+    node.offers(gpu=3)
+    assert [claim["pod"] for claim in node.claims()] == ["a"]
+
+
+def test_reload_can_bring_the_first_labels(node, cluster):
+    cluster.label(size="big")
+    write(node, GPU)
+    node.start(*cluster.flags)
+    node.offers(gpu=1)
+    assert cluster.calls == []
+    write(node, BY_LABEL, GPU)
+    node.offers(gpu=4)
+    write(node, GPU)
+    node.offers(gpu=1)
+    cluster.label(size="small")
+    write(node, BY_LABEL, paths("gpu", "/dev/gpu", count=2))
+    node.offers(gpu=2)
+
+
+def test_labels_under_dra(node, cluster):
+    rig = Rig(node)
+    rig.api.close()
+    rig.api = cluster
+    try:
+        rig.start(*cluster.flags, BY_LABEL | {"groups": GPU["groups"]}, FUSE, devices=1)
+        cluster.label(size="big")
+        rig.offered(2)
+        cluster.label(size="small")
+        rig.offered(1)
+    finally:
+        rig.hang_up()
+
+
+def test_discover_shows_one_nodes_result(node, cluster):
+    def result(*arguments):
+        document = node.discover(BY_NAME, BY_LABEL | {"groups": [GPU["groups"][0] | {"count": 2}]}, GPU, *arguments)
+        return [each["capacity"] for each in document["resources"]], " ".join(document["warnings"])
+
+    cluster.label(size="big")
+    assert result("--node-name=nas-1") == ([4], "")
+    assert result("--node-name=pi", "--label=size=small") == ([1], "")
+    assert result(*cluster.flags) == ([2], "")
+    for arguments, remedy in (
+        ((), "pass --node-name"),
+        (("--node-name=pi",), "--label KEY=VALUE"),
+        ((*cluster.flags, "--node-name=n2"), "no Node n2"),
+    ):
+        capacities, warning = result(*arguments)
+        assert (capacities, remedy in warning) == ([], True)
