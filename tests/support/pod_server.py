@@ -1,0 +1,89 @@
+"""The stand-in API server, with pods that can be listed, watched, deleted and annotated."""
+
+import copy
+import json
+from contextlib import suppress
+from urllib.parse import parse_qs, urlsplit
+
+from tests.support.apiserver import ApiServer
+
+
+class PodServer(ApiServer):
+    def __init__(self):
+        super().__init__()
+        self.RequestHandlerClass = type("Handler", (_Watching, self.RequestHandlerClass), {})
+        # By name, and every event so far. A resourceVersion is a count of events.
+        self.pods, self.history = {}, []
+        # Each DELETE and PATCH that was asked for, as (verb, name).
+        self.writes = []
+        # Faults to switch on: the status for all writes to a pod, by name; for reads; and watches that say nothing.
+        self.refusals, self.unreadable, self.silent = {}, None, False
+
+    def put(self, *pods):
+        for pod in pods:
+            self._record("MODIFIED" if pod["metadata"]["name"] in self.pods else "ADDED", pod)
+
+    def set(self, **faults):
+        with self.changed:
+            vars(self).update(faults)
+            self.changed.notify_all()
+
+    def close(self):
+        self.set(unreadable=503)
+        super().close()
+
+    def answer(self, verb, path, query, body):
+        if path == "/api/v1/pods":
+            if self.unreadable:
+                return self.unreadable, {"message": "as the test asked"}
+            node = query["fieldSelector"][0].removeprefix("spec.nodeName=")
+            items = [pod for pod in self.pods.values() if pod["spec"]["nodeName"] == node]
+            return 200, {"metadata": {"resourceVersion": str(len(self.history))}, "items": items}
+        if "/pods/" in path:
+            return self._write(verb, path.rpartition("/")[2], body)
+        return super().answer(verb, path, query, body)
+
+    def _write(self, verb, name, body):
+        self.writes.append((verb, name))
+        if status := self.refusals.get(name) or (name not in self.pods and 404):
+            return status, {"message": "as the test asked"}
+        pod = self.pods[name]
+        given = body["preconditions"] if verb == "delete" else {"uid": body["metadata"]["uid"]}
+        if any(pod["metadata"][key] != value for key, value in given.items()):
+            return 409, {"message": "precondition failed"}
+        if verb == "patch":
+            pod["metadata"].setdefault("annotations", {}).update(body["metadata"]["annotations"])
+        self._record("DELETED" if verb == "delete" else "MODIFIED", pod)
+        return 200, pod
+
+    def _record(self, kind, pod):
+        with self.changed:
+            pod = copy.deepcopy(pod)
+            pod["metadata"]["resourceVersion"] = str(len(self.history) + 1)
+            self.history.append(json.dumps({"type": kind, "object": pod}).encode() + b"\n")
+            self.pods[pod["metadata"]["name"]] = pod
+            if kind == "DELETED":
+                del self.pods[pod["metadata"]["name"]]
+            self.changed.notify_all()
+
+
+class _Watching:
+    """Streams the events of every node's pods, so that the agent's own check of the node is put to the test."""
+
+    def do_GET(self):
+        url, server = urlsplit(self.path), self.server
+        query = parse_qs(url.query)
+        if url.path != "/api/v1/pods" or "watch" not in query:
+            return super().do_GET()
+        sent = int(query["resourceVersion"][0])
+        with suppress(OSError):
+            self.send_response(200)
+            self.end_headers()
+            while not server.unreadable:
+                with server.changed:
+                    news = [] if server.silent else server.history[sent:]
+                    if not news:
+                        server.changed.wait(1)
+                self.wfile.write(b"".join(news))
+                sent += len(news)
+        return None
