@@ -3,7 +3,7 @@
 The kubelet hands an init container's IDs on to later containers only under the same name. So a pod holds, for each
 name, the most that its containers ask for at one time, and its slots are the sum of that over the family's names.
 
-The Helm chart has a copy of the expressions, which a test compares with these.
+`make chart` copies the expressions into the Helm chart.
 """
 
 import json
@@ -88,19 +88,10 @@ def _literal(resources: Iterable[str]) -> str:
     return json.dumps(rows, separators=(",", ":"))
 
 
-def slots_policy(
-    probed: Sequence[str], configured: Sequence[str], version: tuple[int, int] | None
-) -> list[dict[str, Any]]:
-    """The policy and its binding for the resources that have probes, or nothing where there are none.
-
-    Names are full resource names. A version of None means the newest Kubernetes; one too old raises ValueError.
-    """
-    if not probed:
-        return []
-    api = _api_version(version)
-    families = _literal(probed)
-    variables = {"families": families, "resources": _literal([*configured, *probed]), **_VARIABLES}
-    policy = {
+def policy_spec(families: str, resources: str, indexes: Iterable[str]) -> dict[str, Any]:
+    """The arguments are CEL: the resources that have probes, all resources, and each index of the first list."""
+    variables = {"families": families, "resources": resources, **_VARIABLES}
+    return {
         "matchConstraints": {
             # A pod's limits cannot change later, so a policy on UPDATE would lock the pods that are older than it.
             "resourceRules": [
@@ -114,10 +105,23 @@ def slots_policy(
         "reinvocationPolicy": "IfNeeded",
         "variables": [{"name": name, "expression": text} for name, text in variables.items()],
         "mutations": [
-            {"patchType": "JSONPatch", "jsonPatch": {"expression": _PATCH.replace("INDEX", str(index))}}
-            for index in range(len(set(probed)))
+            {"patchType": "JSONPatch", "jsonPatch": {"expression": _PATCH.replace("INDEX", index)}} for index in indexes
         ],
     }
+
+
+def slots_policy(
+    probed: Sequence[str], configured: Sequence[str], version: tuple[int, int] | None
+) -> list[dict[str, Any]]:
+    """The policy and its binding for the resources that have probes, or nothing where there are none.
+
+    Names are full resource names. A version of None means the newest Kubernetes; one too old raises ValueError.
+    """
+    if not probed:
+        return []
+    api = _api_version(version)
+    indexes = [str(index) for index in range(len(set(probed)))]
+    policy = policy_spec(_literal(probed), _literal([*configured, *probed]), indexes)
     return [
         {"apiVersion": api, "kind": kind, "metadata": {"name": NAME}, "spec": spec}
         for kind, spec in (

@@ -1,8 +1,18 @@
+# With false the chart makes nothing, for use as a dependency of another.
+enabled: true
+# In the names of objects: in place of "device-agent", or of the whole name.
+nameOverride: ""
+fullnameOverride: ""
+# On every object and pod.
+commonLabels: {}
+
 image:
   # Required. No image is published: build the Containerfile and push it to a registry of yours.
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:0123... It then decides which image runs, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -12,6 +22,9 @@ config:
   domain: devic.es
   presets: [dri]
   devices: []
+
+# Runs `device-agent check` in a Job first, so that an error in the config fails the install, upgrade or rollback.
+configCheck: true
 
 # How devices are offered: device-plugin or dra.
 api: device-plugin
@@ -45,6 +58,8 @@ createNamespace: ""
 pluginDirectory: /var/lib/kubelet/device-plugins
 kubeletRoot: /var/lib/kubelet
 cdiDirectory: /var/run/cdi
+# Mounted only if the config has `live`. Its file system must allow device nodes.
+liveDirectory: /dev/device-agent
 # Mounts /run/udev, for matches on udev properties.
 udev: true
 # Further host paths that the agent must see, such as those of `type: Mount` entries. Read-only, at the same path.
@@ -65,12 +80,19 @@ podMonitor:
   interval: 60s
   labels: {}
 
+# The alerts in alerts.yaml, for the Prometheus operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
 # /devices shows serial numbers and pod names. With this on, only the peers in `from` reach the port.
 networkPolicy:
   enabled: false
   from: []
 
 priorityClassName: system-node-critical
+# The ResourceQuota without which GKE admits no pod of that class outside kube-system. auto makes it on GKE.
+priorityQuota: auto
 runtimeClassName: ""
 nodeSelector:
   kubernetes.io/os: linux

@@ -23,6 +23,8 @@ spec:
         app.kubernetes.io/instance: device-agent
         app.kubernetes.io/name: device-agent
     spec:
+      serviceAccountName: default
+      serviceAccount: default
       automountServiceAccountToken: false
       enableServiceLinks: false
       priorityClassName: system-node-critical

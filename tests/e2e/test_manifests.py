@@ -9,7 +9,7 @@ import yaml
 
 import agent
 from tests.e2e.image_chart import CHART, DEPLOY, NAMESPACE, documents, render
-from tests.e2e.lab import AGENT, REPOSITORY, TOOLS, Cluster, Failed, Object, call
+from tests.e2e.lab import AGENT, TOOLS, Cluster, Failed, Object, call
 
 pytestmark = pytest.mark.usefixtures("tools")
 
@@ -46,14 +46,6 @@ def test_the_slots_policy_is_the_one_the_agent_prints(case: str, version: str, t
     printed = documents(call(AGENT, "manifests", "--config", config, "--kubernetes-version", version))
     assert [each for kind, each in chart.items() if kind.startswith("Mutating")] == printed
     assert bool(printed) == (case != "no probes")
-
-
-def test_the_chart_knows_the_presets() -> None:
-    wanted = {}
-    for name, preset in yaml.safe_load((REPOSITORY / "agent/config/presets.yaml").read_text()).items():
-        facts = {"probes": preset.get("probes"), "wholeBus": any(group.get("wholeBus") for group in preset["groups"])}
-        wanted[name] = {key: value for key, value in facts.items() if value}
-    assert wanted == PRESETS
 
 
 def test_the_chart_has_the_agents_version() -> None:

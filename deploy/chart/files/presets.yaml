@@ -1,23 +1,28 @@
-# What the chart has to know of the agent's presets. A test compares it with them.
+# What each preset needs. Written by `make chart`.
 amd-compute: {}
 coral-pcie: {}
 coral-usb: {wholeBus: true}
-dri: {probes: [vaapi]}
+dri:
+  probes: [vaapi]
 dvb: {}
 fuse: {}
 gpio: {}
 hailo: {}
 kvm: {}
 npu: {}
-nvidia: {probes: [nvidia]}
-nvidia-mem: {probes: [nvidia]}
+nvidia:
+  probes: [nvidia]
+nvidia-mem:
+  probes: [nvidia]
 rockchip: {}
 rtl-sdr: {}
 serial: {}
 sound: {}
 tun: {}
 uinput: {}
-v4l2-codec: {probes: [v4l2]}
-video: {probes: [v4l2]}
+v4l2-codec:
+  probes: [v4l2]
+video:
+  probes: [v4l2]
 zigbee: {}
 zwave: {}

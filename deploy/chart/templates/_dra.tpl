@@ -4,38 +4,21 @@ It follows known_names in agent/commands/manifests.py, and a test compares the r
 */}}
 {{- define "device-agent.dra.names" -}}
 {{- $facts := .Files.Get "files/dra.yaml" | fromYaml -}}
-{{- $domain := .Values.config.domain | default "devic.es" -}}
-{{- $entries := list -}}
-{{- range .Values.config.presets }}{{ $entries = append $entries (dict "preset" .) }}{{ end -}}
-{{- $configured := dict -}}
-{{- range concat $entries (.Values.config.devices | default list) -}}
-  {{- $name := .name | default .preset -}}
-  {{- $name = contains "/" $name | ternary $name (print $domain "/" $name) -}}
-  {{- $keys := dict -}}
-  {{- if .preset }}{{ $keys = dig "presets" .preset dict $facts | deepCopy -}}
-  {{- else if not (hasKey . "groups") }}{{ $keys = dig $name dict $configured -}}
-  {{- end -}}
-  {{- if hasKey . "expose" }}{{ $_ := set $keys "expose" .expose }}{{ end -}}
-  {{- if hasKey . "groups" }}{{ $_ := set $keys "memory" (contains `"nvidia":"memory"` (toJson .groups)) }}{{ end -}}
-  {{- $_ := set $configured $name $keys -}}
-{{- end -}}
+{{- $entries := include "device-agent.entries" . | fromJsonArray -}}
 {{- $names := dict -}}
-{{- range $name, $keys := $configured -}}
-  {{- $_ := set $names $name (dict "resource" $name "needs" list "memory" $keys.memory) -}}
+{{- range $entries -}}
+  {{- $_ := set $names .name (dict "resource" .name "needs" list "memory" .memory) -}}
 {{- end -}}
-{{- range $name, $resource := include "device-agent.resources" . | fromJson -}}
-  {{- $keys := get $configured $name -}}
+{{- range $entry := $entries -}}
+  {{- $name := $entry.name -}}
   {{- $known := list -}}
-  {{- range $resource.probes -}}
-    {{- $probe := kindIs "map" . | ternary . (dict "name" .) -}}
-    {{- if not $probe.command }}{{ $known = concat $known (dig "known" $probe.name list $facts) }}{{ end -}}
+  {{- range $entry.probes -}}
+    {{- if not .command }}{{ $known = concat $known (dig "known" (toString .name) list $facts) }}{{ end -}}
   {{- end -}}
-  {{- $rules := $keys.expose -}}
-  {{- if kindIs "invalid" $rules }}{{ $rules = "*" }}{{ end -}}
   {{- $plain := dict }}{{ $combined := dict -}}
-  {{- range kindIs "slice" $rules | ternary $rules (list $rules) -}}
-    {{- $rule := kindIs "map" . | ternary . (dict "name" .) -}}
-    {{- if $rule.all }}{{ $_ := set $combined $rule.name $rule.all -}}
+  {{- range $rule := hasKey $entry "expose" | ternary $entry.expose (list (dict "name" "*")) -}}
+    {{- $_ := set $rule "name" (toString $rule.name) -}}
+    {{- if $rule.all }}{{ $_ := set $combined $rule.name (toStrings $rule.all) -}}
     {{- else if regexMatch `[*?[\\]` $rule.name -}}
       {{- $pattern := regexQuoteMeta $rule.name | replace `\*` ".*" | replace `\?` "." | replace `\[\^` "[^" | replace `\[` "[" | replace `\]` "]" -}}
       {{- range $known }}{{ if regexMatch (print "^" $pattern "$") . }}{{ $_ := set $plain . (list .) }}{{ end }}{{ end -}}
@@ -48,7 +31,7 @@ It follows known_names in agent/commands/manifests.py, and a test compares the r
       {{- $local = print (regexReplaceAll "[^A-Za-z0-9._-]" $local "_" | trunc 54) "-" (sha256sum $local | trunc 8) -}}
     {{- end -}}
     {{- $sub := print (dir $name) "/" $local -}}
-    {{- if not (hasKey $names $sub) }}{{ $_ := set $names $sub (dict "resource" $name "needs" $needs "memory" $keys.memory) }}{{ end -}}
+    {{- if not (hasKey $names $sub) }}{{ $_ := set $names $sub (dict "resource" $name "needs" $needs "memory" $entry.memory) }}{{ end -}}
   {{- end -}}
 {{- end -}}
 {{- toJson $names -}}

@@ -6,12 +6,12 @@ runAsUser: 0
 privileged: true
 {{- else }}
 {{- $mknod := false }}
-{{- range $name, $resource := include "device-agent.resources" . | fromJson }}
-  {{- $mknod = or $mknod $resource.wholeBus }}
-  {{- range $resource.probes }}
-    {{- $probe := kindIs "map" . | ternary . (dict "name" .) }}
-    {{- if and (not $probe.command) (has $probe.name (list "vaapi" "v4l2" "nvidia")) }}
-      {{- fail (printf "%s: the %s probe opens devices; remove it, or set privileged=true" $name $probe.name) }}
+{{- $opening := (.Files.Get "files/probes.yaml" | fromYaml).privileged }}
+{{- range $entry := include "device-agent.entries" . | fromJsonArray }}
+  {{- $mknod = or $mknod $entry.wholeBus $entry.live }}
+  {{- range $entry.probes }}
+    {{- if and (not .command) (has .name $opening) }}
+      {{- fail (printf "%s: the %s probe opens devices; remove it, or set privileged=true" $entry.name .name) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -20,7 +20,7 @@ seccompProfile: {type: RuntimeDefault}
 capabilities:
   drop: [ALL]
   {{- if $mknod }}
-  # wholeBus makes a node for each address of the bus, with the group of the real one.
+  # wholeBus and live make nodes with the group of the real one. These stay root's, so their mode takes no FOWNER.
   add: [CHOWN, MKNOD]
   {{- end }}
 {{- end }}

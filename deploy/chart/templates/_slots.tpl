@@ -1,6 +1,6 @@
 {{/* The API version for the .slots policy. Empty where the policy is not installed. */}}
 {{- define "device-agent.slotsApi" -}}
-{{- if and .Values.slotsPolicy (ne .Values.api "dra") (include "device-agent.families" . | fromJsonArray) -}}
+{{- if and (include "device-agent.enabled" .) .Values.slotsPolicy (ne .Values.api "dra") (include "device-agent.families" . | fromJsonArray) -}}
   {{- $group := "admissionregistration.k8s.io/" -}}
   {{- $chosen := "" -}}
   {{- range list "v1beta1" "v1" -}}

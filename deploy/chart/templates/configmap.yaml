@@ -1,4 +1,5 @@
-{{- if not (include "device-agent.resources" . | fromJson) }}
+{{- if include "device-agent.enabled" . }}
+{{- if not (include "device-agent.resources" . | fromJsonArray) }}
 {{- fail "config: nothing to offer; set config.presets or config.devices" }}
 {{- end }}
 apiVersion: v1
@@ -8,3 +9,4 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml .Values.config | nindent 4 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "device-agent.enabled" . }}
 {{- $usesApi := include "device-agent.usesApi" . }}
 {{- $root := clean .Values.kubeletRoot }}
 {{- /* Each is mounted at its path on the host, because the agent hands such paths to the kubelet. */}}
@@ -8,9 +9,13 @@
 {{- if .Values.udev }}
   {{- $mounts = append $mounts (dict "name" "udev" "path" "/run/udev" "type" "DirectoryOrCreate" "readOnly" true) }}
 {{- end }}
+{{- with include "device-agent.liveDirectory" . }}
+  {{- $mounts = append $mounts (dict "name" "live" "path" . "type" "DirectoryOrCreate") }}
+{{- end }}
 {{- if eq .Values.api "dra" }}
+  {{- /* Only the driver's own folder: the rest of plugins/ holds the volumes of other pods. */}}
   {{- $mounts = concat $mounts (list
-    (dict "name" "plugins" "path" (print $root "/plugins") "type" "DirectoryOrCreate")
+    (dict "name" "plugins" "path" (print $root "/plugins/" (include "device-agent.domain" .)) "type" "DirectoryOrCreate")
     (dict "name" "plugins-registry" "path" (print $root "/plugins_registry") "type" "Directory")
     (dict "name" "cdi" "path" (clean .Values.cdiDirectory) "type" "DirectoryOrCreate")) }}
 {{- end }}
@@ -24,7 +29,7 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "device-agent.labels" . | nindent 6 }}
+      {{- include "device-agent.selector" . | nindent 6 }}
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
@@ -34,15 +39,17 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "device-agent.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "device-agent.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- if $usesApi }}
-      serviceAccountName: {{ include "device-agent.name" . }}
-      {{- end }}
+      {{- $account := empty $usesApi | ternary "default" (include "device-agent.name" .) }}
+      # Always both: where one is left out, the API server fills it in from the other, and an upgrade or a rollback
+      # would keep an account that it has deleted.
+      serviceAccountName: {{ $account }}
+      serviceAccount: {{ $account }}
       automountServiceAccountToken: {{ not (empty $usesApi) }}
       enableServiceLinks: false
       {{- range $key := list "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" "affinity" }}
@@ -52,42 +59,14 @@ spec:
       {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
+        {{- include "device-agent.pullSecrets" . | trim | nindent 8 }}
       {{- end }}
       containers:
         - name: agent
-          {{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository }}
-          image: {{ print $repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "device-agent.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - --config=/etc/device-agent/config.yaml
-            - --listen=:{{ .Values.port }}
-            - --plugin-directory={{ clean .Values.pluginDirectory }}
-            - --kubelet-root={{ $root }}
-            {{- if .Values.hostRoot }}
-            - --host-root=/host
-            {{- end }}
-            {{- if eq .Values.api "dra" }}
-            - --api=dra
-            - --cdi-dir={{ clean .Values.cdiDirectory }}
-            {{- end }}
-            {{- if .Values.publishCapacity }}
-            - --publish-capacity
-            {{- end }}
-            {{- if .Values.events }}
-            - --events
-            {{- end }}
-            {{- if .Values.nodeLabels }}
-            - --node-labels
-            {{- end }}
-            {{- if .Values.heal }}
-            - --heal
-            {{- end }}
-            {{- range .Values.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+            {{- include "device-agent.args" . | nindent 12 }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -143,3 +122,4 @@ spec:
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+{{- end }}

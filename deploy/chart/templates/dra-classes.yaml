@@ -1,6 +1,6 @@
 {{- /* What `device-agent manifests --api dra` prints. */}}
-{{- if eq .Values.api "dra" }}
-{{- $driver := .Values.config.domain | default "devic.es" }}
+{{- if and (include "device-agent.enabled" .) (eq .Values.api "dra") }}
+{{- $driver := include "device-agent.domain" . }}
 {{- if gt (len $driver) 55 }}
 {{- fail (printf "config.domain: %s has %d characters, and with api=dra it may have 55; choose a shorter one" $driver (len $driver)) }}
 {{- end }}
@@ -17,6 +17,10 @@ apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
   name: {{ $title }}
+  {{- with $.Values.commonLabels }}
+  labels:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   {{- if not $class.memory }}
   extendedResourceName: {{ $name }}

@@ -1,4 +1,4 @@
-{{- with .Values.createNamespace }}
+{{- with and (include "device-agent.enabled" .) .Values.createNamespace }}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,4 +8,7 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
+    {{- with $.Values.commonLabels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 {{- end }}

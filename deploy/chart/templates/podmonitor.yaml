@@ -1,15 +1,15 @@
-{{- if .Values.podMonitor.enabled }}
+{{- if and (include "device-agent.enabled" .) .Values.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: {{ include "device-agent.name" . }}
   namespace: {{ include "device-agent.namespace" . }}
   labels:
-    {{- merge (include "device-agent.labels" . | fromYaml) .Values.podMonitor.labels | toYaml | nindent 4 }}
+    {{- include "device-agent.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
-      {{- include "device-agent.labels" . | nindent 6 }}
+      {{- include "device-agent.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: http
       interval: {{ .Values.podMonitor.interval }}

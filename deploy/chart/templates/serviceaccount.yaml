@@ -1,4 +1,4 @@
-{{- if include "device-agent.usesApi" . }}
+{{- if and (include "device-agent.enabled" .) (include "device-agent.usesApi" .) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

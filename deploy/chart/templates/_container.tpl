@@ -1,0 +1,44 @@
+{{/* What the agent and the check of its config have in common. */}}
+
+{{- define "device-agent.image" -}}
+{{- required "set image.repository to where you pushed the image" .Values.image.repository -}}
+:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end -}}
+{{- end -}}
+
+{{- define "device-agent.pullSecrets" -}}
+{{- range . }}
+- name: {{ quote . }}
+{{- end }}
+{{- end -}}
+
+{{- define "device-agent.args" -}}
+- --config=/etc/device-agent/config.yaml
+- --listen=:{{ .Values.port }}
+- --plugin-directory={{ clean .Values.pluginDirectory }}
+- --kubelet-root={{ clean .Values.kubeletRoot }}
+{{- if .Values.hostRoot }}
+- --host-root=/host
+{{- end }}
+{{- with include "device-agent.liveDirectory" . }}
+- --live-dir={{ . }}
+{{- end }}
+{{- if eq .Values.api "dra" }}
+- --api=dra
+- --cdi-dir={{ clean .Values.cdiDirectory }}
+{{- end }}
+{{- if .Values.publishCapacity }}
+- --publish-capacity
+{{- end }}
+{{- if .Values.events }}
+- --events
+{{- end }}
+{{- if .Values.nodeLabels }}
+- --node-labels
+{{- end }}
+{{- if .Values.heal }}
+- --heal
+{{- end }}
+{{- range .Values.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,86 @@
+{{- /*
+Runs `device-agent check` before Helm changes anything. Running agents keep their old config when the new one has an
+error, so without this the upgrade would pass, and every resource would go at the next restart.
+*/}}
+{{- $namespace := include "device-agent.namespace" . }}
+{{- /* A namespace that the chart has yet to make cannot hold the Job, nor the secrets that it may need. */}}
+{{- $exists := or (not .Values.createNamespace) (lookup "v1" "Namespace" "" $namespace) }}
+{{- /* A plain `helm template` knows no kinds. Its output goes to kubectl, which runs no hooks and cannot change a Job. */}}
+{{- $wanted := and (ne (toString .Values.configCheck) "false") (.Capabilities.APIVersions.Has "batch/v1/Job") }}
+{{- if and (include "device-agent.enabled" .) $wanted (or $exists (not .Values.image.pullSecrets)) }}
+{{- /* Under another name, or the DaemonSet would take the pod for one of its own. */}}
+{{- $labels := set (include "device-agent.labels" . | fromYaml) "app.kubernetes.io/name" "device-agent-check" }}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ include "device-agent.name" . | trunc 57 | trimAll "-." }}-check
+  namespace: {{ empty $exists | ternary .Release.Namespace $namespace }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade,pre-rollback
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 0
+  activeDeadlineSeconds: 600
+  # Helm leaves one that failed, for its log.
+  ttlSecondsAfterFinished: 3600
+  template:
+    metadata:
+      labels:
+        {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "device-agent/config" (toYaml .Values.config)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # On a node that is to run the agent, and so needs the image anyway. Without its priority: a check should evict
+      # nobody, and the quota that GKE wants for that class does not exist yet.
+      {{- range $key := list "nodeSelector" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      tolerations:
+        {{- range .Values.tolerations }}
+        - {{ empty .key | ternary (merge (dict "effect" "NoSchedule") .) . | toJson }}
+        {{- end }}
+        # But not on one that is down. These fit no taint, and keep the API server from adding two that do.
+        - {key: node.kubernetes.io/not-ready, value: never, effect: NoExecute}
+        - {key: node.kubernetes.io/unreachable, value: never, effect: NoExecute}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- include "device-agent.pullSecrets" . | trim | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: check
+          image: {{ include "device-agent.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - check
+            {{- include "device-agent.args" . | nindent 12 }}
+          {{- with and $exists .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            seccompProfile: {type: RuntimeDefault}
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/device-agent, readOnly: true}
+      volumes:
+        - name: config
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef: {fieldPath: "metadata.annotations['device-agent/config']"}
+{{- end }}
