@@ -1,0 +1,92 @@
+"""What `why` works from, and what it gives."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from ...model.view import NodeView
+from .objects import Container, DeviceClass, Event, Node, Pod, ResourceClaim
+from .report import Report
+
+# `why --json` prints these, and docs/cluster.md explains each.
+Cause = Literal[
+    "mistyped",
+    "unknown-name",
+    "no-capability",
+    "not-exposed",
+    "skipped",
+    "unhealthy",
+    "full",
+    "too-many",
+    "starting",
+    "no-slots-line",
+    "no-counter",
+    "placement",
+    "split",
+    "claim",
+    "refused",
+    "restart",
+    "replugged",
+    "no-answer",
+    "not-ours",
+    "none",
+]
+
+
+class Finding(Struct, frozen=True):
+    cause: Cause
+    text: str
+    remedy: str = ""
+    # The evidence, a line for each piece.
+    details: tuple[str, ...] = ()
+
+
+class Case(Struct, frozen=True, dict=True):
+    pod: Pod
+    reports: tuple[Report, ...]
+    # Empty where the user may not list them.
+    nodes: tuple[Node, ...] = ()
+    # The pod's, oldest first.
+    events: tuple[Event, ...] = ()
+    # Those of the pod's namespace. These two are None where they cannot be read.
+    claims: tuple[ResourceClaim, ...] | None = ()
+    classes: tuple[DeviceClass, ...] | None = None
+
+    @cached_property
+    def views(self) -> list[NodeView]:
+        return [report.view for report in self.reports if report.view]
+
+    @cached_property
+    def limits(self) -> dict[str, int]:
+        """The extended resources that the pod needs of a node."""
+        spec = self.pod.spec
+        lasting: Counter[str] = Counter()
+        peak: Counter[str] = Counter()
+        for each in spec.init_containers:
+            peak |= lasting + _limits_of(each)
+            if each.restart_policy == "Always":
+                lasting += _limits_of(each)
+        return peak | sum(map(_limits_of, spec.containers), lasting)
+
+    def allocatable(self, node: str, name: str) -> int | None:
+        """What the scheduler believes. None where the Node does not list the name."""
+        listed = next((each.status.allocatable for each in self.nodes if each.metadata.name == node), {})
+        return _amount(listed[name]) if name in listed else None
+
+
+def _limits_of(container: Container) -> Counter[str]:
+    limits = container.resources.limits
+    return Counter({name: _amount(limits[name]) for name in limits if "/" in name and "kubernetes.io/" not in name})
+
+
+def _amount(quantity: str | int) -> int:
+    """An extended resource's is whole, but the API server writes 1000 as 1k."""
+    text = str(quantity)
+    for power, letter in enumerate("KMGTPE", 1):
+        if text.endswith(f"{letter}i"):
+            return int(float(text[:-2]) * 1024**power)
+        if text.upper().endswith(letter):
+            return int(float(text[:-1]) * 1000**power)
+    return int(float(text))

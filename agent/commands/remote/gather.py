@@ -1,0 +1,137 @@
+"""Finds the agents and asks them side by side, and fetches what `why` must know of a pod."""
+
+import asyncio
+from argparse import Namespace
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from msgspec import Struct
+
+from .case import Case
+from .kubectl import ClusterError, Kubectl
+from .objects import DeviceClass, Event, Node, Pod, ResourceClaim
+from .report import Report, decode, some
+
+# macOS allows a process 256 open files.
+_AT_ONCE = 128
+_DRA = "/apis/resource.k8s.io/v1"
+
+
+class _Agent(Struct, frozen=True):
+    node: str
+    title: str
+    # Its /devices, by way of the API server.
+    path: str
+    # The state of a pod that is not running, which says more than a refused connection does.
+    down: str = ""
+    is_dra: bool = False
+
+
+def reports(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> tuple[list[Report], tuple[Node, ...]]:
+    """One for each agent and each node that has none, on the nodes that fit `globs`. Also the Nodes, if allowed."""
+    scope = f"/namespaces/{quote(options.agent_namespace, safe='')}" if options.agent_namespace else ""
+    # First and alone, so that a credential plugin asks its questions once.
+    pods = kubectl.items(Pod, f"/api/v1{scope}/pods", labelSelector=options.selector)
+    agents = [_in_pod(pod) for pod in pods if _is_agent(pod)]
+    nodes = kubectl.items_if_allowed(Node, "/api/v1/nodes") or ()
+    bare = {node.metadata.name for node in nodes} - {agent.node for agent in agents}
+    if port := options.host_port:
+        agents += [_Agent(name, f"{name}:{port}", f"/api/v1/nodes/{name}:{port}/proxy/devices") for name in bare]
+        bare = set()
+    if not agents:
+        raise ClusterError(
+            f"no agent's pod has the labels {options.selector}; check the context, give their labels with --selector, "
+            "or give --host-port for agents that run on the hosts"
+        )
+    known = sorted(bare | {agent.node for agent in agents})
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in known):
+            raise ClusterError(f"--node: no node fits {glob!r}; the nodes are {some(known, 10)}")
+    chosen = {name for name in known if not globs or any(fnmatchcase(name, glob) for glob in globs)}
+    agents = [agent for agent in agents if agent.node in chosen]
+    with kubectl.proxy(["/version", *{_pattern_of(agent.path) for agent in agents}]) as url:
+        answers = asyncio.run(_ask_all(url, agents, options.timeout))
+    answers += [Report(name, error="no agent's pod is on this node") for name in bare & chosen]
+    return sorted(answers, key=lambda report: (report.node, report.agent or "")), nodes
+
+
+def _is_agent(pod: Pod) -> bool:
+    """The chart's hooks have the agents' labels, and an evicted agent stays listed."""
+    is_hook = any(owner.kind == "Job" for owner in pod.metadata.owner_references)
+    return bool(pod.spec.node_name) and not is_hook and pod.status.phase not in ("Succeeded", "Failed")
+
+
+def _in_pod(pod: Pod) -> _Agent:
+    containers = pod.spec.containers
+    port = next((port.container_port for each in containers for port in each.ports if port.name == "http"), 8080)
+    path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}:{port}/proxy/devices"
+    is_dra = any("--api=dra" in each.args for each in containers)
+    return _Agent(pod.spec.node_name, pod.title, path, "" if pod.state == "Running" else pod.state, is_dra)
+
+
+def _pattern_of(path: str) -> str:
+    """For the same port of any pod in its namespace, or of any node. A list of every agent would be too long."""
+    before, _, after = path.rpartition(":")
+    return f"{before.rpartition('/')[0]}/[^/]+:{after}"
+
+
+async def _ask_all(url: str, agents: list[_Agent], seconds: float) -> list[Report]:
+    turns = asyncio.Semaphore(_AT_ONCE)
+    async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
+        # The proxy logs in at its first request. That is not the agents' time.
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(60), session.get("/version"):
+                pass
+
+        async def ask(agent: _Agent) -> Report:
+            async with turns:
+                return await _ask(session, agent, seconds)
+
+        return await asyncio.gather(*map(ask, agents))
+
+
+async def _ask(session: aiohttp.ClientSession, agent: _Agent, seconds: float) -> Report:
+    try:
+        async with asyncio.timeout(seconds), session.get(agent.path, allow_redirects=False) as response:
+            body = await response.read()
+        if response.status == 200:
+            return Report(agent.node, agent.title, decode(body, agent.is_dra))
+        error = f"does not answer: {_refusal(response.status, body)}"
+    except TimeoutError:
+        error = f"did not answer in {seconds:g} s"
+    except aiohttp.ClientError as trouble:
+        error = f"does not answer: {trouble}"
+    except ValueError as trouble:
+        error = f"gave an answer that is not a device agent's, or is too new for this program: {trouble}"
+    return Report(agent.node, agent.title, error=f"{agent.title} " + (f"is {agent.down}" if agent.down else error))
+
+
+def _refusal(status: int, body: bytes) -> str:
+    """The API server explains its own. Like an Event, its Status has a `message`."""
+    with suppress(ValueError):
+        if message := msgspec.json.decode(body, type=Event).message:
+            return message
+    return f"HTTP {status}"
+
+
+def case(kubectl: Kubectl, options: Namespace) -> Case:
+    name = options.pod.removeprefix("pod/").removeprefix("pods/")
+    if not name or name.startswith("-") or "/" in name:
+        raise ClusterError(f"expected a pod's name, got {options.pod!r}; give its namespace with -n")
+    namespace = [f"--namespace={options.namespace}"] if options.namespace else []
+    pod = kubectl.get(Pod, "pod", name, *namespace, "--output=json")
+    home = f"/namespaces/{pod.metadata.namespace}"
+    read = kubectl.items_if_allowed
+    with ThreadPoolExecutor() as threads:
+        events = threads.submit(
+            read, Event, f"/api/v1{home}/events", fieldSelector=f"involvedObject.uid={pod.metadata.uid}"
+        )
+        classes = threads.submit(read, DeviceClass, f"{_DRA}/deviceclasses")
+        claims = read(ResourceClaim, f"{_DRA}{home}/resourceclaims") if pod.spec.resource_claims else ()
+        answers, nodes = reports(kubectl, options)
+        return Case(pod, tuple(answers), nodes, events.result() or (), claims, classes.result())

@@ -1,0 +1,83 @@
+"""The cluster, through the user's own kubectl, which knows the contexts, the proxies and the credential plugins."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+
+from .objects import Items
+
+T = TypeVar("T")
+
+
+class ClusterError(Exception):
+    """The text is for the user."""
+
+
+class Kubectl:
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        if not (program := shutil.which("kubectl")):
+            raise ClusterError("kubectl is not on the PATH; install it, as the cluster is reached through it")
+        self._command = [program]
+        if kubeconfig:
+            self._command.append(f"--kubeconfig={kubeconfig}")
+        if context:
+            self._command.append(f"--context={context}")
+
+    def get(self, kind: type[T], *arguments: str, quiet: bool = False) -> T:
+        """Unless `quiet`, kubectl has the terminal, for its errors and for a credential plugin's questions."""
+        command = [*self._command, "get", *arguments]
+        try:
+            done = subprocess.run(
+                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quiet else None, check=False
+            )
+        except OSError as error:
+            raise ClusterError(f"cannot run {command[0]}: {error.strerror}") from None
+        if done.returncode:
+            raise ClusterError(f"`kubectl get {' '.join(arguments)}` failed")
+        try:
+            return msgspec.json.decode(done.stdout, type=kind)
+        except msgspec.DecodeError as error:
+            raise ClusterError(f"cannot read what `kubectl get {' '.join(arguments)}` printed: {error}") from None
+
+    def items(self, kind: type[T], path: str, quiet: bool = False, **query: str) -> tuple[T, ...]:
+        url = f"{path}?{urlencode(query)}" if query else path
+        return self.get(Items[kind], "--raw", url, quiet=quiet).items  # type: ignore[valid-type]
+
+    def items_if_allowed(self, kind: type[T], path: str, **query: str) -> tuple[T, ...] | None:
+        """For what improves an answer, and that not every user may read, or every cluster has."""
+        try:
+            return self.items(kind, path, quiet=True, **query)
+        except ClusterError:
+            return None
+
+    @contextmanager
+    def proxy(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yields a local URL of the API server. One proxy takes far less time than a kubectl for each agent.
+
+        Any user of this machine can reach it meanwhile, so it lets through only GET, and only for `paths`: regular
+        expressions with no comma.
+        """
+        command = [*self._command, "proxy", "--address=127.0.0.1", "--port=0", "--append-server-path"]
+        command.append("--accept-paths=" + ",".join(f"^{path}$" for path in paths))
+        command.append("--reject-methods=^[^G],^G[^E],^GE[^T],^GET.")
+        # It logs each request that is given up, which would fill a pipe.
+        with (
+            tempfile.TemporaryFile("w+") as errors,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
+        ):
+            try:
+                for line in process.stdout or ():
+                    if address := re.search(r"127\.0\.0\.1:[0-9]+", line):
+                        yield f"http://{address[0]}"
+                        return
+                errors.seek(0)
+                raise ClusterError(f"`kubectl proxy` did not start: {errors.read().strip()}")
+            finally:
+                process.terminate()

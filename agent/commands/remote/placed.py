@@ -1,0 +1,147 @@
+"""Why a pod that has its node was refused there, or cannot use its device."""
+
+import re
+from collections.abc import Iterator
+
+from ...model import names
+from ...model.view import DeviceView, HolderView, NodeView
+from .case import Case, Finding
+from .report import resource_named
+from .spelling import Vocabulary, parent_among, probed_in
+from .supply import explain, fault_of, occupancy, shortages
+from .unplaced import Want, name_trouble
+
+# What the kubelet and the agent say when they refuse a pod for want of a slot.
+_NO_SLOT = re.compile("slots free|number of devices unavailable|didn't have enough resource")
+# What the kubelet says when it has no Healthy ID: the agent was not there, or the slots were held under other names.
+_NO_ID = re.compile("cannot allocate (unhealthy|unregistered) device")
+_REPLACE = "A failed pod is never tried again: delete it, and let its controller make another."
+
+
+def findings(case: Case, vocabulary: Vocabulary) -> list[Finding]:
+    """Empty where nothing of ours stands in the way."""
+    status = case.pod.status
+    if status.reason == "UnexpectedAdmissionError" or status.reason.startswith("OutOf"):
+        blamed = set(re.findall(r"[\w.-]+/[\w.-]*\w", status.message)) & case.limits.keys()
+        # A call to the agent that failed names no resource.
+        if not blamed and "rpc error" in status.message:
+            blamed = set(case.limits)
+        return [each for name in sorted(blamed) if (each := _of_refusal(case, vocabulary, name))][:1]
+    if status.phase in ("Succeeded", "Failed"):
+        return []
+    found = [each for device in held(case) for each in _of_held(case, device)]
+    # The kubelet admits a pod that was given its node by hand, and ignores the names that it does not know.
+    for name, amount in case.limits.items():
+        if (each := name_trouble(case, vocabulary, Want(name, amount))) and each.cause != "not-ours":
+            found.append(each)
+    return found or list(_of_start(case, vocabulary))[:1]
+
+
+def held(case: Case) -> list[DeviceView]:
+    return [device for view in _views_here(case) for device in view.devices if _holds_of(case, device)]
+
+
+def _holds_of(case: Case, device: DeviceView) -> list[HolderView]:
+    """By name too, as older agents know no UID, and the kubelet has one of its own for a static pod."""
+    pod = case.pod.metadata
+    return [
+        each
+        for each in device.claims
+        if each.pod_uid == pod.uid or (each.namespace, each.pod) == (pod.namespace, pod.name)
+    ]
+
+
+def _views_here(case: Case) -> list[NodeView]:
+    return [report.view for report in case.reports if report.view and report.node == case.pod.spec.node_name]
+
+
+def _of_refusal(case: Case, vocabulary: Vocabulary, name: str) -> Finding | None:
+    pod, amount = case.pod, case.limits[name]
+    node, message = pod.spec.node_name, pod.status.message
+    if misnamed := name_trouble(case, vocabulary, Want(name, amount)):
+        return misnamed
+    if not vocabulary.knows(name) and not vocabulary.parent_of(name) and not _is_silent(case):
+        return None
+    said = (f"the kubelet said: {message}",)
+    shortage = shortages(case, name, amount).get(node)
+    now = shortage and explain(name, {node: shortage})
+    is_full = bool(now and now.cause == "full")
+    if now and not is_full:
+        return Finding(now.cause, now.text, f"{now.remedy} {_REPLACE}", now.details + said)
+    # A pod that is refused on arrival has no containers yet.
+    if _NO_ID.search(message) and pod.statuses:
+        text = f"{node} or its kubelet restarted, and took the pod in again before {name} was back."
+        return Finding("restart", text, f"{_REPLACE} With --heal the agent does that.", said)
+    if not _NO_SLOT.search(message) and not _NO_ID.search(message):
+        return Finding(
+            "refused", f"The agent on {node} did not give the pod {name}.", f"Mend what it said. {_REPLACE}", said
+        )
+    if uncounted := _uncounted(case, name, is_certain=is_full or bool(_NO_SLOT.search(message))):
+        return Finding(uncounted.cause, uncounted.text, uncounted.remedy, uncounted.details + said)
+    if now:
+        return Finding(now.cause, now.text, f"{now.remedy} {_REPLACE}", now.details + said)
+    text = f"{node} had no {name} to give when the pod arrived. It has now."
+    return Finding("refused", text, f"{_REPLACE} --publish-capacity makes this rarer.", said)
+
+
+def _uncounted(case: Case, name: str, is_certain: bool) -> Finding | None:
+    """For a pod that the scheduler sent to a full device, because a pod lacks its `.slots` line."""
+    for view in _views_here(case):
+        resource = resource_named(view, name)
+        parent = (resource.parent or name) if resource else parent_among(probed_in(view), name)
+        if not parent or not (counter := resource_named(view, names.slots_name(parent))):
+            continue
+        family = {each.name for each in view.resources if parent in (each.name, each.parent) and not each.counter}
+        needed = sum(amount for each, amount in case.limits.items() if each in family)
+        devices = [device for device in view.devices if device.resource == parent]
+        lines = tuple(f"{case.pod.spec.node_name}: {occupancy(device)}" for device in devices)
+        policy = "or install the .slots policy (the chart's slotsPolicy), which adds it"
+        if case.limits.get(counter.name, 0) < needed:
+            sure = "so" if is_certain else "which is probably why"
+            text = f"The pod does not ask for {counter.name}, {sure} the scheduler sent it to a full device."
+            return Finding("no-slots-line", text, f"Add `{counter.name}: {needed}` to its limits, {policy}.", lines)
+        if counter.capacity - counter.free < sum(device.used for device in devices):
+            text = f"Some holders do not ask for {counter.name}, so the scheduler took the device to be free."
+            return Finding("no-slots-line", text, f"Add that line to every pod that uses {parent}, {policy}.", lines)
+    return None
+
+
+def _of_held(case: Case, device: DeviceView) -> Iterator[Finding]:
+    node = case.pod.spec.node_name
+    if device.reason:
+        text = f"The device that the pod holds is {'unhealthy' if device.present else 'missing'}."
+        remedy = "Mend the fault" if device.present else "Plug it in again"
+        yield Finding(
+            "unhealthy", text, f"{remedy}, or delete the pod to have it placed anew.", (f"{node}: {fault_of(device)}",)
+        )
+    elif device.awaited:
+        yield Finding("starting", f"The agent on {node} has just started, and has yet to see {device.name}.", "Wait.")
+    elif device.renumbered:
+        users = {holder.container for holder in _holds_of(case, device)}
+        for each in case.pod.statuses:
+            started = each.state.running and each.state.running.started_at
+            # Kubernetes gives the time in whole seconds.
+            if started and started.timestamp() + 1 < device.renumbered and (each.name in users or not any(users)):
+                text = f"{device.name} was plugged in again after {each.name} started, whose node now leads nowhere."
+                yield Finding("replugged", text, "Restart the container, or delete the pod.")
+
+
+def _of_start(case: Case, vocabulary: Vocabulary) -> Iterator[Finding]:
+    """For a pod whose containers cannot be made."""
+    if not (waiting := case.pod.waiting) or waiting.reason not in ("ContainerCreating", "PodInitializing"):
+        return
+    failures = [event.message for event in case.events if event.reason == "FailedPrepareDynamicResources"]
+    if failures and _is_silent(case):
+        errors = tuple(
+            each.error or "" for each in case.reports if each.silent and each.node == case.pod.spec.node_name
+        )
+        yield Finding(
+            "no-answer", "The pod's claim waits for an agent that does not answer.", "Look at its log.", errors
+        )
+    elif failures and any(domain in failures[-1] for domain in vocabulary.domains):
+        remedy = "Mend what it said. The kubelet tries again about once a minute."
+        yield Finding("refused", "The agent did not prepare the pod's claim.", remedy, (failures[-1],))
+
+
+def _is_silent(case: Case) -> bool:
+    return any(report.silent and report.node == case.pod.spec.node_name for report in case.reports)

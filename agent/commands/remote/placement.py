@@ -1,0 +1,43 @@
+"""Which nodes a pod may run on, by the scheduler's rules for labels and taints."""
+
+from .objects import Node, Pod, Requirement, Taint, Term, Toleration
+
+
+def obstacle(pod: Pod, node: Node) -> str | None:
+    """What keeps the pod off the node. A cordon and a node that is not ready are taints too."""
+    spec = pod.spec
+    if not spec.node_selector.items() <= node.metadata.labels.items():
+        return "the pod's nodeSelector rules it out"
+    required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    if required and not any(_fits(term, node) for term in required.node_selector_terms):
+        return "the pod's node affinity rules it out"
+    for taint in node.spec.taints:
+        if taint.effect != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in spec.tolerations):
+            return f"the pod does not tolerate its taint {taint.key}"
+    return None
+
+
+def _fits(term: Term, node: Node) -> bool:
+    results = [_holds(each, node.metadata.labels.get(each.key)) for each in term.match_expressions]
+    # The name is the only field that a term can test.
+    results += [_holds(each, node.metadata.name) for each in term.match_fields]
+    return bool(results) and all(results)
+
+
+def _holds(requirement: Requirement, value: str | None) -> bool:
+    operator, values = requirement.operator, requirement.values
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        has, bound = int(value or ""), int(values[0])
+    except (ValueError, IndexError):
+        return False
+    return has > bound if operator == "Gt" else has < bound
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    return toleration.operator == "Exists" or toleration.value == taint.value

@@ -1,0 +1,89 @@
+"""What one agent said, and how to read it."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...model import names
+from ...model.device import title_of
+from ...model.view import DeviceView, FailedProbeView, NodeView, ResourceView
+
+
+class Report(Struct, frozen=True):
+    """`status --json` prints these. One has a `view`, or else an `error`."""
+
+    node: str
+    # The agent's pod as NAMESPACE/NAME, or its port as NODE:PORT. None where the node has no agent.
+    agent: str | None = None
+    view: NodeView | None = None
+    error: str | None = None
+
+    @property
+    def silent(self) -> bool:
+        return bool(self.agent) and not self.view
+
+
+def decode(body: bytes, is_dra: bool = False) -> NodeView:
+    """Raises ValueError. `is_dra` is what the agent's arguments say, for one that is too old to say it itself."""
+    view = msgspec.json.decode(body, type=NodeView)
+    if view.version:
+        return view
+    # Every field has a default, so any JSON object would pass.
+    if not view.resources:
+        raise ValueError("it has no resources")
+    return replace(
+        view,
+        api="dra" if is_dra else "device-plugin",
+        resources=tuple(
+            replace(each, counter=each.name == names.slots_name(each.parent or "")) for each in view.resources
+        ),
+        devices=tuple(map(_completed, view.devices)),
+        failed_probes=tuple(
+            FailedProbeView(resource=each.resource, id=each.id, device=each.name, probe=probe.name, error=probe.error)
+            for each in map(_completed, view.devices)
+            for probe in each.probes
+            if probe.error
+        ),
+    )
+
+
+def _completed(device: DeviceView) -> DeviceView:
+    """With the fields that the first release lacks."""
+    name = title_of(device.attributes, [node.host_path for node in device.nodes])
+    return replace(device, name=name, used=len(device.claims), present="unplugged" not in (device.reason or ""))
+
+
+def state_of(device: DeviceView) -> str:
+    if device.present:
+        return device.health
+    return "Awaited" if device.awaited else "Missing"
+
+
+def holders_of(device: DeviceView) -> list[str]:
+    pods = (
+        f"{each.namespace}/{each.pod}" if each.pod else f"pod {each.pod_uid or '(starting)'}" for each in device.claims
+    )
+    return list(dict.fromkeys(pods))
+
+
+def resource_named(view: NodeView, name: str) -> ResourceView | None:
+    return next((each for each in view.resources if each.name == name), None)
+
+
+def capability_names(device: DeviceView) -> set[str]:
+    """The names that it goes by where all its capabilities are exposed."""
+    return {names.sub_name(device.resource, capability) for capability in device.capabilities}
+
+
+def devices_behind(view: NodeView, resource: ResourceView) -> list[DeviceView]:
+    family = [device for device in view.devices if device.resource == (resource.parent or resource.name)]
+    # No one capability makes the name of the parent, of its counter or of a combination.
+    return [device for device in family if resource.name in capability_names(device)] or family
+
+
+def some(words: Iterable[str], most: int = 4) -> str:
+    """Such as "a, b, c, d and 3 more"."""
+    words = list(dict.fromkeys(words))
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")

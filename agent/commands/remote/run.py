@@ -1,0 +1,56 @@
+"""From the options to what is printed."""
+
+import signal
+import sys
+from argparse import Namespace
+
+import msgspec
+
+from . import gather, status, why
+from .kubectl import ClusterError, Kubectl
+
+
+def run(options: Namespace) -> int:
+    # By way of an exception, so that kubectl's proxy is ended too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        kubectl = Kubectl(options.kubeconfig, options.context)
+        text = _status(kubectl, options) if options.command == "status" else _why(kubectl, options)
+    except ClusterError as error:
+        print(f"device-agent: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    try:
+        # As bytes, since a device's name need not fit the encoding that Windows gives a pipe.
+        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # Or Python would try again at the exit, and complain.
+        sys.stdout = None
+        return 1
+    return 0
+
+
+def _status(kubectl: Kubectl, options: Namespace) -> str:
+    reports, _ = gather.reports(kubectl, options, options.node)
+    if options.resource:
+        try:
+            reports = status.narrowed(reports, options.resource)
+        except LookupError as error:
+            raise ClusterError(f"--resource: {error}") from None
+    if options.json:
+        return _json({"nodes": reports})
+    return status.render(reports, with_empty=options.all or bool(options.resource))
+
+
+def _why(kubectl: Kubectl, options: Namespace) -> str:
+    case = gather.case(kubectl, options)
+    findings = why.diagnose(case)
+    if options.json:
+        return _json({"pod": case.pod.title, "state": case.pod.state, "findings": findings})
+    return why.render(case, findings)
+
+
+def _json(document: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(document)).decode()

@@ -1,0 +1,97 @@
+"""The table of `status`."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from ...model import names
+from ...model.facts import printable
+from ...model.view import NodeView, ResourceView
+from ..text import table
+from .report import Report, devices_behind, holders_of, some, state_of
+
+_HEADING = ("NODE", "RESOURCE", "DEVICE", "HEALTH", "FREE", "HOLDERS", "TROUBLE")
+# The columns after NODE.
+_Row = tuple[str, str, str, str, str, str]
+
+
+def narrowed(reports: Sequence[Report], globs: Sequence[str]) -> list[Report]:
+    """To the names that fit, with or without their domain. Raises LookupError for a glob that fits none."""
+    listed = sorted({each.name for report in reports if report.view for each in report.view.resources})
+    chosen = set()
+    for glob in globs:
+        fitting = {name for name in listed if fnmatchcase(name, glob) or fnmatchcase(names.local(name), glob)}
+        # An agent that did not answer may have it.
+        if not fitting and not any(report.silent for report in reports):
+            raise LookupError(f"no name fits {glob!r}; the names are {printable(some(listed, 10))}")
+        chosen |= fitting
+    kept = [replace(report, view=report.view and _narrowed(report.view, chosen)) for report in reports]
+    return [report for report in kept if report.silent or (report.view and report.view.resources)]
+
+
+def _narrowed(view: NodeView, chosen: set[str]) -> NodeView:
+    resources = [each for each in view.resources if each.name in chosen]
+    parents = {each.parent or each.name for each in resources}
+    devices = {device.key for each in resources for device in devices_behind(view, each)}
+    return replace(
+        view,
+        resources=tuple(each for each in view.resources if each.name in chosen | parents),
+        devices=tuple(each for each in view.devices if each.key in devices),
+        skipped=tuple(each for each in view.skipped if each.resource in parents),
+        failed_probes=tuple(each for each in view.failed_probes if each.resource in parents),
+    )
+
+
+def render(reports: Sequence[Report], with_empty: bool) -> str:
+    """`with_empty` adds the resources that merely have no device on a node."""
+    rows = [(report.node, *row) for report in reports for row in _of_node(report, with_empty)]
+    return table(_HEADING, *(tuple(printable(cell) or "-" for cell in row) for row in rows))
+
+
+def _of_node(report: Report, with_empty: bool) -> list[_Row]:
+    if not (view := report.view):
+        return [("", "", "Unknown" if report.agent else "", "", "", report.error or "")]
+    parents = sorted((each for each in view.resources if not each.parent), key=lambda each: each.name)
+    rows = [row for parent in parents for row in _of_resource(view, parent, with_empty)]
+    return (rows or [("", "none", "", "", "", "")]) + [("", "", "", "", "", text) for text in _node_trouble(view)]
+
+
+def _node_trouble(view: NodeView) -> Iterator[str]:
+    yield from view.warnings
+    if view.config_error and not any(view.config_error in warning for warning in view.warnings):
+        yield f"the config was rejected: {view.config_error}"
+    if not view.holders_known:
+        yield "the holders are unknown: pods that ended may still show, and more slots may be free"
+
+
+def _of_resource(view: NodeView, parent: ResourceView, with_empty: bool) -> Iterator[_Row]:
+    devices = sorted((each for each in view.devices if each.resource == parent.name), key=lambda each: each.name)
+    failures = [each for each in view.failed_probes if each.resource == parent.name]
+    for device in devices:
+        trouble = [device.reason] if device.reason else []
+        trouble += (
+            f"probe {each.probe}: {each.error}"
+            for each in failures
+            if each.id == device.id and each.error not in (device.reason or "")
+        )
+        free, holders = f"{device.free}/{device.slots}", some(holders_of(device), 2)
+        yield parent.name, _short(device.name), state_of(device), free, holders, "; ".join(trouble)
+    left_out = [each for each in failures if each.id not in {device.id for device in devices}]
+    for each in left_out:
+        yield parent.name, _short(each.device), "Skipped", "", "", f"probe {each.probe}: {each.error}"
+    if with_empty:
+        for skip in view.skipped:
+            if skip.resource == parent.name and not any(each.error in skip.reason for each in left_out):
+                text = f"{skip.reason}; {skip.remedy}" if skip.remedy else skip.reason
+                yield parent.name, "" if devices else "none", "Skipped", "", "", text
+    if parent.waiting and not any(parent.waiting in warning for warning in view.warnings):
+        yield parent.name, "", "", "", "", f"its scan is stuck: {parent.waiting}"
+    family = (each for each in view.resources if parent.name in (each.name, each.parent))
+    if unregistered := [each.name for each in family if not each.registered]:
+        yield parent.name, "", "", "", "", f"not registered: {some(unregistered)}"
+
+
+def _short(name: str) -> str:
+    """One long name would widen every row. Its start says what it is, and its end where."""
+    return name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}"

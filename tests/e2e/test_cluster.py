@@ -1,0 +1,154 @@
+"""`status` and `why` through the real kubectl and API server, on three nodes."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from tests.e2e.image_chart import install, load_images, ready_agent
+from tests.e2e.lab import AGENT, NODE, SCRATCH, Cluster, Object, call, pod, until
+from tests.e2e.test_dra import DRI, claiming, selecting
+from tests.e2e.workers import Worker, Workers
+
+H264, HEVC, AV1 = (f"devic.es/dri-VAProfile{end}" for end in ("H264High", "HEVCMain", "AV1Profile0"))
+
+
+def devices(cluster: Cluster, *arguments: str) -> str:
+    """As a plugin of kubectl."""
+    path = f"PATH={Path(sys.executable).parent}:{cluster.env['PATH']}"
+    return cluster.run("env", path, "kubectl", "devices", *arguments)
+
+
+def explainer(cluster: Cluster, *flags: str) -> Callable[..., None]:
+    def explains(name: str, cause: str, *texts: str) -> None:
+        def answered() -> bool:
+            findings = json.loads(cluster.run(AGENT, "why", name, "--json", *flags))["findings"]
+            assert [each["cause"] for each in findings] == [cause], findings
+            assert all(text in json.dumps(findings) for text in texts), findings
+            return True
+
+        until(answered, f"the answer for {name}", timeout=40, every=1)
+
+    return explains
+
+
+def at(name: str, path: str, count: int = 1, **more: object) -> Object:
+    return {"name": name, "groups": [{"count": count, "paths": [{"path": path}]}], **more}
+
+
+def plug(worker: Worker) -> None:
+    worker.gpu(128, ["VAProfileH264High", "VAProfileHEVCMain"])
+
+
+def test_status_and_every_answer_of_why(cluster: Cluster, workers: Workers) -> None:
+    load_images(cluster)
+    big, small = workers.add(plug, plug)
+    cluster.kubectl("label", "node", big.name, "size=big")
+    cluster.mknod("/dev/stick", 60, 0)
+    small.mknod("/dev/meter", 60, 1)
+    for machine in (cluster, big, small):
+        machine.path(f"{SCRATCH}/bin").mkdir(parents=True, exist_ok=True)
+    gpu = {"probes": ["vaapi"], "expose": ["VAProfileH264High"]}
+    resources = [
+        at("dri", "/dev/dri/renderD*", 3, nodes={"labels": {"size": "big"}}, **gpu),
+        at("dri", "/dev/dri/renderD*", 1, **gpu),
+        *(at(name, f"/dev/{name}") for name in ("stick", "meter", "coral")),
+    ]
+    install(
+        cluster,
+        "slim",
+        config={"presets": [], "devices": resources},
+        slotsPolicy=False,
+        hostMounts=[SCRATCH],
+        extraEnv=[{"name": "PATH", "value": f"{SCRATCH}/bin:/opt/device-agent/bin:/usr/bin:/bin"}],
+    )
+    for name in (NODE, big.name, small.name):
+        ready_agent(cluster, node=name)
+
+    # One release, and a count by label.
+    cluster.wait_allocatable({H264: 3}, big.name)
+    cluster.wait_allocatable({H264: 1, "devic.es/meter": 1}, small.name)
+    on_small = {"kubernetes.io/hostname": small.name}
+    cluster.apply(pod("radio", {"devic.es/stick": 1}), pod("reader", {"devic.es/meter": 1}))
+    cluster.apply(pod("player", {"devic.es/dri": 1}, nodeSelector=on_small))
+    for name in ("radio", "reader", "player"):
+        cluster.wait_phase(name)
+    small.unplug("/dev/meter")
+    cluster.apply(
+        pod("typo", {"devic.es/dri-VAProfileH264Hihg": 1}),
+        pod("av1", {AV1: 1}),
+        pod("hevc", {HEVC: 1}),
+        pod("coral", {"devic.es/coral": 1}),
+        pod("second-reader", {"devic.es/meter": 1}),
+        pod("second-radio", {"devic.es/stick": 1}),
+        pod("pinned", {H264: 1, "devic.es/dri.slots": 1}, nodeSelector={"kubernetes.io/hostname": NODE}),
+        pod("greedy", {H264: 1, "cpu": 900}),
+        # As the scheduler does while the Node's amounts are stale.
+        pod("uncounted", {H264: 1}, nodeName=small.name),
+    )
+    explains = explainer(cluster)
+    explains("typo", "mistyped", f"Did you mean {H264}?")
+    explains("av1", "no-capability", "/dev/dri/renderD128 lacks it")
+    explains("hevc", "not-exposed", "Add VAProfileHEVCMain")
+    explains("coral", "skipped", "/dev/coral does not exist")
+    explains("second-reader", "unhealthy", f"{small.name}: /dev/meter is missing")
+    explains("reader", "unhealthy", "Plug it in again")
+    explains("second-radio", "full", "held by default/radio")
+    explains("pinned", "placement", f"{big.name} has it free")
+    explains("greedy", "not-ours", "Insufficient cpu")
+    explains("uncounted", "no-slots-line", "devic.es/dri.slots: 1", "default/player")
+    assert "It holds /dev/stick" in devices(cluster, "why", "radio", "-n", "default")
+
+    def rows(*flags: str) -> list[list[str]]:
+        return [re.split("  +", line)[:6] for line in devices(cluster, "status", *flags).splitlines()[1:]]
+
+    assert rows() == [
+        [NODE, "devic.es/stick", "/dev/stick", "Healthy", "0/1", "default/radio"],
+        [big.name, "devic.es/dri", "/dev/dri/renderD128", "Healthy", "3/3", "-"],
+        [small.name, "devic.es/dri", "/dev/dri/renderD128", "Healthy", "0/1", "default/player"],
+        [small.name, "devic.es/meter", "/dev/meter", "Missing", "0/1", "default/reader"],
+    ]
+    cluster.kubectl("label", "node", big.name, "size-")
+    until(lambda: rows("--node", big.name)[0][4] == "1/1", "the count without the label", every=1)
+    big.power_off()
+    assert [(row[0], row[3]) for row in rows("--node=w*", "--resource=dri")] == [
+        (big.name, "Unknown"),
+        (small.name, "Healthy"),
+    ]
+
+
+def test_under_dra_with_an_agent_on_the_host(cluster: Cluster) -> None:
+    cluster.gpu(128, ["VAProfileH264High"])
+    flags = ["--api=dra", f"--device={json.dumps(DRI)}"]
+    cluster.apply(call(AGENT, "manifests", *flags))
+    cluster.start_agent(*flags, f"--kubeconfig={cluster.kubeconfig}")
+    h264 = "dri-vaprofileh264high.devic.es"
+    cluster.apply(
+        *claiming("typo", {"deviceClassName": "dri-vaprofileh264hihg.devic.es"}),
+        *claiming("hevc", {"deviceClassName": "dri-vaprofilehevcmain.devic.es"}),
+        *claiming("choosy", selecting(h264, 'device.attributes["devic.es"].path == "/dev/other"')),
+    )
+    explains = explainer(cluster, "--host-port=8080")
+    explains("typo", "mistyped", f"Did you mean {h264}?")
+    explains("hevc", "no-capability")
+    explains("choosy", "claim", "selectors")
+    cluster.apply(*claiming("both", {"deviceClassName": h264, "count": 2}))
+    cluster.wait_phase("both")
+    cluster.apply(*claiming("third", {"deviceClassName": h264}), pod("by-limit", {H264: 1}))
+    explains("third", "full", "default/both")
+    explains("by-limit", "full", "default/both")
+    assert "0/2   default/both" in devices(cluster, "status", "--host-port=8080")
+
+
+def test_the_proxy_lets_through_only_the_gets_that_it_is_for(cluster: Cluster) -> None:
+    script = """
+import http.client
+from agent.commands.remote.kubectl import Kubectl
+with Kubectl(None, None).proxy(["/version"]) as url:
+    for request in ("GET", "/version"), ("GET", "/api/v1/nodes"), ("POST", "/version"):
+        connection = http.client.HTTPConnection(url.removeprefix("http://"))
+        connection.request(*request)
+        print(connection.getresponse().status)
+"""
+    assert cluster.run(sys.executable, "-c", script).split() == ["200", "403", "403"]

@@ -1,0 +1,51 @@
+"""A stand-in kubectl: `python kubectl.py CLUSTER.json ARGUMENTS`.
+
+The file has `objects`, by path or pod name, and `agents`, by pod name: a URL to ask, a document to answer with, or null to
+never answer. Each call is appended to CLUSTER.json.calls, with its process ID.
+"""
+
+import json
+import os
+import sys
+import threading
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+def proxy(cluster):
+    # No agent answers until this many are being asked at once.
+    together = threading.Barrier(cluster.get("together", 1))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            answer = {}
+            if self.path != "/version":
+                together.wait()
+                answer = cluster["agents"][self.path.split("/")[-3].partition(":")[0]]
+            if answer is None:
+                threading.Event().wait()
+            if isinstance(answer, str):
+                answer = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(answer))
+            self.send_response(answer.get("code", 200))
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    ThreadingHTTPServer.request_queue_size = 256
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        print(f"Starting to serve on 127.0.0.1:{server.server_port}", flush=True)
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    file, *arguments = sys.argv[1:]
+    with open(f"{file}.calls", "a") as calls:
+        calls.write(json.dumps([os.getpid(), *arguments]) + "\n")
+    cluster = json.loads(Path(file).read_text())
+    words = [word for word in arguments if not word.startswith("-")]
+    if words == ["proxy"]:
+        proxy(cluster)
+    elif (name := words[-1].partition("?")[0]) in cluster["objects"]:
+        print(json.dumps(cluster["objects"][name]))
+    else:
+        sys.exit(f'Error from server (NotFound): "{name}" not found')

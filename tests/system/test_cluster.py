@@ -1,0 +1,191 @@
+"""`status` and `why` as processes, with a stand-in kubectl in front of real and made-up agents."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from agent.model.view import FailedProbeView, NodeView, SkipView
+from tests.support import kubectl
+from tests.support.node import matching, paths
+from tests.support.sample_views import device, resource
+from tests.support.waiting import until
+
+# The plugin, on a Python that has none of what only Linux, or only Unix, has.
+LAPTOP = """
+import os, select, signal, socket, sys
+sys.modules.update(dict.fromkeys("fcntl resource termios pwd grp pyudev asyncinotify pynvml grpclib".split()))
+del signal.SIGHUP, os.O_PATH, os.O_NOFOLLOW, os.mknod, os.makedev, socket.AF_NETLINK
+sys.argv[0] = "kubectl-devices"
+from agent.commands.remote import main
+sys.exit(main())
+"""
+# As the first release wrote it.
+FIRST_RELEASE = {
+    "resources": [{"name": "devic.es/tun", "parent": None, "registered": True, "capacity": 0, "free": 0}],
+    "devices": [
+        {
+            "resource": "devic.es/tun",
+            "id": "1",
+            "health": "Unhealthy",
+            "reason": "/dev/net/tun was unplugged",
+            "slots": 1,
+            "free": 0,
+            "nodes": [{"hostPath": "/dev/net/tun", "containerPath": "/t", "link": None, "mode": "0666", "gid": 0}],
+            "attributes": {},
+            "capabilities": [],
+            "probes": [],
+            "claims": [
+                {
+                    "resource": "devic.es/tun",
+                    "id": "1",
+                    "namespace": "net",
+                    "pod": "vpn",
+                    "podUid": None,
+                    "container": "a",
+                }
+            ],
+        }
+    ],
+    "skipped": [{"resource": "devic.es/tun", "group": 0, "reason": "/dev/net/tun does not exist"}],
+    "warnings": [],
+}
+
+
+def view(**fields):
+    defaults = {"version": "9", "resources": (resource("stick"),), "devices": (device(),)}
+    return json.loads(msgspec.json.encode(NodeView(**defaults | fields)))
+
+
+class Cluster:
+    def __init__(self, node):
+        self._node, self._file = node, node.dir / "cluster.json"
+        node.program("kubectl", f'exec {sys.executable} {kubectl.__file__} {self._file} "$@"')
+
+    def has(self, agents, bare=(), objects=None, **more):
+        """`agents` by node, which is their pod's name too. `bare` nodes have no pod."""
+        pods = [
+            {
+                "metadata": {"name": name, "namespace": "agents"},
+                "spec": {"nodeName": name},
+                "status": {"phase": "Running"},
+            }
+            for name in agents
+            if name not in bare
+        ]
+        nodes = [{"metadata": {"name": name}} for name in {*agents, *bare}]
+        objects = {"/api/v1/pods": {"items": pods}, "/api/v1/nodes": {"items": nodes}} | (objects or {})
+        self._file.write_text(json.dumps({"objects": objects, "agents": agents, **more}))
+
+    def start(self, *arguments, program=("-c", LAPTOP), path=None):
+        env = self._node.environment({"PATH": path} if path else {})
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, *program, *arguments], env=env, **pipes)
+
+    def run(self, *arguments, code=0, **options):
+        """The output, or else the errors."""
+        with self.start(*arguments, **options) as process:
+            output, errors = process.communicate(timeout=60)
+        assert process.returncode == code, errors
+        assert "Traceback" not in errors
+        assert code or not errors
+        return errors if code else output
+
+    def rows(self, *arguments):
+        return [re.split("  +", line) for line in self.run("status", *arguments).splitlines()[1:]]
+
+    def calls(self):
+        log = Path(f"{self._file}.calls")
+        return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+@pytest.fixture
+def cluster(node):
+    return Cluster(node)
+
+
+def test_status_and_why_of_a_real_agent(node, cluster):
+    node.plug("1-1", "10c4:ea60", 4, 0, product="Zigbee Stick")
+    node.start(matching("stick", subsystem="tty"), paths("coral", "/dev/apex_0"))
+    node.offers(stick=1)
+    node.kubelet.admit("radio", "devic.es/stick")
+    until(lambda: [claim["pod"] for claim in node.claims()] == ["radio"])
+    asking = [{"resources": {"limits": {"devic.es/stick": "1"}}}]
+    pending = {"metadata": {"name": "second", "namespace": "home"}, "spec": {"containers": asking}}
+    cluster.has({"attic": f"http://{node.address}/devices"}, objects={"second": pending})
+
+    stick = ["attic", "devic.es/stick", "Zigbee Stick (/dev/ttyUSB0, port 1-1)", "Healthy", "0/1", "default/radio", "-"]
+    assert cluster.rows() == [stick]
+    assert "/dev/apex_0 does not exist" in cluster.rows("--all")[0][-1]
+    (entry,) = json.loads(cluster.run("status", "--json"))["nodes"]
+    assert entry == {"node": "attic", "agent": "agents/attic", "view": node.status(), "error": None}
+
+    text = cluster.run("why", "second", "-n", "home", "--context=lab", program=("-m", "agent"))
+    assert text.startswith("home/second: Pending\n\nCause:   devic.es/stick is full.")
+    assert "held by default/radio" in text
+    assert ["--context=lab", "get", "pod", "second", "--namespace=home"] in [call[1:6] for call in cluster.calls()]
+    assert [each["cause"] for each in json.loads(cluster.run("why", "pod/second", "--json"))["findings"]] == ["full"]
+
+
+def test_agent_that_gives_no_view_is_a_row(cluster):
+    newer = view() | {"somethingNew": 1}
+    newer["devices"][0]["colour"] = "red"
+    refusal = {"code": 403, "message": "cannot get pods/proxy"}
+    cluster.has({"a": FIRST_RELEASE, "b": newer, "c": None, "d": refusal, "e": {"hello": 1}}, bare=["f"])
+    old, new, *others = cluster.rows("--timeout=2")
+    assert old == ["a", "devic.es/tun", "/dev/net/tun", "Missing", "0/1", "net/vpn", "/dev/net/tun was unplugged"]
+    assert new[:4] == ["b", "devic.es/stick", "/dev/ttyUSB0", "Healthy"]
+    expected = "did not answer in 2 s", "cannot get pods/proxy", "not a device agent's", "no agent's pod"
+    assert [text in row[-1] for row, text in zip(others, expected, strict=True)] == [True] * 4
+
+
+def test_hundred_agents_are_asked_side_by_side(cluster):
+    cluster.has({f"n{number:02}": view() for number in range(100)}, together=100)
+    assert [row[3] for row in cluster.rows("--timeout=30")] == ["Healthy"] * 100
+
+
+def test_filters_and_trouble(cluster):
+    gpus = device("dri", "/dev/old"), device("dri", "/dev/new", capabilities=("AV1",))
+    failure = FailedProbeView(resource="devic.es/dri", id="9", device="/dev/dead", probe="vaapi", error="\x1b[2J")
+    nas = view(
+        resources=(resource("dri", waiting="reading 1-4"), resource("dri-AV1", "dri", registered=False)),
+        devices=gpus,
+        skipped=(SkipView(resource="devic.es/dri", group=0, reason="/dev/dead: \x1b[2J"),),
+        failed_probes=(failure,),
+        config_error="line 3",
+        holders_known=False,
+    )
+    cluster.has({"nas-1": nas, "pi": view(), "tv": view(devices=())}, bare=["tv"])
+    assert [row[0] for row in cluster.rows("--node=p*", "--node=tv")] == ["pi", "tv"]
+    assert [row[:3] for row in cluster.rows("--node=tv", "--host-port=8080")] == [["tv", "-", "none"]]
+    assert [row[0] for row in cluster.rows("--resource=stick")] == ["pi"]
+    rows = cluster.rows("--resource=devic.es/dri-AV*")
+    assert [row[2] for row in rows if row[2] != "-"] == ["/dev/new", "/dev/dead"]
+    expected = "-", "probe vaapi: \\x1b[2J", "stuck: reading 1-4", "registered: devic.es/dri-AV1", "line 3", "unknown"
+    assert [text in row[-1] for row, text in zip(rows, expected, strict=True)] == [True] * 6
+    assert "the nodes are nas-1, pi, tv" in cluster.run("status", "--node=nas", code=1)
+    assert "no name fits 'stik'" in cluster.run("status", "--resource=stik", code=1)
+
+
+def test_errors(cluster):
+    cluster.has({})
+    assert "kubectl is not on the PATH" in cluster.run("status", code=1, path="/nowhere")
+    assert "--selector" in cluster.run("status", code=1)
+    assert '"absent" not found' in cluster.run("why", "absent", code=1)
+    assert "with -n" in cluster.run("why", "home/app", code=1)
+    assert "kubectl devices status" in cluster.run("status", "--timeout=soon", code=2)
+
+
+def test_proxy_ends_with_the_command(cluster):
+    cluster.has({"a": None})
+    with cluster.start("status", "--timeout=60") as process:
+        (pid,) = until(lambda: [call[0] for call in cluster.calls() if "proxy" in call])
+        process.terminate()
+        assert process.communicate(timeout=30) == ("", "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
