@@ -160,7 +160,6 @@ function deviceRow(device, status) {
     device.reason && el("p.text.bad", device.reason),
     device.awaited && el("p.warn", "The agent has just started, and has yet to see it."),
     device.probes.map((probe) => probe.state !== "ok" && el("p.text.warn", `Probe ${probe.name}: ${probe.error ?? probe.state}`)),
-    device.probes.map((probe) => probe.note && el("p.text.soft", `Probe ${probe.name}: ${probe.note}`)),
     holderRows(device, status),
     fold(
       ".facts",
