@@ -1,7 +1,7 @@
 """A stand-in kubectl: `python kubectl.py CLUSTER.json ARGUMENTS`.
 
-The file has `objects`, by path or pod name, and `agents`, by pod name: a URL to ask, a document to answer with, or null to
-never answer. Each call is appended to CLUSTER.json.calls, with its process ID.
+The file has `objects`, by path or pod name, and `agents`, by pod name: a URL to ask, a document to answer with, or
+null to never answer. Each call is appended to CLUSTER.json.calls, with its process ID.
 """
 
 import json

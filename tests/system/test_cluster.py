@@ -125,11 +125,18 @@ def test_status_and_why_of_a_real_agent(node, cluster):
     (entry,) = json.loads(cluster.run("status", "--json"))["nodes"]
     assert entry == {"node": "attic", "agent": "agents/attic", "view": node.status(), "error": None}
 
-    text = cluster.run("why", "second", "-n", "home", "--context=lab", program=("-m", "agent"))
+    text = cluster.run("why", "second", "-n", "home", "--context=lab")
     assert text.startswith("home/second: Pending\n\nCause:   devic.es/stick is full.")
     assert "held by default/radio" in text
     assert ["--context=lab", "get", "pod", "second", "--namespace=home"] in [call[1:6] for call in cluster.calls()]
     assert [each["cause"] for each in json.loads(cluster.run("why", "pod/second", "--json"))["findings"]] == ["full"]
+
+
+def test_every_probe_says_what_it_can_report_without_linux(cluster):
+    asking = [{"resources": {"limits": {"devic.es/dri-VAProfileH264Hihg": "1"}}}]
+    empty = view(resources=(resource("dri"), resource("dri.slots", "dri", counter=True)), devices=())
+    cluster.has({"a": empty}, objects={"typo": {"spec": {"containers": asking}}})
+    assert "Did you mean devic.es/dri-VAProfileH264High?" in cluster.run("why", "typo")
 
 
 def test_agent_that_gives_no_view_is_a_row(cluster):

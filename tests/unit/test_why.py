@@ -142,6 +142,14 @@ def test_names_that_the_agent_withholds_are_not_blamed_on_the_config():
     check(answer(pod({HEVC: 1}), [gpu(skipped=(skip,))]), "not-exposed", "withheld", "ount pod-resources")
 
 
+def test_what_a_probe_says_of_a_device_goes_with_its_missing_capability():
+    mine = SkipView(resource=DRI, group=0, reason="/dev/dri/renderD128: it cannot encode", remedy="load HuC")
+    other = SkipView(resource=DRI, group=0, reason="/dev/dri/renderD1280: excluded")
+    result = answer(pod({AV1: 1}), [gpu(skipped=(mine, other))])
+    check(result, "no-capability", "it cannot encode; load HuC")
+    assert "excluded" not in result[1]
+
+
 def test_what_the_nodes_list_counts_too():
     check(answer(pod({"other.io/stick": 1}), [stick()], nodes=(node("n0", {"other.io/stick": "1"}),)), "not-ours")
     check(answer(pod({STICK: 1}), [None, gpu()], nodes=(node("n0", {STICK: "0"}),)), "no-answer", "n0: timed out")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...model import names
 from ...model.device import title_of
-from ...model.view import DeviceView, FailedProbeView, NodeView, ResourceView
+from ...model.view import DeviceView, FailedProbeView, NodeView, ResourceView, SkipView
 
 
 class Report(Struct, frozen=True):
@@ -66,6 +66,10 @@ def holders_of(device: DeviceView) -> list[str]:
         f"{each.namespace}/{each.pod}" if each.pod else f"pod {each.pod_uid or '(starting)'}" for each in device.claims
     )
     return list(dict.fromkeys(pods))
+
+
+def advice_of(skip: SkipView) -> str:
+    return f"{skip.reason}; {skip.remedy}" if skip.remedy else skip.reason
 
 
 def resource_named(view: NodeView, name: str) -> ResourceView | None:

@@ -6,12 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from ...cluster.dra.naming import class_name
 from ...model import names
-from ...model.spec import Probe
+from ...model.spec import BUILT_IN_PROBES, Probe
 from ...model.view import NodeView
 from ...probes import declaration_of
-
-# The probes that have a list of what they can report.
-_LISTING = {"vaapi", "v4l2", "alsa"}
 
 
 class Vocabulary:
@@ -71,7 +68,8 @@ def _reportable(views: Sequence[NodeView], parent: str) -> list[str]:
         each.name for view in views for device in view.devices if device.resource == parent for each in device.probes
     }
     probes |= {each.probe for view in views for each in view.failed_probes if each.resource == parent}
-    return [each for name in (probes or _LISTING) & _LISTING for each in declaration_of(Probe(name=name)).known]
+    built_in = [name for name in BUILT_IN_PROBES if name in probes or not probes]
+    return [each for name in built_in for each in declaration_of(Probe(name=name)).known]
 
 
 def probed_in(view: NodeView) -> set[str]:

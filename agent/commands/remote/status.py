@@ -9,7 +9,7 @@ from ...model import names
 from ...model.facts import printable
 from ...model.view import NodeView, ResourceView
 from ..text import table
-from .report import Report, devices_behind, holders_of, some, state_of
+from .report import Report, advice_of, devices_behind, holders_of, some, state_of
 
 _HEADING = ("NODE", "RESOURCE", "DEVICE", "HEALTH", "FREE", "HOLDERS", "TROUBLE")
 # The columns after NODE.
@@ -83,8 +83,7 @@ def _of_resource(view: NodeView, parent: ResourceView, with_empty: bool) -> Iter
     if with_empty:
         for skip in view.skipped:
             if skip.resource == parent.name and not any(each.error in skip.reason for each in left_out):
-                text = f"{skip.reason}; {skip.remedy}" if skip.remedy else skip.reason
-                yield parent.name, "" if devices else "none", "Skipped", "", "", text
+                yield parent.name, "" if devices else "none", "Skipped", "", "", advice_of(skip)
     if parent.waiting and not any(parent.waiting in warning for warning in view.warnings):
         yield parent.name, "", "", "", "", f"its scan is stuck: {parent.waiting}"
     family = (each for each in view.resources if parent.name in (each.name, each.parent))

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ...model import names
 from ...model.view import DeviceView, NodeView, ResourceView
 from .case import Case, Cause, Finding
-from .report import Report, capability_names, devices_behind, holders_of, resource_named, some, state_of
+from .report import Report, advice_of, capability_names, devices_behind, holders_of, resource_named, some, state_of
 from .spelling import parent_among, probed_in
 
 _MOST_LINES = 6
@@ -129,9 +129,11 @@ def _of_unlisted(view: NodeView, name: str) -> Shortage | None:
         for each in view.failed_probes
         if each.resource == parent
     ]
-    notes = [f"{device.name}: {probe.note}" for device in devices for probe in device.probes if probe.note]
     lines = failures or [f"{some((each.name for each in devices), 2)} lacks it"]
-    return Shortage("no-capability", (*lines, *notes), is_broken=bool(failures))
+    # Such as that a GPU would encode with its firmware loaded.
+    labels = tuple(", ".join(node.host_path for node in device.nodes) + ": " for device in devices)
+    lines += (advice_of(each) for each in view.skipped if each.resource == parent and each.reason.startswith(labels))
+    return Shortage("no-capability", tuple(lines), is_broken=bool(failures))
 
 
 def _not_exposed(view: NodeView, name: str, able: list[DeviceView]) -> Shortage:
