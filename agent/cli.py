@@ -13,6 +13,10 @@ def main() -> int:
         from .probes.nvml import reader
 
         return reader.main(sys.argv[2])
+    if sys.argv[1:2] in (["status"], ["why"]):
+        from .commands import remote
+
+        return remote.main()
     # Until the loop takes over. As a container's first process, we would otherwise not get SIGTERM at all.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if sys.platform != "win32":

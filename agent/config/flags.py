@@ -18,6 +18,8 @@ COMMANDS = {
     "check": "validate a config or the chart's values; exit 1 on an error or a warning",
     "manifests": "print the cluster objects that the config implies",
     "demo": "run against an embedded stand-in kubelet; needs no root, cluster or GPU",
+    "status": "through kubectl, show every node's devices, their holders and their trouble",
+    "why": "through kubectl, say why a pod is Pending, failed or stuck, and what to do",
 }
 # What a command takes besides flags.
 _FILES = {"discover": " [FILE]", "check": " [FILE...]", "manifests": " [FILE]"}
@@ -39,6 +41,8 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = _parser("device-agent [COMMAND] [FLAGS]")
     options, words = parser.parse_known_args(arguments)
     named = words.pop(0) if words and words[0] in COMMANDS else None
+    if named in ("status", "why"):
+        parser.error(f"{named} has flags of its own, which go after it; see `device-agent {named} --help`")
     if options.help:
         print(_help(named), end="")
         parser.exit()

@@ -25,6 +25,7 @@ sys.argv[0] = "kubectl-devices"
 from agent.commands.remote import main
 sys.exit(main())
 """
+LAPTOP_AGENT = LAPTOP.replace("kubectl-devices", "device-agent").replace("agent.commands.remote", "agent.cli")
 # As the first release wrote it.
 FIRST_RELEASE = {
     "resources": [{"name": "devic.es/tun", "parent": None, "registered": True, "capacity": 0, "free": 0}],
@@ -125,7 +126,7 @@ def test_status_and_why_of_a_real_agent(node, cluster):
     (entry,) = json.loads(cluster.run("status", "--json"))["nodes"]
     assert entry == {"node": "attic", "agent": "agents/attic", "view": node.status(), "error": None}
 
-    text = cluster.run("why", "second", "-n", "home", "--context=lab")
+    text = cluster.run("why", "second", "-n", "home", "--context=lab", program=("-c", LAPTOP_AGENT))
     assert text.startswith("home/second: Pending\n\nCause:   devic.es/stick is full.")
     assert "held by default/radio" in text
     assert ["--context=lab", "get", "pod", "second", "--namespace=home"] in [call[1:6] for call in cluster.calls()]
@@ -186,6 +187,7 @@ def test_errors(cluster):
     assert '"absent" not found' in cluster.run("why", "absent", code=1)
     assert "with -n" in cluster.run("why", "home/app", code=1)
     assert "kubectl devices status" in cluster.run("status", "--timeout=soon", code=2)
+    assert "go after it" in cluster.run("--kubeconfig=x", "status", code=2, program=("-m", "agent"))
 
 
 def test_proxy_ends_with_the_command(cluster):
