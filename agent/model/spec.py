@@ -13,7 +13,7 @@ from . import checks
 
 # Marks a list that may be written as its only item.
 ONE_OR_MANY = object()
-BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia")
+BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia", "rocm", "alsa")
 
 Text = Annotated[str, checks.plain]
 Pattern = Annotated[str, checks.pattern]

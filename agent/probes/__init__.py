@@ -3,7 +3,7 @@
 A module declares itself as `PROBE`, which is a `Passive` or an `Active`.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from importlib import import_module
 from types import ModuleType
 
@@ -14,6 +14,24 @@ from ..model.facts import Facts
 from ..model.spec import Probe
 
 TIME_LIMIT = 10
+
+
+class Findings(set[str]):
+    """The capabilities that a run has found, with whatever else it has to say. See ProbeResult."""
+
+    def __init__(
+        self,
+        capabilities: Iterable[str] = (),
+        *,
+        note: str = "",
+        remedy: str = "",
+        by_node: Mapping[str, frozenset[str]] | None = None,
+        outdone: Iterable[str] = (),
+    ) -> None:
+        super().__init__(capabilities)
+        self.note, self.remedy, self.by_node = note, remedy, dict(by_node or {})
+        # Capabilities that are left out only because the device has better ones. Their going is no loss.
+        self.outdone = frozenset(outdone)
 
 
 class Passive(Struct, frozen=True):
@@ -29,7 +47,7 @@ class Active(Struct, frozen=True):
     """A probe that opens the device, and has it to itself meanwhile. It is given the host's root."""
 
     # Raises ProbeError. It must not block the loop, nor take longer than TIME_LIMIT for a node.
-    run: Callable[[Probe, Device, str], Awaitable[set[str]]]
+    run: Callable[[Probe, Device, str], Awaitable[Findings]]
     known: tuple[str, ...] = ()
     others: str = ".*"
     # Seconds between runs, unless the config says otherwise. 0 is never.

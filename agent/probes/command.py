@@ -7,11 +7,11 @@ from ..model.device import Device
 from ..model.facts import printable
 from ..model.names import MAX_NAMES
 from ..model.spec import Probe
-from . import Active, ProbeError
+from . import Active, Findings, ProbeError
 from .process import output_of
 
 
-async def run(spec: Probe, device: Device, root: str) -> set[str]:
+async def run(spec: Probe, device: Device, root: str) -> Findings:
     paths = [HostRoot(root).local(node.entry.resolved) for node in device.nodes]
     env = {"DEVICE_" + re.sub("(?=[A-Z][a-z])", "_", key).upper(): value for key, value in device.attributes.items()}
     env |= {"DEVICE_PATH": paths[0], "DEVICE_PATHS": ",".join(paths)}
@@ -22,7 +22,7 @@ async def run(spec: Probe, device: Device, root: str) -> set[str]:
             f"{spec.command[0]} printed {len(lines)} capabilities; the limit is {MAX_NAMES} resource names",
             remedy="make it print only the capabilities that pods ask for",
         )
-    return set(map(printable, lines))
+    return Findings(map(printable, lines))
 
 
 PROBE = Active(run)

@@ -24,9 +24,9 @@ class History:
         self._fell_short = False
         self._retry = Backoff(1, _LONGEST_RETRY_IF_NEVER_OK)
 
-    def add(self, run: ProbeResult) -> float | None:
+    def add(self, run: ProbeResult, outdone: frozenset[str] = frozenset()) -> float | None:
         """Returns the seconds until the next run, or None for never."""
-        lost = self._had - run.capabilities
+        lost = self._had - run.capabilities - outdone
         if run.state == "ok" and not lost:
             self.result, self._had, self._fell_short = run, run.capabilities, False
             self._retry = Backoff(1, _LONGEST_RETRY)

@@ -6,6 +6,7 @@ from ..model.device import Device, ProbeResult
 from ..model.facts import Facts
 from ..model.groups.nvidia import remedy_for
 from . import Passive
+from .memory import ladder
 
 
 def inspect(device: Device, facts: Facts) -> ProbeResult:
@@ -16,7 +17,9 @@ def inspect(device: Device, facts: Facts) -> ProbeResult:
     for gpu in (gpu for gpu in facts.nvml.gpus if f"nvidia{gpu.minor}" in nodes):
         mig = next((mig for mig in gpu.migs or () if mig.uuid == device.attributes.get("uuid")), None)
         found |= {_slug(gpu.model.removeprefix("NVIDIA ")), f"cc-{gpu.compute}"}
-        found.add(f"{round((mig or gpu).memory / 2**30)}GiB")
+        # A GPU that shares the system's memory reports none.
+        if memory := (mig or gpu).memory:
+            found |= {f"{round(memory / 2**30)}GiB", *ladder(memory)}
         found |= {"mig", f"mig-{_slug(mig.profile)}"} if mig else {"whole", *(["nvenc"] if gpu.nvenc else [])}
     if not found and facts.nvml.problems:
         problems = facts.nvml.problems

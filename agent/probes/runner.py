@@ -110,8 +110,11 @@ class Prober:
         """Returns the pause until the next run."""
         began = time.monotonic()
         try:
-            result = ProbeResult(spec.name, "ok", frozenset(await probe.run(spec, device, self._root)))
-            pause = history.add(result)
+            found = await probe.run(spec, device, self._root)
+            result = ProbeResult(
+                spec.name, "ok", frozenset(found), note=found.note, remedy=found.remedy, by_node=found.by_node
+            )
+            pause = history.add(result, found.outdone)
         except ProbeError as error:
             result = ProbeResult(spec.name, "failed", error=str(error), remedy=error.remedy)
             pause = history.add_unstarted(result) if isinstance(error, NoRoomError) else history.add(result)

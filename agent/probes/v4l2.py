@@ -1,7 +1,6 @@
 """What a V4L2 node can do, from its own ioctls."""
 
 import asyncio
-import fcntl
 import os
 import re
 import struct
@@ -9,39 +8,56 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from msgspec import Struct
+
 from ..host.root import HostRoot
 from ..model.device import Device
 from ..model.spec import Probe
-from . import TIME_LIMIT, Active, ProbeError
+from . import TIME_LIMIT, Active, Findings, ProbeError
 from .blocking import alone
 
 # struct v4l2_capability: driver, card, bus_info, version, capabilities, device_caps, reserved.
 _QUERYCAP, _CAPABILITY = 0x80685600, struct.Struct("=84xII12x")
 # struct v4l2_fmtdesc: index, type, flags, description, pixelformat, reserved.
 _ENUM_FMT, _FORMAT = 0xC0405602, struct.Struct("=III32x4s16x")
+# struct v4l2_input, which starts with the index.
+_ENUM_INPUT, _INPUT_SIZE = 0xC050561A, 80
 _CAPTURE, _OUTPUT, _M2M, _DEVICE_CAPS = 0x1001, 0x2002, 0xC000, 0x80000000
+_METADATA, _MEDIA_CONTROLLED = 0x08800000, 0x20000000
 # Buffer types, single-planar and multi-planar.
 _CAPTURE_QUEUES, _OUTPUT_QUEUES = (1, 9), (2, 10)
 _COMPRESSED = 1
 # Stateless decoders have codes of their own for the same codecs.
 _CODECS = {"S264": "H264", "S265": "HEVC", "VP80": "VP8", "VP8F": "VP8", "VP90": "VP9", "VP9F": "VP9"}
 _CODECS |= {"AV01": "AV1", "AV1F": "AV1", "MG2S": "MPG2"}
+_STATELESS = ("S264", "S265", "VP8F", "VP9F", "AV1F", "MG2S", "SFWH")
+# MediaTek's, Qualcomm's and the Raspberry Pi's packed frame buffers are flagged as compressed, and are no codecs.
+_PACKED_FRAMES = re.compile("MT2.|Q[0-9]{2}C|PC[12].")
 _COMMON = ("H264", "HEVC", "VP8", "VP9", "AV1", "MPG2", "MPG4", "MJPG", "JPEG")
+_USES = ("decode", "encode", "decode-stateful", "decode-stateless", "encode-stateful")
 KNOWN = (
-    *("capture", "output", "m2m", "MJPG", "JPEG", "H264", "HEVC", "YUYV", "UYVY", "NV12", "YU12", "RGB3", "GREY"),
-    *(f"{codec}-{action}" for codec in _COMMON for action in ("decode", "encode")),
+    *("capture", "output", "m2m", "codec"),
+    *("MJPG", "JPEG", "H264", "HEVC", "YUYV", "UYVY", "NV12", "YU12", "RGB3", "GREY"),
+    *(f"{codec}-{use}" for codec in _COMMON for use in _USES),
 )
 
 
-async def run(spec: Probe, device: Device, root: str) -> set[str]:
-    found: set[str] = set()
+class _Answer(Struct, frozen=True):
+    capabilities: frozenset[str]
+    only_metadata: bool
+    # It has a connector or a sensor of its own.
+    has_input: bool
+
+
+async def run(spec: Probe, device: Device, root: str) -> Findings:
+    answers: dict[str, _Answer] = {}
     errors = []
     for entry in device.entries:
         if entry.name.startswith("video"):
             path = HostRoot(root).local(entry.resolved)
             try:
                 async with asyncio.timeout(TIME_LIMIT):
-                    found |= await alone((path, entry.inode), f"a query of {entry.path}", partial(query, path))
+                    answers[entry.path] = await alone((path, entry.inode), "a V4L2 query", partial(_ask, path))
             except TimeoutError:
                 raise ProbeError(
                     f"{entry.path} did not answer within the time limit of {TIME_LIMIT} s",
@@ -49,31 +65,81 @@ async def run(spec: Probe, device: Device, root: str) -> set[str]:
                 ) from None
             except OSError as error:
                 errors.append(f"cannot query {entry.path}: {error.strerror}")
+    by_node = _by_node(answers)
+    found = set().union(*by_node.values()) - {"metadata"}
     if errors and not found:
         raise ProbeError(
             "\n".join(errors),
             remedy="check that the agent runs privileged, and that the node is a V4L2 device whose driver is loaded",
         )
-    return found
+    return Findings(found, by_node=by_node)
+
+
+def _by_node(answers: dict[str, _Answer]) -> dict[str, frozenset[str]]:
+    # An image processor takes frames at one node and returns them at others. A capture card with a video output has
+    # both kinds of node too, but it also has inputs.
+    is_fed = any(answer.capabilities == {"output"} for answer in answers.values())
+    is_processor = is_fed and not any(answer.has_input for answer in answers.values())
+    by_node = {}
+    for path, answer in answers.items():
+        if answer.only_metadata:
+            by_node[path] = frozenset({"metadata"})
+        elif is_processor and "capture" in answer.capabilities:
+            by_node[path] = frozenset()
+        else:
+            by_node[path] = answer.capabilities
+    return by_node
 
 
 def query(path: str) -> set[str]:
+    """What one node says of itself."""
+    return set(_ask(path).capabilities)
+
+
+def _ask(path: str) -> _Answer:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        whole, own = _CAPABILITY.unpack(fcntl.ioctl(descriptor, _QUERYCAP, bytes(_CAPABILITY.size)))
+        whole, own = _CAPABILITY.unpack(_ioctl(descriptor, _QUERYCAP, bytes(_CAPABILITY.size)))
         # A camera's metadata node claims capture too, in the field that describes the whole device.
         flags = own if whole & _DEVICE_CAPS else whole
         captured, fed = dict(_formats(descriptor, _CAPTURE_QUEUES)), dict(_formats(descriptor, _OUTPUT_QUEUES))
+        # For a node that is set up through the media controller, the kernel makes up an input.
+        has_input = bool(flags & _CAPTURE) and not flags & _MEDIA_CONTROLLED and _has_input(descriptor)
     finally:
         os.close(descriptor)
+    found = set()
     if flags & _M2M:
-        return {"m2m"} | {
-            f"{_CODECS.get(code, code)}-{action}"
-            for action, formats in (("decode", fed), ("encode", captured))
-            for code, compressed in formats.items()
-            if compressed
-        }
-    return ({"capture", *captured} if flags & _CAPTURE else set()) | ({"output"} if flags & _OUTPUT else set())
+        codecs = {*_codecs("decode", fed), *_codecs("encode", captured)}
+        found = {"m2m", "codec", *codecs} if codecs else {"m2m"}
+    else:
+        if flags & _CAPTURE:
+            found |= {"capture", *captured}
+        if flags & _OUTPUT:
+            found.add("output")
+    return _Answer(frozenset(found), only_metadata=bool(flags & _METADATA) and not found, has_input=has_input)
+
+
+def _codecs(action: str, formats: dict[str, bool]) -> Iterator[str]:
+    for code, compressed in formats.items():
+        if compressed and not _PACKED_FRAMES.fullmatch(code):
+            name = f"{_CODECS.get(code, code)}-{action}"
+            yield name
+            yield f"{name}-stateless" if code in _STATELESS else f"{name}-stateful"
+
+
+def _ioctl(descriptor: int, request: int, argument: bytes) -> bytes:
+    # Not at the top: the cluster commands read this probe's declaration, also on Windows.
+    import fcntl
+
+    return fcntl.ioctl(descriptor, request, argument)
+
+
+def _has_input(descriptor: int) -> bool:
+    try:
+        _ioctl(descriptor, _ENUM_INPUT, bytes(_INPUT_SIZE))
+    except OSError:
+        return False
+    return True
 
 
 def _formats(descriptor: int, queues: tuple[int, int]) -> Iterator[tuple[str, bool]]:
@@ -81,9 +147,7 @@ def _formats(descriptor: int, queues: tuple[int, int]) -> Iterator[tuple[str, bo
         # The driver ends the list with EINVAL.
         with suppress(OSError):
             for index in range(256):
-                _, _, flags, code = _FORMAT.unpack(
-                    fcntl.ioctl(descriptor, _ENUM_FMT, _FORMAT.pack(index, queue, 0, b""))
-                )
+                _, _, flags, code = _FORMAT.unpack(_ioctl(descriptor, _ENUM_FMT, _FORMAT.pack(index, queue, 0, b"")))
                 if re.fullmatch(rb"[A-Za-z0-9]+ *", code):
                     yield code.decode().strip(), bool(flags & _COMPRESSED)
 

@@ -5,12 +5,13 @@ import re
 from ..host.root import HostRoot
 from ..model.device import Device
 from ..model.spec import Probe
-from . import Active, NoRoomError, ProbeError
+from . import Active, Findings, NoRoomError, ProbeError
 from .process import output_of
 
 # Recent Intel GPUs encode only through the low-power entry point.
 _ACTIONS = {"VLD": "decode", "EncSlice": "encode", "EncSliceLP": "encode", "EncPicture": "encode"}
 _ROW = re.compile(r"\s*(VAProfile\w+)\s*[:/]\s*VAEntrypoint(\w+)\s*", re.ASCII)
+_RATE_CONTROL = re.compile(r"\bVA_RC_(\w+)", re.ASCII)
 _PROFILES = (
     "MPEG2Simple MPEG2Main MPEG4Simple MPEG4AdvancedSimple MPEG4Main H263Baseline JPEGBaseline "
     "H264Baseline H264ConstrainedBaseline H264Main H264High H264High10 H264High422 H264MultiviewHigh H264StereoHigh "
@@ -19,7 +20,12 @@ _PROFILES = (
     "HEVCSccMain HEVCSccMain10 HEVCSccMain444 HEVCSccMain444_10 "
     "AV1Profile0 AV1Profile1 AV1Profile2 VVCMain10 VVCMultilayerMain10"
 )
-KNOWN = ("vaapi", *(f"VAProfile{name}{end}" for name in _PROFILES.split() for end in ("", "-decode", "-encode")))
+_ENDS = ("", "-decode", "-encode", "-encode-cqp")
+KNOWN = ("vaapi", *(f"VAProfile{name}{end}" for name in _PROFILES.split() for end in _ENDS))
+_NO_BITRATE = (
+    "on an Intel GPU, install the host's HuC firmware (firmware-intel-graphics or linux-firmware), "
+    "set the module option i915.enable_guc=2 if the kernel's log shows that HuC is not loaded, and reboot"
+)
 _OTHER_DRIVER = (
     "the agent's image has no VA driver that works with this GPU; build the image with the driver that your "
     "workloads use, and check that the host has the GPU's firmware"
@@ -37,27 +43,61 @@ _REMEDIES = {
 
 
 def parse(output: str) -> set[str]:
+    """Takes the output of vainfo with or without -a."""
     found = set()
-    for row in filter(None, map(_ROW.fullmatch, output.splitlines())):
-        if row[1] != "VAProfileNone" and row[2] in _ACTIONS:
-            found |= {"vaapi", row[1], f"{row[1]}-{_ACTIONS[row[2]]}"}
-    return found
+    for profile, entry_point, rate_controls in _rows(output):
+        if profile == "VAProfileNone" or entry_point not in _ACTIONS:
+            continue
+        action = _ACTIONS[entry_point]
+        # Transcoders ask for a bitrate. JPEG has none, and a driver that names no rate control gets the benefit.
+        if entry_point.startswith("EncSlice") and rate_controls and not rate_controls & {"CBR", "VBR"}:
+            action = "encode-cqp"
+        found |= {"vaapi", profile, f"{profile}-{action}"}
+    return found - _outdone(found)
 
 
-async def run(spec: Probe, device: Device, root: str) -> set[str]:
+def _rows(output: str) -> list[tuple[str, str, set[str]]]:
+    """Each profile and entry point, with the rate controls that are listed below it."""
+    rows: list[tuple[str, str, set[str]]] = []
+    below: set[str] = set()
+    for line in output.splitlines():
+        if row := _ROW.fullmatch(line):
+            below = set()
+            rows.append((row[1], row[2], below))
+        elif "<unknown " in line:
+            below = set()
+        else:
+            below.update(_RATE_CONTROL.findall(line))
+    return rows
+
+
+def _outdone(capabilities: set[str]) -> set[str]:
+    return {f"{name}-cqp" for name in capabilities if name.endswith("-encode")}
+
+
+async def run(spec: Probe, device: Device, root: str) -> Findings:
     found: set[str] = set()
     errors = []
     for path in dict.fromkeys(entry.resolved for entry in device.entries if entry.name.startswith("renderD")):
+        # vainfo ignores --device without --display drm, and takes the first node that opens.
+        command = ["vainfo", "--display", "drm", "--device", HostRoot(root).local(path), "-a"]
         try:
-            # vainfo ignores --device without --display drm, and takes the first node that opens.
-            found |= parse(await output_of(["vainfo", "--display", "drm", "--device", HostRoot(root).local(path)]))
+            found |= parse(await output_of(command))
         except NoRoomError:
             raise
         except ProbeError as error:
             errors.append(str(error))
     if errors and not found:
         raise ProbeError(errors[0], remedy=remedy_for(errors[0]))
-    return found
+    outdone = _outdone(found)
+    findings = Findings(found - outdone, outdone=outdone)
+    if limited := sorted(name.removesuffix("-encode-cqp") for name in findings if name.endswith("-encode-cqp")):
+        findings.note = (
+            f"-encode-cqp is offered in place of -encode for {', '.join(limited)}: the encoder has no bitrate control "
+            "(CBR or VBR), as on an Intel GPU without HuC firmware"
+        )
+        findings.remedy = _NO_BITRATE
+    return findings
 
 
 def remedy_for(error: str) -> str:

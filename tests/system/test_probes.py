@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -169,3 +170,149 @@ def test_v4l2_on_a_node_that_is_not_one(node):
     node.mknod("/dev/video0")
     (device,) = node.discover(paths("video", "/dev/video*", probes=["v4l2"]))["devices"]
     assert "cannot query /dev/video0" in device["probes"][0]["error"]
+
+
+@pytest.mark.parametrize(
+    ("script", "remedy"),
+    [
+        ("echo 'Failed to open the given device!'; exit 1", "privileged"),
+        ("echo 'libva info: va_openDriver() returns -1' >&2; exit 3", "no VA driver"),
+        ("echo 'libva error: iHD_drv_video.so init failed' >&2; exit 3", "firmware"),
+        ("kill -ABRT $$", "crashed"),
+    ],
+)
+def test_vainfos_error_has_a_remedy(node, script, remedy):
+    node.gpu(128, script=script)
+    (skip,) = node.discover(DRI | {"require": ["vaapi"]})["skipped"]
+    assert remedy in skip["remedy"]
+
+
+def test_hanging_probes_of_one_resource_delay_no_other(node):
+    """Both run the same program. It hangs on more devices than would pass through shared turns in the time allowed."""
+    probe = {"command": [node.program("mine", "case $1 in *ttyS*) exec sleep 600;; esac; echo fine"), "{path}"]}
+    for number in range(24):
+        node.mknod(f"/dev/ttyS{number}")
+    node.mknod("/dev/other")
+    node.start(paths("serial", "/dev/ttyS*", probes=[probe]), paths("other", "/dev/other", probes=[probe]))
+    node.offers(**{"other-fine": 1})
+
+
+def test_two_resources_probe_one_node_in_turn(node):
+    program = node.program("mine", f"mkdir {node.dir}/busy || exit 1; sleep 0.2; rmdir {node.dir}/busy; echo $1")
+    node.mknod("/dev/thing")
+    node.link("/dev/alias", "/dev/thing")
+    resources = (paths(name, f"/dev/{name}", probes=[{"command": [program, name]}]) for name in ("thing", "alias"))
+    assert [device["capabilities"] for device in node.discover(*resources)["devices"]] == [["thing"], ["alias"]]
+
+
+def test_command_repeats_when_told_to_and_one_bad_run_changes_nothing(node):
+    runs = node.dir / "runs"
+    program = node.program("mine", f'echo >>{runs}; [ "$(wc -l <{runs})" != 2 ] && echo steady')
+    node.mknod("/dev/thing")
+    node.start(paths("thing", "/dev/thing", probes=[{"command": [program], "every": 1}], require=["steady"]))
+    node.offers(thing=1)
+    until(lambda: len(runs.read_text()) >= 4)
+    assert "probe failed" not in node.log()
+    assert 'result="failed"} 1.0' in node.get("/metrics")[1]
+
+
+def test_negative_interval_is_refused(node):
+    result = node.run("check", paths("dri", "/dev/dri/*", probes=[{"name": "vaapi", "every": -1}]))
+    assert result.returncode == 1
+    assert "0 or more" in result.stderr
+
+
+def children_of(pid):
+    return [child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
+
+
+def test_first_process_reaps_what_cancelled_probes_leave(node):
+    if os.geteuid():
+        pytest.skip("needs root")
+    started = node.dir / "started"
+    program = node.program("mine", f"setsid sleep 0.3 & sleep 600 & touch {started}; wait")
+    resource = paths("thing", "/dev/thing", probes=[{"command": [program]}])
+    node.start(resource, launcher=["unshare", "--pid", "--kill-child"])
+    (agent,) = until(lambda: children_of(node.agent.pid))
+    try:
+        for _ in range(5):
+            node.mknod("/dev/thing")
+            until(started.exists)
+            node.at("/dev/thing").unlink()
+            node.offers(thing=0)
+            started.unlink()
+        until(lambda: not children_of(agent))
+    finally:
+        # unshare passes on no signals.
+        node.agent.kill()
+
+
+def test_program_and_library_on_a_dead_mount_block_neither_hotplug_nor_the_exit(node):
+    if os.geteuid() or not os.path.exists("/dev/fuse"):
+        pytest.skip("needs root and /dev/fuse")
+    dead = node.at("/usr/lib64")
+    dead.mkdir()
+    # Nobody reads the descriptor, so the file system never answers.
+    mount = f"exec 9<>/dev/fuse; mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead {dead}"
+    node.mknod("/dev/thing")
+    node.start(
+        paths("thing", "/dev/thing", probes=[{"command": [f"{dead}/probe"]}]),
+        {"name": "gpu", "groups": [{"nvidia": "gpu"}]},
+        paths("late", "/dev/late"),
+        launcher=["unshare", "--mount", "sh", "-ec", f'{mount}; exec "$@"', "sh"],
+    )
+    try:
+        until(lambda: "a mount may be dead" in node.skipped(), 40)
+        until(lambda: "timed out" in (node.status()["devices"][0]["probes"][0]["error"] or ""))
+        node.mknod("/dev/late")
+        node.offers(late=1)
+    finally:
+        node.agent.terminate()
+    assert node.agent.wait(20) == 0
+
+
+ATTRIBUTES = """cat <<END
+VAProfileH264High/VAEntrypointEncSliceLP
+    VAConfigAttribRateControl : VA_RC_CQP
+$([ -e {folder}/huc ] && echo VA_RC_VBR)
+END"""
+
+
+def test_encoder_without_bitrate_control_is_explained_and_its_holder_stays(node):
+    encode, huc = "dri-VAProfileH264High-encode", node.dir / "huc"
+    node.gpu(128, script=ATTRIBUTES.format(folder=node.dir))
+    huc.touch()
+    node.start(DRI)
+    node.offers(**{encode: 2})
+    node.kubelet.admit("a", f"devic.es/{encode}")
+    held = node.claims()[0]["id"]
+    node.kill()
+    huc.unlink()
+    node.start(DRI)
+    node.offers(**{encode: 0, f"{encode}-cqp": 1})
+    assert node.kubelet.healthy(f"devic.es/{encode}") == {held}
+    (skip,) = node.status()["skipped"]
+    assert "in place of -encode for VAProfileH264High" in skip["reason"]
+    assert "HuC" in skip["remedy"]
+
+
+def test_alsa_tells_a_microphone_from_a_speaker(node):
+    for name in ("controlC0", "pcmC0D0p", "pcmC0D1c", "controlC1", "pcmC1D3p", "controlC2", "midiC2D0"):
+        node.mknod(f"/dev/card{name.split('C')[1][0]}/{name}")
+    devices = node.discover(paths("sound", "/dev/card*", probes=["alsa"]))["devices"]
+    assert [device["capabilities"] for device in devices] == [["capture", "playback"], ["playback"], []]
+
+
+def test_rocm_reports_the_target_and_memory_of_what_kfd_lists(node):
+    def results():
+        devices = node.discover(paths("gpu", "/dev/dri/renderD*", probes=["rocm"]))["devices"]
+        return [(device["probes"][0]["state"], *device["capabilities"]) for device in devices]
+
+    for minor in (128, 129, 130):
+        node.mknod(f"/dev/dri/renderD{minor}")
+    assert results() == [("failed",)] * 3
+    for minor, target, mib in ((128, 110000, 8176), (129, 90010, 512)):
+        folder = f"/sys/devices/virtual/kfd/kfd/topology/nodes/{minor - 127}"
+        node.at(f"{folder}/properties").write_text(f"gfx_target_version {target}\ndrm_render_minor {minor}\n")
+        node.at(f"{folder}/mem_banks/0/properties").write_text(f"size_in_bytes {mib << 20}\n")
+    assert results() == [("ok", "gfx1100", "min-4GiB", "min-8GiB"), ("ok", "gfx90a"), ("ok",)]

@@ -1,4 +1,4 @@
-"""The probes' declarations, turns and history."""
+"""The probes' declarations, turns and history, and what they make of an answer."""
 
 import asyncio
 import threading
@@ -6,13 +6,17 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from agent.model.device import ProbeResult
+from agent.model.activity import Activity
+from agent.model.device import Device, Node, ProbeResult
+from agent.model.facts import Entry, Facts
 from agent.model.spec import BUILT_IN_PROBES, Probe
-from agent.model.wake import within
-from agent.probes import Active, NoRoomError, Passive, declaration_of
+from agent.model.wake import Wake, within
+from agent.probes import Active, NoRoomError, Passive, declaration_of, vaapi
 from agent.probes.blocking import alone
 from agent.probes.history import History
+from agent.probes.memory import ladder
 from agent.probes.process import output_of
+from agent.probes.runner import Prober, results_for
 from agent.probes.turns import Turns
 
 FAILED = ProbeResult("p", "failed", error="no")
@@ -120,3 +124,69 @@ def test_no_thread_or_no_fork_fails_that_run_only(monkeypatch, call, error):
         patch.setattr("agent.model.threads._idle", [])
         asyncio.run(output_of(["echo", "a"]))
     assert asyncio.run(output_of(["echo", "a"])) == "a\n"
+
+
+def test_a_capability_that_gives_way_to_a_better_one_is_not_lost():
+    history = History(600)
+    history.add(ok("encode-cqp"))
+    assert (history.add(ok("encode"), frozenset({"encode-cqp"})), history.result) == (600, ok("encode"))
+
+
+def attributes(pair, *rate_controls):
+    lines = [pair, "    VAConfigAttribRTFormat : VA_RT_FORMAT_YUV420"]
+    if rate_controls:
+        lines.append("    VAConfigAttribRateControl : " + "\n        ".join(f"VA_RC_{name}" for name in rate_controls))
+    return "\n".join(lines) + "\n\n"
+
+
+FULL, LOW_POWER = "VAProfileH264High/VAEntrypointEncSlice", "VAProfileH264High/VAEntrypointEncSliceLP"
+
+
+@pytest.mark.parametrize(
+    ("output", "use"),
+    [
+        (attributes(LOW_POWER, "CQP"), "encode-cqp"),
+        (attributes(LOW_POWER, "CQP", "QVBR", "VBR_CONSTRAINED"), "encode-cqp"),
+        (attributes(LOW_POWER, "CQP", "CBR"), "encode"),
+        (attributes(FULL, "VBR") + attributes(LOW_POWER, "CQP"), "encode"),
+        (attributes(LOW_POWER, "CQP") + attributes("VAProfileH264High/VAEntrypointFEI", "CBR"), "encode-cqp"),
+        (attributes(LOW_POWER, "CQP") + attributes("<unknown profile>/VAEntrypointEncSlice", "CBR"), "encode-cqp"),
+        (attributes(LOW_POWER), "encode"),
+        (attributes("VAProfileJPEGBaseline/VAEntrypointEncPicture", "NONE"), "encode"),
+    ],
+)
+def test_encoder_needs_a_bitrate_control_on_some_entry_point(output, use):
+    assert {name.partition("-")[2] for name in vaapi.parse(output)} == {"", use}
+
+
+@pytest.mark.parametrize(("mib", "top"), [(2048, None), (11264, 8), (15360, 16), (23034, 24), (81559, 80)])
+def test_memory_ladder_allows_for_what_a_card_reserves(mib, top):
+    assert max((int(name[4:-3]) for name in ladder(mib << 20)), default=None) == top
+
+
+def test_again_runs_the_chosen_devices_at_once(tmp_path):
+    runs = tmp_path / "runs"
+    spec = Probe(command=("sh", "-c", f"echo $DEVICE_PATH >>{runs}; seq $(grep -c $DEVICE_PATH {runs})"))
+    jobs = {}
+    for path in ("/a", "/b"):
+        device = Device(seed=path, slots=1, group=0, nodes=(Node(Entry(path, path, "char"), path),))
+        results_for((spec,), device, Facts(), {}, jobs)
+
+    async def scenario():
+        async def reports(*counts):
+            while [len(prober.done.get(job, FAILED).capabilities) for job in jobs] != list(counts):
+                assert await changed.next(20)
+
+        async with asyncio.TaskGroup() as tasks:
+            changed = Wake()
+            prober = Prober(tasks, "/", Activity(), changed.set)
+            prober.want(jobs)
+            await reports(1, 1)
+            prober.again(lambda device: device.seed == "/b")
+            await reports(1, 2)
+            prober.again()
+            await reports(2, 3)
+            prober.want({})
+
+    asyncio.run(scenario())
+    assert sorted(runs.read_text().split()) == ["/a", "/a", "/b", "/b", "/b"]

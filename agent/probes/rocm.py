@@ -1,0 +1,31 @@
+"""An AMD GPU's ROCm target and memory, from what KFD lists in sysfs."""
+
+from ..model.device import Device, ProbeResult
+from ..model.facts import Facts
+from ..model.topology import Topology
+from . import Passive
+from .memory import LADDER, ladder
+
+
+def inspect(device: Device, facts: Facts) -> ProbeResult:
+    kfd = facts.kfd or Topology()
+    nodes = {entry.name for entry in device.entries}
+    gpus = [gpu for gpu in kfd.gpus if f"renderD{gpu.render_minor}" in nodes]
+    if not gpus and kfd.problem:
+        remedy = "load the amdgpu driver with KFD on the host, and run the agent privileged"
+        return ProbeResult("rocm", "failed", error=kfd.problem, remedy=remedy)
+    found: set[str] = set()
+    for gpu in gpus:
+        found |= ladder(gpu.memory)
+        # Older kernels do not say.
+        if gpu.target:
+            found.add(target_name(gpu.target))
+    return ProbeResult("rocm", "ok", frozenset(found))
+
+
+def target_name(version: int) -> str:
+    """Two decimal digits each for the minor version and the stepping, which the name has in hex: 90010 is gfx90a."""
+    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+
+
+PROBE = Passive(inspect, LADDER, others="gfx[0-9a-f]+")
