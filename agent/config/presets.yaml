@@ -249,19 +249,21 @@ nvidia:
     - nvidia: gpu
   probes: [nvidia]
   extraDevices: &control
-    - {path: /dev/nvidiactl}
-    - {path: /dev/nvidia-uvm, optional: true}
-    - {path: /dev/nvidia-uvm-tools, optional: true}
-    - {path: /dev/nvidia-modeset, optional: true}
-  # CUDA images look in /usr/local/nvidia. These are given only where the agent can see them.
+    # Under the GPU operator they are found in the driver's own /dev.
+    - {path: /dev/nvidiactl, mountPath: /dev/}
+    - {path: /dev/nvidia-uvm, mountPath: /dev/, optional: true}
+    - {path: /dev/nvidia-uvm-tools, mountPath: /dev/, optional: true}
+    - {path: /dev/nvidia-modeset, mountPath: /dev/, optional: true}
   mounts: &driver
-    - {path: /usr/lib/*-linux-gnu/libcuda.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/lib/*-linux-gnu/libnvcuvid.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/lib/*-linux-gnu/libnvidia-*.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/lib64/libcuda.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/lib64/libnvcuvid.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/lib64/libnvidia-*.so*, mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
-    - {path: /usr/bin/nvidia-smi, mountPath: /usr/local/nvidia/bin/, readOnly: true, optional: true}
+    # CUDA images look in /usr/local/nvidia.
+    - {path: "/{nvidia-lib}/libcuda.so*", mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
+    - {path: "/{nvidia-lib}/libnvcuvid.so*", mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
+    - {path: "/{nvidia-lib}/libnvidia-*.so*", mountPath: /usr/local/nvidia/lib64/, readOnly: true, optional: true}
+    - {path: "/{nvidia-bin}/nvidia-smi", mountPath: /usr/local/nvidia/bin/, readOnly: true, optional: true}
+    # Debian's and Ubuntu's loaders look in /usr/lib unasked. LD_LIBRARY_PATH would replace the image's own.
+    - {path: "/{nvidia-lib}/libcuda.so*", mountPath: /usr/lib/, readOnly: true, optional: true}
+    - {path: "/{nvidia-lib}/libnvcuvid.so*", mountPath: /usr/lib/, readOnly: true, optional: true}
+    - {path: "/{nvidia-lib}/libnvidia-*.so*", mountPath: /usr/lib/, readOnly: true, optional: true}
 
 nvidia-mem:
   summary: NVIDIA GPUs by the GiB of memory; the share is not enforced

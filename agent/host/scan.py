@@ -15,6 +15,7 @@ from ..model.spec import Match, Resource
 from ..model.topology import Topology
 from ..model.trace import role_of
 from . import kfd
+from . import nvidia as nvidia_driver
 from .details import Details
 from .errands import STUCK_AFTER, Errands
 from .root import HostRoot, TooManyPathsError
@@ -35,7 +36,7 @@ def scan(
 ) -> Facts:
     """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
     look = _Look(root, errands or Errands(), resources)
-    paths, refused = look.paths()
+    paths, refused = look.paths(nvml.library if nvml else "")
     usb, problems = look.usb()
     gpus = nvml.gpus if nvml else ()
     return Facts(
@@ -67,7 +68,7 @@ class _Look:
         self.waits: dict[str, Wait] = {}
         self.complete = True
 
-    def paths(self) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
+    def paths(self, nvml_library: str) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
         """The matches of each glob, and why there are none of some."""
         users: dict[str, list[str]] = defaultdict(list)
         # The globs whose folders must be opened.
@@ -82,7 +83,9 @@ class _Look:
                     opened.add(spec.path)
         paths, refused = {}, {}
         for pattern, names in users.items():
-            answer = self._ask(pattern, names, self._glob, pattern, pattern in opened, self._excludes_by_property)
+            library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
+            arguments = pattern, library, pattern in opened, self._excludes_by_property
+            answer = self._ask(pattern, names, self._glob, *arguments)
             if isinstance(answer, tuple):
                 attributes = set[str]().union(*(self._excluding[name] for name in names))
                 paths[pattern] = tuple(self._detailed(entry, names, attributes) for entry in answer)
@@ -154,9 +157,9 @@ class _Look:
 
     # What follows runs in the errands' threads.
 
-    def _glob(self, pattern: str, opened: bool, properties: bool) -> tuple[Entry, ...] | str:
+    def _glob(self, pattern: str, nvml_library: str, opened: bool, properties: bool) -> tuple[Entry, ...] | str:
         try:
-            found = self._root.glob(pattern)
+            found = nvidia_driver.glob(self._root, pattern, nvml_library)
         except TooManyPathsError as error:
             return str(error)
         entries = (

@@ -6,10 +6,10 @@
 
 enum { OK = 0, INVALID = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10, LOST = 15 };
 
-/* gi is -1 for a GPU. A MIG instance has its GPU's minor. */
+/* gi is -1 for a GPU. A MIG instance has its GPU's minor. soc is for a GPU that is part of the processor. */
 typedef struct {
     char uuid[96], name[96];
-    int minor, mib, cc_major, cc_minor, nvenc, lost, remap_pending, mig_mode, gi;
+    int minor, mib, cc_major, cc_minor, nvenc, lost, remap_pending, mig_mode, gi, soc;
 } Unit;
 typedef struct { unsigned long long total, free, used; } Memory;
 typedef struct { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char bus_id[32]; } PciInfo;
@@ -30,8 +30,8 @@ static void load(void) {
     fscanf(file, "%d %d %d %d %d", &init_error, &hang, &xid_serial, &xid_gpu, &xid);
     for (count = 0; count < 16; count++) {
         Unit *u = &units[count];
-        if (fscanf(file, "%95s %d %d %d %d %d %d %d %d %d %95[^\n]", u->uuid, &u->minor, &u->mib, &u->cc_major,
-                   &u->cc_minor, &u->nvenc, &u->lost, &u->remap_pending, &u->mig_mode, &u->gi, u->name) != 11)
+        if (fscanf(file, "%95s %d %d %d %d %d %d %d %d %d %d %95[^\n]", u->uuid, &u->minor, &u->mib, &u->cc_major,
+                   &u->cc_minor, &u->nvenc, &u->lost, &u->remap_pending, &u->mig_mode, &u->gi, &u->soc, u->name) != 12)
             break;
     }
     fclose(file);
@@ -39,6 +39,7 @@ static void load(void) {
 }
 
 #define ANSWER(unit, statements) do { load(); if (unit->lost) return LOST; statements; return OK; } while (0)
+#define ANSWER_IF_CARD(unit, statements) ANSWER(unit, if (unit->soc) return NOT_SUPPORTED; statements)
 
 int nvmlInitWithFlags(unsigned flags) { load(); xid_seen = xid_serial; return init_error; }
 
@@ -51,9 +52,9 @@ int nvmlDeviceGetCount_v2(unsigned *out) {
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Unit **out) { ANSWER((&units[index]), *out = &units[index]); }
 int nvmlDeviceGetUUID(Unit *u, char *out, unsigned size) { ANSWER(u, snprintf(out, size, "%s", u->uuid)); }
 int nvmlDeviceGetName(Unit *u, char *out, unsigned size) { ANSWER(u, snprintf(out, size, "%s", u->name)); }
-int nvmlDeviceGetMinorNumber(Unit *u, unsigned *out) { ANSWER(u, *out = u->minor); }
-int nvmlDeviceGetMemoryInfo(Unit *u, Memory *out) { ANSWER(u, out->total = (unsigned long long)u->mib << 20); }
-int nvmlDeviceGetPciInfo_v3(Unit *u, PciInfo *out) { ANSWER(u, out->domain = 0; out->bus = u->minor + 1; out->device = 0); }
+int nvmlDeviceGetMinorNumber(Unit *u, unsigned *out) { ANSWER_IF_CARD(u, *out = u->minor); }
+int nvmlDeviceGetMemoryInfo(Unit *u, Memory *out) { ANSWER_IF_CARD(u, out->total = (unsigned long long)u->mib << 20); }
+int nvmlDeviceGetPciInfo_v3(Unit *u, PciInfo *out) { ANSWER_IF_CARD(u, out->domain = 0; out->bus = u->minor + 1; out->device = 0); }
 int nvmlDeviceGetGpuInstanceId(Unit *u, unsigned *out) { ANSWER(u, *out = u->gi); }
 int nvmlDeviceGetComputeInstanceId(Unit *u, unsigned *out) { ANSWER(u, *out = 0); }
 int nvmlDeviceGetMaxMigDeviceCount(Unit *u, unsigned *out) { ANSWER(u, *out = 7); }

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 SOURCE = Path(__file__).with_suffix(".c")
-_NUMBERS = ("minor", "mib", "cc_major", "cc_minor", "nvenc", "lost", "remap_pending", "mig_mode", "gi")
+_NUMBERS = ("minor", "mib", "cc_major", "cc_minor", "nvenc", "lost", "remap_pending", "mig_mode", "gi", "soc")
 
 
 def gpu(minor, name, gib, **fields):

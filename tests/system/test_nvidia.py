@@ -1,20 +1,26 @@
 """The real nvidia-ml-py against the test library."""
 
 import ast
+import asyncio
 import ctypes
 import inspect
+import os
 import re
 import shutil
+from pathlib import Path
 
 import pynvml
 import pytest
 
+from agent.probes.nvml import monitor, reading
 from tests.support.kubelet import grpc
 from tests.support.node import need, paths
 from tests.support.nvml import SOURCE, Nvml, gpu, mig
 from tests.support.waiting import until
 
 WHOLE, MEMORY = "devic.es/nvidia", "devic.es/nvidia-mem"
+LADDER = [f"min-{step}GiB" for step in (4, 8, 12, 16, 24)]
+OPERATOR = "/run/nvidia/driver"
 
 
 @pytest.fixture
@@ -59,7 +65,7 @@ def test_whole_gpus_under_the_usual_name(node, nvml):
     node.start({"name": "nvidia.com/gpu", "preset": "nvidia"})
     until(lambda: len(node.kubelet.healthy("nvidia.com/gpu")) == 2 and node.kubelet.healthy("nvidia.com/gpu-nvenc"))
     second = node.status()["devices"][1]
-    assert second["capabilities"] == ["24GiB", "L4", "cc-8.9", "nvenc", "whole"]
+    assert second["capabilities"] == sorted(["24GiB", "L4", "cc-8.9", "nvenc", "whole", *LADDER])
     assert second["attributes"].items() >= {"uuid": "GPU-1", "memoryMiB": "24576", "numaNode": "1"}.items()
     assert sorted(node.kubelet.numa["nvidia.com/gpu"].values()) == [[], [1]]
     reply = node.kubelet.admit("a", "nvidia.com/gpu-nvenc")
@@ -129,13 +135,20 @@ def test_xid_and_loss_affect_one_gpu_and_it_recovers(node, nvml):
 
 
 @pytest.mark.parametrize(
-    ("code", "reason"), [(9, "Driver Not Loaded"), (18, "reboot"), (None, "no NVIDIA driver"), (0, "no GPU")]
+    ("code", "reason", "remedy"),
+    [
+        (9, "Driver Not Loaded", "modprobe"),
+        (18, "mismatch", "reboot"),
+        (None, "no NVIDIA driver", "hostRoot"),
+        (0, "no GPU", "nvidia-smi"),
+    ],
 )
-def test_failure_is_a_reason_under_skipped(node, nvml, code, reason):
+def test_failure_is_a_reason_under_skipped(node, nvml, code, reason, remedy):
     Nvml(node.dir).set(init_error=code or 0)
     library = node.dir / "absent.so" if code is None else nvml.library
     status = node.discover("--nvidia-library", library, "--preset=nvidia", "--preset=fuse")
     assert reason in status["skipped"][0]["reason"]
+    assert remedy in status["skipped"][0]["remedy"]
     assert [device["resource"] for device in status["devices"]] == ["devic.es/fuse"]
 
 
@@ -147,3 +160,117 @@ def test_hang_affects_nothing_else_and_is_recovered_from(node, nvml):
     until(lambda: "did not answer" in node.skipped(), 40)
     nvml.set(hang=0)
     node.offers(nvidia=2)
+
+
+def test_cancelling_the_monitor_ends_its_child(node, nvml):
+    def readers():
+        children = (pid for file in Path("/proc/self/task").glob("*/children") for pid in file.read_text().split())
+        return [pid for pid in children if str(nvml.library) in Path(f"/proc/{pid}/cmdline").read_text()]
+
+    async def scenario():
+        heard = asyncio.Event()
+        following = monitor.follow(str(nvml.library), str(node.root), reading.Health((), 1), lambda _: heard.set())
+        task = asyncio.create_task(following)
+        await heard.wait()
+        (pid,) = readers()
+        nvml.set(hang=1)
+        task.cancel()
+        await asyncio.wait([task])
+        return pid
+
+    pid = asyncio.run(scenario())
+    until(lambda: not os.path.exists(f"/proc/{pid}"))
+
+
+def install(node, nvml, folder, version="570.1", names=("libnvidia-ml", "libcuda")):
+    for name in names:
+        shutil.copy(nvml.library, node.at(f"{folder}/{name}.so.{version}"))
+        node.at(f"{folder}/{name}.so.1").symlink_to(f"{name}.so.{version}")
+
+
+def given(node, *args):
+    """The host path of each file and node that a pod gets, by its path in the container."""
+    node.start("--preset=nvidia", *args)
+    node.offers(nvidia=2)
+    reply = node.kubelet.admit("a", WHOLE)
+    return {each["container_path"]: each["host_path"] for each in reply["mounts"] + reply["devices"]}
+
+
+@pytest.mark.parametrize(
+    ("libraries", "programs"),
+    [
+        pytest.param("/usr/lib/x86_64-linux-gnu", "/usr/bin", id="Ubuntu"),
+        pytest.param("/usr/lib64", "/usr/bin", id="Fedora"),
+        pytest.param("/usr/local/lib", "/usr/local/bin", id="Talos"),
+        pytest.param("/usr/local/glibc/usr/lib", "/usr/local/bin", id="older Talos"),
+        pytest.param("/home/kubernetes/bin/nvidia/lib64", "/home/kubernetes/bin/nvidia/bin", id="GKE"),
+        pytest.param(f"{OPERATOR}/usr/lib64", f"{OPERATOR}/usr/bin", id="GPU operator"),
+    ],
+)
+def test_everything_comes_from_the_one_driver_and_nothing_is_32_bit(node, nvml, libraries, programs):
+    install(node, nvml, libraries)
+    node.at(f"{programs}/nvidia-smi").touch()
+    for name in ("libnvidia-ml.so.1", "libcuda.so.1", "libnvcuvid.so.1"):
+        node.at(f"/usr/lib/i386-linux-gnu/{name}").write_bytes(b"\x7fELF\x01\x01\x01".ljust(64, b"\0"))
+    files = {inner: outer for inner, outer in given(node).items() if not inner.startswith("/dev/")}
+    names = [f"{name}.so.{version}" for name in ("libcuda", "libnvidia-ml") for version in ("1", "570.1")]
+    wanted = {
+        f"{folder}/{name}": f"{libraries}/{name}"
+        for folder in ("/usr/local/nvidia/lib64", "/usr/lib")
+        for name in names
+    }
+    assert files == wanted | {"/usr/local/nvidia/bin/nvidia-smi": f"{programs}/nvidia-smi"}
+    assert node.skipped() == ""
+
+
+def test_debians_alternatives_lead_to_the_rest(node, nvml):
+    current = "/usr/lib/x86_64-linux-gnu/nvidia/current"
+    install(node, nvml, current)
+    node.link("/etc/alternatives/nvidia--libnvidia-ml.so.1", f"{current}/libnvidia-ml.so.1")
+    node.at("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1").symlink_to("/etc/alternatives/nvidia--libnvidia-ml.so.1")
+    assert given(node)["/usr/lib/libcuda.so.1"] == f"{current}/libcuda.so.1"
+
+
+def test_of_two_installs_the_loaded_one_is_taken_with_its_nodes(node, nvml):
+    install(node, nvml, "/usr/lib64", "535.2")
+    install(node, nvml, f"{OPERATOR}/usr/lib64")
+    node.at("/sys/module/nvidia/version").write_text("570.1\n")
+    for name in ("nvidia0", "nvidia1", "nvidia-uvm"):
+        node.at(f"/dev/{name}").rename(node.at(f"{OPERATOR}/dev/{name}"))
+    files = given(node)
+    assert {inner for inner, outer in files.items() if not outer.startswith(OPERATOR)} == {"/dev/nvidiactl"}
+    assert {"/dev/nvidia-uvm", "/usr/lib/libcuda.so.570.1"} < files.keys()
+
+
+def test_named_library_brings_the_files_beside_it(node, nvml):
+    install(node, nvml, "/usr/lib64", "535.2")
+    install(node, nvml, "/opt/driver/lib")
+    files = given(node, "--nvidia-library", node.at("/opt/driver/lib/libnvidia-ml.so.1"))
+    assert files["/usr/lib/libcuda.so.1"] == "/opt/driver/lib/libcuda.so.1"
+
+
+def test_what_cuda_lacks_is_said_until_it_is_there(node, nvml):
+    def remedies():
+        return " ".join(skip["remedy"] for skip in node.status()["skipped"])
+
+    install(node, nvml, "/usr/lib64", names=["libnvidia-ml"])
+    node.at("/dev/nvidia-uvm").unlink()
+    node.start("--preset=nvidia")
+    node.offers(nvidia=2)
+    until(lambda: "nvidia-modprobe -u -c0" in remedies() and "mounts: []" in remedies())
+    node.mknod("/dev/nvidia-uvm")
+    install(node, nvml, "/usr/lib64", names=["libcuda"])
+    until(lambda: not remedies())
+
+
+def test_with_nvidias_runtime_no_libraries_are_given_or_missed(node, nvml):
+    install(node, nvml, "/usr/lib64", names=["libnvidia-ml"])
+    assert all(path.startswith("/dev/") for path in given(node, {"name": "nvidia", "mounts": []}))
+    assert node.skipped() == ""
+
+
+def test_gpu_that_is_not_on_pci(node, nvml):
+    nvml = Nvml(node.dir, gpu(0, "Orin (nvgpu)", 0, soc=1, cc_major=8, cc_minor=7))
+    (device,) = node.discover("--nvidia-library", nvml.library, "--preset=nvidia")["devices"]
+    assert device["capabilities"] == ["Orin-nvgpu", "cc-8.7", "whole"]
+    assert "pciAddress" not in device["attributes"]

@@ -8,7 +8,13 @@ from ..device import Device, Node, Skip
 from ..facts import Facts, Gpu, Mig
 from ..spec import Group
 
-NODES = ("/dev/nvidia[0-9]*", "/dev/nvidia-caps/nvidia-cap*")
+_UVM = "/dev/nvidia-uvm"
+NODES = ("/dev/nvidia[0-9]*", "/dev/nvidia-caps/nvidia-cap*", _UVM)
+# In a path, these stand for the folders of the driver that NVML belongs to.
+LIBRARIES, PROGRAMS = "/{nvidia-lib}", "/{nvidia-bin}"
+_CUDA = f"{LIBRARIES}/libcuda.so*"
+# Where the GPU operator shows the root of its driver's container.
+OPERATOR_ROOT = "/run/nvidia/driver"
 _GIB = 2**30
 # By the words of NVML's problem. The first that fits counts.
 _REMEDIES = {
@@ -17,7 +23,7 @@ _REMEDIES = {
     "Driver Not Loaded": "load the kernel module on the host (modprobe nvidia), and run the agent privileged",
     "Insufficient Permissions": "run the agent privileged, with the host's /dev mounted",
     "reboot": "reboot, so that the kernel module and the libraries are of one version",
-    "a mount may be dead": "repair the mount, or set --nvidia-library",
+    "a mount may be dead": "repair or unmount the file system that does not answer; the kernel's log names it",
     "cannot start": "check the limits on processes and memory of the agent's container",
 }
 
@@ -32,6 +38,8 @@ def find(number: int, group: Group, facts: Facts) -> Iterator[Device | Skip]:
         yield Skip(number, "waiting for NVML", "wait: it answers or fails within seconds")
         return
     yield from (Skip(number, problem, remedy_for(problem)) for problem in facts.nvml.problems)
+    if facts.nvml.gpus:
+        yield from _lacking_for_cuda(number, facts)
     for gpu in facts.nvml.gpus:
         if gpu.migs is None:
             yield _device(number, group, facts, gpu, None)
@@ -45,6 +53,24 @@ def find(number: int, group: Group, facts: Facts) -> Iterator[Device | Skip]:
             yield from (_device(number, group, facts, gpu, mig) for mig in gpu.migs)
 
 
+def _lacking_for_cuda(number: int, facts: Facts) -> Iterator[Skip]:
+    """The GPUs are offered all the same: they can still draw, and NVIDIA's runtime may bring what is missing."""
+    if not any(entry.is_device for entry in facts.paths.get(_UVM, ())):
+        yield Skip(
+            number,
+            f"{_UVM} does not exist, so CUDA fails in the pods that get a GPU now",
+            "run `nvidia-modprobe -u -c0` on the host, and again at each boot",
+        )
+    # Only where the config's mounts ask for them.
+    if facts.paths.get(_CUDA) == () and _CUDA not in facts.refused:
+        yield Skip(
+            number,
+            "the driver's libraries were not found (no libcuda.so.1), so pods get none",
+            "install the driver's CUDA library on the host, and mount the host's root (hostRoot: true in the chart); "
+            "with NVIDIA's container runtime, set mounts: []",
+        )
+
+
 def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) -> Device | Skip:
     unit = mig or gpu
     paths = [f"/dev/nvidia{gpu.minor}"]
@@ -52,7 +78,8 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
         instance = f"gpu{gpu.minor}/gi{mig.gpu_instance}"
         for access in (f"{instance}/access", f"{instance}/ci{mig.compute_instance}/access"):
             paths.append(facts.mig_nodes.get(access, f"the node for {access} in /proc/driver/nvidia-caps/mig-minors"))
-    present = {entry.path: entry for pattern in NODES for entry in facts.paths[pattern] if entry.is_device}
+    entries = (entry for pattern in NODES for entry in facts.paths.get(pattern, ()) if entry.is_device)
+    present = {entry.path.removeprefix(OPERATOR_ROOT): entry for entry in entries}
     if missing := [path for path in paths if path not in present]:
         return Skip(number, f"{unit.uuid}: {missing[0]} does not exist", "run nvidia-smi on the host, which creates it")
     # Of a MIG instance's nodes, only the last is its alone.
@@ -64,9 +91,9 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
         "uuid": unit.uuid,
         "memoryMiB": str(unit.memory >> 20),
         "computeCapability": gpu.compute,
-        "pciAddress": gpu.pci_address,
+        **({"pciAddress": gpu.pci_address} if gpu.pci_address else {}),
         **({"migProfile": mig.profile} if mig else {}),
-        **replace(nodes[0].entry, chain=facts.gpu_chains[gpu.pci_address]).description,
+        **replace(nodes[0].entry, chain=facts.gpu_chains.get(gpu.pci_address, ())).description,
     }
     device = Device(
         seed=f"nvidia:{unit.uuid}",

@@ -6,10 +6,13 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from subprocess import Popen
 
 import msgspec
+from msgspec.structs import replace
 
+from ...host.nvidia import NVML, find_nvml
 from ...host.root import HostRoot
 from ...model.backoff import Backoff
 from ...model.facts import Nvml
@@ -18,26 +21,15 @@ from ..blocking import alone
 from ..child import has_ended, supervise
 from .reading import REPORTED, Health, Reading
 
-_LIBRARY = "libnvidia-ml.so.1"
-_FOLDERS = (
-    "/usr/lib/*-linux-gnu",
-    "/usr/lib64",
-    "/usr/lib",
-    "/usr/local/nvidia/lib64",
-    "/usr/local/glibc/usr/lib",
-    "/home/kubernetes/bin/nvidia/lib64",
-    "/run/nvidia/driver/usr/lib/*-linux-gnu",
-)
-
 
 async def follow(library: str, root: str, health: Health, on_change: Callable[[Nvml], None]) -> None:
     """Cancelling it ends the child."""
     retry = Backoff(1, 300)
 
-    def on_reading(reading: Reading) -> None:
+    def on_reading(on_host: str, reading: Reading) -> None:
         if reading.gpus:
             retry.reset()
-        on_change(health.judge(reading, time.monotonic()))
+        on_change(replace(health.judge(reading, time.monotonic()), library=on_host))
 
     while True:
         if problem := await _attempt(library, root, on_reading):
@@ -45,19 +37,26 @@ async def follow(library: str, root: str, health: Health, on_change: Callable[[N
         await asyncio.sleep(retry.next())
 
 
-def _find(root: HostRoot) -> str:
-    found = (entry for folder in _FOLDERS for entry in root.glob(f"{folder}/{_LIBRARY}") if entry.kind == "file")
-    return next((root.local(entry.resolved) for entry in found), _LIBRARY)
+def _find(named: str, root: HostRoot) -> tuple[str, str]:
+    """What to load, and the path of the driver's NVML on the host if there is one."""
+    mount = root.local("/").removesuffix("/")
+    if named.startswith(f"{mount}/"):
+        # An absolute link in the host's tree means nothing to our own loader.
+        found = root.entry(named.removeprefix(mount))
+        return root.local(found.resolved) if found.kind == "file" else named, found.path
+    if usual := find_nvml(root):
+        return named or root.local(usual.resolved), usual.path
+    return named or NVML, ""
 
 
-async def _attempt(library: str, root: str, on_reading: Callable[[Reading], None]) -> str | None:
+async def _attempt(named: str, root: str, on_reading: Callable[[str, Reading], None]) -> str | None:
     """Follows one child to its end. Returns what went wrong, unless the child has said so itself."""
-    silence = f"the search for {_LIBRARY} did not end within {TIME_LIMIT} s; a mount may be dead"
+    silence = f"the search for {NVML} did not end within {TIME_LIMIT} s; a mount may be dead"
     try:
         async with asyncio.timeout(TIME_LIMIT):
-            library = library or await alone(_LIBRARY, f"the search for {_LIBRARY}", lambda: _find(HostRoot(root)))
+            library, on_host = await alone(NVML, f"the search for {NVML}", partial(_find, named, HostRoot(root)))
         silence = f"NVML did not answer within {TIME_LIMIT} s; the driver may be hung"
-        status = await _run(library, on_reading)
+        status = await _run(library, partial(on_reading, on_host))
     except TimeoutError:
         return silence
     except NoRoomError as error:

@@ -51,7 +51,7 @@ def _follow() -> None:
         for index in range(pynvml.nvmlDeviceGetCount()):
             try:
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-                gpu = _gpu(handle)
+                gpu = _gpu(handle, index)
                 if _needs_reset(handle):
                     need_reset.append(gpu.uuid)
                 if events and _address(handle) not in uuids:
@@ -94,20 +94,32 @@ def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
         return None
 
 
-def _gpu(handle: Any) -> Gpu:
-    pci = pynvml.nvmlDeviceGetPciInfo(handle)
+def _if_supported(call: Callable[..., Any], handle: Any) -> Any:
+    """For an answer that is not to be guessed after a passing error."""
+    try:
+        return call(handle)
+    except pynvml.NVMLError as error:
+        if error.value != pynvml.NVML_ERROR_NOT_SUPPORTED:
+            raise
+        return None
+
+
+def _gpu(handle: Any, index: int) -> Gpu:
+    # A Jetson's GPU is part of its processor, and answers few questions.
+    pci = _optional(pynvml.nvmlDeviceGetPciInfo, handle)
+    minor = _if_supported(pynvml.nvmlDeviceGetMinorNumber, handle)
     # GPUs that share the system's memory report none of their own.
     memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
     mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
     return Gpu(
         uuid=printable(pynvml.nvmlDeviceGetUUID(handle)),
-        minor=pynvml.nvmlDeviceGetMinorNumber(handle),
+        minor=index if minor is None else minor,
         model=printable(pynvml.nvmlDeviceGetName(handle)),
         memory=memory.total if memory else 0,
         compute="{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(handle)),
         # The answer is how much is free, which is 0 for a busy encoder. Without one, the call fails.
         nvenc=_optional(pynvml.nvmlDeviceGetEncoderCapacity, handle, pynvml.NVML_ENCODER_QUERY_H264) is not None,
-        pci_address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0",
+        pci_address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else "",
         migs=_migs(handle) if mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE else None,
     )
 
