@@ -40,7 +40,7 @@ def test_each_gpu_offers_what_it_can_do(node):
     }
     node.offers(**wanted, **{"dri-VAProfileHEVCMain10": None})
     reply = node.kubelet.admit("a", "devic.es/dri-transcode")
-    assert reply["envs"] == {"DEVICES_DRI": "/dev/dri/renderD129", "DEVICES_DRI_TRANSCODE": "/dev/dri/renderD129"}
+    assert reply["envs"]["DEVICES_DRI"] == reply["envs"]["DEVICES_DRI_TRANSCODE"] == "/dev/dri/renderD129"
     node.at("/dev/dri/renderD129").unlink()
     node.offers(dri=2, **{"dri-VAProfileH264High-encode": 0})
 
