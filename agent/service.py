@@ -68,7 +68,8 @@ class Service:
             await keeper.recall()
             watch = await self._offer(tasks, max_names, discovery.refresh, catch_up)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
-            await self._first_lists()
+            if settings.devices:
+                await self._first_lists()
             uevents = follow_uevents(discovery.on_event, discovery.probe_again)
             for work in (
                 discovery.run(),

@@ -1,17 +1,19 @@
 """One config for unequal nodes: `nodes`, by name and by the Node's labels."""
 
 import json
+import os
 
 import pytest
 
 from tests.support.apiserver import ApiServer
-from tests.support.node import paths
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 from tests.system.test_dra import Rig
 
 GPU, FUSE = paths("gpu", "/dev/gpu"), paths("fuse", "/dev/fuse")
 BY_NAME = paths("gpu", "/dev/gpu", count=4, nodes={"names": ["nas-*"]})
 BY_LABEL = paths("gpu", "/dev/gpu", count=4, nodes={"labels": {"size": "big"}})
+STICK = matching("stick", subsystem="tty") | {"nodes": {"labels": {"size": "big"}}}
 
 
 class Cluster(ApiServer):
@@ -50,6 +52,15 @@ def cluster(node):
     api.flags = ("--node-name=n1", "--kubeconfig", api.kubeconfig(node.dir / "labels.kubeconfig"))
     yield api
     api.close()
+
+
+@pytest.fixture
+def rig(node, cluster):
+    rig = Rig(node)
+    rig.api.close()
+    rig.api = cluster
+    yield rig
+    rig.hang_up()
 
 
 def write(node, *devices):
@@ -132,6 +143,54 @@ def test_holder_keeps_its_device_while_the_labels_are_unknown(node, cluster):
     assert [claim["pod"] for claim in node.claims()] == ["a"]
 
 
+def test_holders_link_follows_a_replug_while_the_labels_are_unknown(node, cluster):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    cluster.label(size="big")
+    node.start(*cluster.flags, STICK)
+    node.offers(stick=1)
+    reply = node.kubelet.admit("a", "devic.es/stick")
+    link, lists = reply["devices"][0]["host_path"], {reply["ids"][0]: "Healthy"}
+    node.kill()
+    cluster.refuse(503)
+    node.start(*cluster.flags, STICK)
+    warned(node, "503")
+    until(lambda: node.kubelet.lists.get("devic.es/stick") == lists)
+    assert os.readlink(link) == "/dev/ttyUSB0"
+    node.unplug("1-1")
+    node.plug("1-1", "10c4:ea60", 5, 3, serial="A1")
+    until(lambda: os.path.islink(link) and os.readlink(link) == "/dev/ttyUSB3")
+    cluster.refuse(None)
+    until(lambda: not node.status()["warnings"] and node.kubelet.lists.get("devic.es/stick") == lists)
+
+
+def test_holder_through_a_sub_resource_outlasts_unknown_labels(node, cluster):
+    node.gpu(128, "H264High:VLD")
+    dri = paths("dri", "/dev/dri/*", count=2, probes=["vaapi"], nodes=STICK["nodes"])
+    cluster.label(size="big")
+    node.start(*cluster.flags, dri)
+    node.offers(**{"dri-vaapi": 2, "dri.slots": 2})
+    held = {name: node.kubelet.admit("a", name)["ids"][0] for name in ("devic.es/dri-vaapi", "devic.es/dri.slots")}
+    node.kill()
+    cluster.refuse(503)
+    node.start(*cluster.flags, dri)
+    warned(node, "503")
+    until(lambda: all(node.kubelet.healthy(name) == {id} for name, id in held.items()))
+    cluster.refuse(None)
+    node.offers(dri=1, **{"dri.slots": 1})
+
+
+def test_held_device_is_not_given_again_by_the_entry_of_another_label(node, cluster):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    cluster.label(size="big")
+    node.start(*cluster.flags, STICK, paths("stick", "/dev/ttyUSB*", count=2))
+    node.offers(stick=1)
+    link = node.kubelet.admit("a", "devic.es/stick")["devices"][0]["host_path"]
+    cluster.label(size=None)
+    until(lambda: node.status()["resources"][0]["capacity"] == 2)
+    node.offers(stick=1)
+    assert os.readlink(link) == "/dev/ttyUSB0"
+
+
 def test_reload_can_bring_the_first_labels(node, cluster):
     cluster.label(size="big")
     write(node, GPU)
@@ -147,18 +206,30 @@ def test_reload_can_bring_the_first_labels(node, cluster):
     node.offers(gpu=2)
 
 
-def test_labels_under_dra(node, cluster):
-    rig = Rig(node)
-    rig.api.close()
-    rig.api = cluster
-    try:
-        rig.start(*cluster.flags, BY_LABEL | {"groups": GPU["groups"]}, FUSE, devices=1)
-        cluster.label(size="big")
-        rig.offered(2)
-        cluster.label(size="small")
-        rig.offered(1)
-    finally:
-        rig.hang_up()
+def test_labels_under_dra(cluster, rig):
+    rig.start(*cluster.flags, BY_LABEL | {"groups": GPU["groups"]}, FUSE, devices=1)
+    cluster.label(size="big")
+    rig.offered(2)
+    cluster.label(size="small")
+    rig.offered(1)
+
+
+def test_dra_claim_outlasts_unknown_labels(node, cluster, rig):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    cluster.label(size="big")
+    (device,) = rig.start(*cluster.flags, STICK, devices=1)
+    rig.allocate("a", device)
+    answer, edits = rig.prepare("a"), rig.edits("a")
+    assert edits["r"]["deviceNodes"]
+    node.kill()
+    cluster.refuse(503)
+    rig.start(*cluster.flags, STICK)
+    warned(node, "503")
+    assert [claim["pod"] for claim in node.claims()] == ["a"]
+    assert (rig.prepare("a"), rig.edits("a")) == (answer, edits)
+    cluster.refuse(None)
+    until(lambda: not node.status()["warnings"])
+    assert ([each["name"] for each in rig.offered(1)], rig.edits("a")) == ([device["name"]], edits)
 
 
 def test_discover_shows_one_nodes_result(node, cluster):
