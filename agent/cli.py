@@ -7,6 +7,8 @@ import signal
 import sys
 from argparse import Namespace
 
+from . import lean
+
 
 def main() -> int:
     if sys.argv[1:2] == ["_nvml"]:
@@ -26,6 +28,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make little garbage, and looking for it slows the start. The service turns this on again.
     gc.disable()
+    lean.keep_out_extras()
     from .config.tree import ConfigError
 
     try:
@@ -57,18 +60,23 @@ def _dispatch() -> int:
 
 
 def _serve(options: Namespace, warnings: list[str]) -> int:
-    import asyncio
-
-    from . import logs
     from .capabilities import doubts
     from .config import load
 
     path = load.find_file(options)
     data = load.read_file(path)
-    config = load.load(options, os.environ, path, data, doubts)
-    config.warnings.extend(warnings)
+    config = load.load(options, os.environ, path, data)
     settings = config.settings
     load.require_node_name(settings)
+    if not load.may_call_api(settings, reloads=bool(path)):
+        lean.keep_out_tls()
+    # Only now, since the probes that know the capabilities import asyncio.
+    if any(entry.require or entry.expose for entry in settings.devices):
+        config = load.load(options, os.environ, path, data, doubts)
+    config.warnings.extend(warnings)
+    import asyncio
+
+    from . import logs
     from .reload import Reloader
     from .service import Service, until_signalled
 

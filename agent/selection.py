@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from . import lean
 from .config.settings import Settings
 from .model.activity import Activity
 from .model.nodes import Choice, choose
@@ -56,6 +57,9 @@ class Selection:
         return bool(choose(self._entries, self._node, None).undecided)
 
     async def _follow(self) -> None:
+        if not lean.has_tls():
+            self._on_report(None, "the agent started with no service account or --kubeconfig; restart it with one")
+            return
         # In a thread, as aiohttp takes a fifth of a second that the kubelet's calls should not wait for.
         await asyncio.to_thread(import_module, f"{__package__}.cluster.own_node")
         from .cluster.own_node import follow_labels

@@ -16,6 +16,7 @@ from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_toml, from_yam
 _FOLDERS = ("/etc/generic-device-plugin", ".")
 _ENDINGS = ("json", "toml", "yaml", "yml", "properties", "props", "prop", "hcl", "tfvars", "dotenv", "env", "ini")
 
+_SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PATHS = ("plugin_directory", "kubelet_root", "host_root", "live_dir")
 
 
@@ -30,6 +31,13 @@ def find_file(options: Namespace) -> str | None:
     names = [*(f"config.{ending}" for ending in _ENDINGS), "config"]
     usual = (os.path.abspath(f"{folder}/{name}") for folder in _FOLDERS for name in names)
     return options.config or next(filter(os.path.isfile, usual), None)
+
+
+def may_call_api(settings: Settings, *, reloads: bool) -> bool:
+    """Now or after a reload, which can bring labels but no credentials."""
+    if settings.api_flags or any(entry.nodes and entry.nodes.labels for entry in settings.devices):
+        return True
+    return reloads and (bool(settings.kubeconfig) or os.path.isdir(_SERVICE_ACCOUNT))
 
 
 def unreadable(path: str, error: OSError) -> ConfigError:

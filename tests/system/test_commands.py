@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -157,6 +159,16 @@ def test_without_http_its_libraries_are_not_loaded(node):
     loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
     assert "agent.kubelet.plugins" in loaded
     assert not loaded & {"aiohttp", "prometheus_client", "agent.cluster", "agent.cluster.dra", "pynvml", "tomlkit"}
+
+
+def test_without_api_access_openssl_is_not_loaded(node):
+    (node.bin / "config.yaml").write_text("presets: [dri, zigbee, video, nvidia]")
+    agent = node.start()
+    node.offers(dri=0)
+    assert [node.get(route)[0] for route in ("/", "/devices", "/metrics")] == [200] * 3
+    libraries = Path(f"/proc/{agent.pid}/maps").read_text()
+    assert "_http_parser" in libraries
+    assert re.findall(r"\b_(?:ssl|hashlib|frozenlist)\.cpython", libraries) == []
 
 
 def test_logs_are_json_lines(node):

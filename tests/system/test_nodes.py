@@ -206,6 +206,15 @@ def test_reload_can_bring_the_first_labels(node, cluster):
     node.offers(gpu=2)
 
 
+def test_reload_that_brings_labels_without_api_access_says_so(node, cluster):
+    write(node, FUSE)
+    node.start("--node-name=n1")
+    node.offers(fuse=1)
+    write(node, BY_LABEL, FUSE)
+    assert "devic.es/gpu" in warned(node, "no service account or --kubeconfig")
+    node.offers(fuse=1, gpu=None)
+
+
 def test_labels_under_dra(cluster, rig):
     rig.start(*cluster.flags, BY_LABEL | {"groups": GPU["groups"]}, FUSE, devices=1)
     cluster.label(size="big")
