@@ -1,10 +1,8 @@
 """The real nvidia-ml-py against the test library."""
 
 import ast
-import asyncio
 import ctypes
 import inspect
-import os
 import re
 import shutil
 from pathlib import Path
@@ -12,10 +10,10 @@ from pathlib import Path
 import pynvml
 import pytest
 
-from agent.probes.nvml import monitor, reading
 from tests.support.kubelet import grpc
 from tests.support.node import need, paths
 from tests.support.nvml import SOURCE, Nvml, gpu, mig
+from tests.support.processes import children_of
 from tests.support.waiting import until
 
 WHOLE, MEMORY = "devic.es/nvidia", "devic.es/nvidia-mem"
@@ -162,24 +160,27 @@ def test_hang_affects_nothing_else_and_is_recovered_from(node, nvml):
     node.offers(nvidia=2)
 
 
-def test_cancelling_the_monitor_ends_its_child(node, nvml):
-    def readers():
-        children = (pid for file in Path("/proc/self/task").glob("*/children") for pid in file.read_text().split())
-        return [pid for pid in children if str(nvml.library) in Path(f"/proc/{pid}/cmdline").read_text()]
-
-    async def scenario():
-        heard = asyncio.Event()
-        following = monitor.follow(str(nvml.library), str(node.root), reading.Health((), 1), lambda _: heard.set())
-        task = asyncio.create_task(following)
-        await heard.wait()
-        (pid,) = readers()
+@pytest.mark.parametrize("held", [False, True])
+def test_child_ends_when_a_reload_removes_nvidia_and_no_pod_holds_a_gpu(node, nvml, held):
+    config = node.dir / "config.yaml"
+    config.write_text("presets: [fuse, nvidia]")
+    start(node, nvml, "--config", config)
+    node.offers(nvidia=2)
+    (reader,) = (pid for pid in children_of(node.agent.pid) if "_nvml" in Path(f"/proc/{pid}/cmdline").read_text())
+    if held:
+        node.kubelet.admit("a", WHOLE)
+    else:
         nvml.set(hang=1)
-        task.cancel()
-        await asyncio.wait([task])
-        return pid
-
-    pid = asyncio.run(scenario())
-    until(lambda: not os.path.exists(f"/proc/{pid}"))
+    config.write_text("presets: [fuse]")
+    if held:
+        until(lambda: "removed from the config" in node.skipped())
+        assert reader in children_of(node.agent.pid)
+        node.kubelet.finished.add("a")
+    node.offers(nvidia=None)
+    until(lambda: not children_of(node.agent.pid))
+    nvml.set(hang=0)
+    config.write_text("presets: [fuse, nvidia]")
+    node.offers(nvidia=2)
 
 
 def install(node, nvml, folder, version="570.1", names=("libnvidia-ml", "libcuda")):

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests.support import va
 from tests.support.node import matching, need, paths
+from tests.support.processes import children_of
 from tests.support.waiting import until
 
 DRI = paths("dri", "/dev/dri/renderD*", count=2, probes=["vaapi"])
@@ -222,10 +224,6 @@ def test_negative_interval_is_refused(node):
     assert "0 or more" in result.stderr
 
 
-def children_of(pid):
-    return [child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
-
-
 def test_first_process_reaps_what_cancelled_probes_leave(node):
     if os.geteuid():
         pytest.skip("needs root")
@@ -245,6 +243,73 @@ def test_first_process_reaps_what_cancelled_probes_leave(node):
     finally:
         # unshare passes on no signals.
         node.agent.kill()
+
+
+PID_LIMIT = 40
+# Takes every process that the limit leaves, and any that comes free, for as long as the file in its argument exists.
+GREEDY = f"""
+import os, signal, sys, time
+children = 0
+while os.path.exists(sys.argv[1]) and children < {PID_LIMIT}:
+    try:
+        if not os.fork():
+            signal.pause()
+        children += 1
+    except BlockingIOError:
+        time.sleep(0.005)
+print("done")
+"""
+
+
+@pytest.fixture
+def pid_limit(node):
+    """A cgroup for the agent, as the kubelet's podPidsLimit makes one."""
+    if os.geteuid():
+        pytest.skip("needs root")
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    parent = f"/sys/fs/cgroup/pids{own['pids']}" if "pids" in own else f"/sys/fs/cgroup{own['']}"
+    need(os.access(parent, os.W_OK), "a cgroup that it may divide")
+    group = Path(parent, node.dir.name)
+    group.mkdir()
+    try:
+        need((group / "pids.max").exists(), "the pids controller")
+        (group / "pids.max").write_text(str(PID_LIMIT))
+        yield group
+    finally:
+        if node.agent:
+            node.agent.terminate()
+        until(lambda: not (group / "cgroup.procs").read_text())
+        group.rmdir()
+
+
+def test_probe_that_uses_up_the_pid_limit_ends_nothing(node, pid_limit):
+    def starved_runs():
+        lines = node.get("/metrics")[1].splitlines()
+        return sum(float(line.split()[-1]) for line in lines if 'probe="steady",result="failed"' in line)
+
+    hold = node.dir / "hold"
+    hold.touch()
+    node.mknod("/dev/good")
+    steady = {"name": "steady", "command": ["echo", "fine"], "every": 1}
+    node.start(
+        paths("good", "/dev/good", probes=[steady], require=["fine"]),
+        paths("bad", "/dev/bad", probes=[{"command": [sys.executable, "-c", GREEDY, str(hold)]}]),
+        paths("late", "/dev/late"),
+        launcher=["sh", "-ec", f'echo $$ >{pid_limit}/cgroup.procs; exec "$@"', "sh"],
+    )
+    node.offers(good=1, **{"good-fine": 1})
+    node.status()
+    updates = node.kubelet.updates["devic.es/good"]
+    node.mknod("/dev/bad")
+    until(lambda: starved_runs() >= 2, 40)
+    node.agent.send_signal(signal.SIGHUP)
+    node.mknod("/dev/late")
+    node.offers(late=1)
+    assert node.kubelet.updates["devic.es/good"] == updates
+    node.kubelet.admit("a", "devic.es/late")
+    hold.unlink()
+    node.offers(good=1, **{"bad-done": 1})
+    assert [claim["pod"] for claim in node.claims()] == ["a"]
 
 
 def test_program_and_library_on_a_dead_mount_block_neither_hotplug_nor_the_exit(node):

@@ -1,0 +1,109 @@
+"""A device that stops working after its first probe, and what makes the agent look again."""
+
+import signal
+import socket
+
+import pytest
+
+from tests.support.host import vainfo_output
+from tests.support.node import paths
+from tests.support.waiting import until
+
+DRI, DECODE = "devic.es/dri", "devic.es/dri-VAProfileH264High-decode"
+
+
+class Gpu:
+    """Its vainfo counts its runs, and fails while `broken` exists."""
+
+    def __init__(self, node, number=0):
+        self.broken, self._runs = node.dir / f"broken{number}", node.dir / f"runs{number}"
+        self._runs.touch()
+        fail = f"[ ! -e {self.broken} ] || {{ echo vaInitialize failed >&2; exit 3; }}"
+        node.vainfo(128 + number, script=f"echo >>{self._runs}\n{fail}\necho '{vainfo_output('H264High:VLD')}'")
+        self.folder = node.pci(f"0000:0{number + 1}:00.0", "8086:56a5", "i915")
+        node.drm(self.folder, number)
+
+    @property
+    def runs(self):
+        return len(self._runs.read_text())
+
+
+def dri(**probe):
+    return paths("dri", "/dev/dri/renderD*", count=2, probes=[{"name": "vaapi", **probe}], require=["vaapi"])
+
+
+def healths(node, name=DRI):
+    return sorted(node.kubelet.lists.get(name, {}).values())
+
+
+def test_gpu_that_breaks_is_unhealthy_with_the_error_and_returns_by_itself(node):
+    gpu = Gpu(node)
+    node.start(dri(every=1))
+    node.offers(dri=2)
+    ids = node.kubelet.healthy(DRI)
+    node.kubelet.admit("a", DRI)
+    gpu.broken.touch()
+    until(lambda: healths(node) == ["Unhealthy"] * 2 and set(healths(node, DECODE)) == {"Unhealthy"})
+    (device,) = node.status()["devices"]
+    assert device["health"] == "Unhealthy"
+    assert "vaInitialize failed" in device["reason"]
+    gpu.broken.unlink()
+    until(lambda: node.kubelet.healthy(DRI) == ids)
+    assert [claim["pod"] for claim in node.claims()] == ["a"]
+
+
+def test_one_failed_run_sends_the_kubelet_nothing(node):
+    gpu = Gpu(node)
+    node.start(dri(every=1))
+    node.offers(dri=2, **{"dri-VAProfileH264High-decode": 2})
+    updates, runs = node.kubelet.updates[DRI], gpu.runs
+    works = node.program("works", (node.bin / "renderD128").read_text())
+    node.vainfo(128, script=f"mkdir {node.dir}/failed 2>/dev/null && exit 3; exec {works}")
+    until(lambda: (node.dir / "failed").exists() and gpu.runs >= runs + 3)
+    assert node.kubelet.updates[DRI] == updates
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_broken_gpu_stays_unhealthy_when_its_pod_is_deleted(node, restart):
+    gpu = Gpu(node)
+    node.start(dri(every=1))
+    node.offers(dri=2)
+    node.kubelet.admit("a", DRI)
+    if restart:
+        node.kill()
+    gpu.broken.touch()
+    if restart:
+        node.start(dri(every=1))
+    until(lambda: set(healths(node)) == {"Unhealthy"})
+    node.kubelet.finished.add("a")
+    until(lambda: not node.claims())
+    runs = gpu.runs
+    until(lambda: node.kubelet.healthy(DRI) or gpu.runs >= runs + 2)
+    assert not node.kubelet.healthy(DRI)
+    gpu.broken.unlink()
+    node.offers(dri=2)
+
+
+def test_sighup_probes_again(node):
+    gpu = Gpu(node)
+    node.start(dri(every=0))
+    node.offers(dri=2)
+    node.status()
+    gpu.broken.touch()
+    node.agent.send_signal(signal.SIGHUP)
+    until(lambda: healths(node) == ["Unhealthy"] * 2)
+
+
+def test_systemd_is_told_after_the_probes_with_no_kubelet_yet(node):
+    node.kubelet.stop()
+    started, release = node.dir / "started", node.dir / "release"
+    node.gpu(128, script=f"touch {started}; until [ -e {release} ]; do sleep 0.05; done")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(node.dir / "notify"))
+        systemd.settimeout(15)
+        node.start(dri(), env={"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "300000"})
+        until(started.exists)
+        # The watchdog's messages show that the agent is in touch meanwhile.
+        assert {systemd.recv(100) for _ in range(5)} == {b"WATCHDOG=1"}
+        release.touch()
+        until(lambda: systemd.recv(100) == b"READY=1", 10)
