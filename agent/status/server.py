@@ -13,6 +13,7 @@ from ..model.activity import Activity
 from ..model.feed import NodeFeed
 from ..model.ledger import Ledger
 from ..model.view import NodeView
+from . import metrics
 from .rounds import Rounds
 
 # Clients must not use up the file descriptors that the kubelet's sockets need.
@@ -53,8 +54,6 @@ class _Routes:
             return web.Response(body=Path(__file__).with_name(name).read_bytes(), content_type=kind, headers=_HEADERS)
         if path == "/devices":
             return web.Response(body=await self._devices.body(), content_type="application/json", headers=_HEADERS)
-        from . import metrics
-
         return web.Response(body=await self._metrics.body(), headers={"Content-Type": metrics.TYPE})
 
     def _readiness(self) -> web.Response:
@@ -71,8 +70,6 @@ class _Routes:
         return msgspec.json.encode(await self._feed.fresh())
 
     async def _render_metrics(self) -> bytes:
-        from . import metrics
-
         view = await self._feed.fresh()
         counters = metrics.render_counters(view, self._activity, self._dropped_lines())
         return counters + await asyncio.to_thread(metrics.render_view, view)

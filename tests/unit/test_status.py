@@ -4,6 +4,8 @@ import asyncio
 import socket
 
 import aiohttp
+import pytest
+from prometheus_client import ProcessCollector
 from prometheus_client.parser import text_string_to_metric_families
 
 from agent.model.activity import Activity
@@ -45,6 +47,20 @@ def test_trouble_is_counted_once():
     text = metrics.render_counters(view, activity, dropped_lines=7)
     assert samples(text, "device_agent_healed_pods_total") == [({"cause": "lost"}, 2)]
     assert samples(text, "device_agent_log_lines_dropped_total") == [({}, 7)]
+
+
+def test_any_text_survives_as_a_label():
+    name = 'a "b"\\n\n} é'
+    text = metrics.render_view(NodeView(devices=(device(attributes={"productName": name}),)))
+    assert [labels["product_name"] for labels, _ in samples(text, "device_agent_device_info")] == [name]
+
+
+def test_process_series_are_those_of_the_usual_client():
+    text = metrics.render_counters(NodeView(), Activity())
+    theirs = {each.name: each.value for family in ProcessCollector(registry=None).collect() for each in family.samples}
+    ours = {name: value for name in theirs for _, value in samples(text, name)}
+    assert ours == pytest.approx(theirs, rel=0.2, abs=1)
+    assert ours["process_start_time_seconds"] == pytest.approx(theirs["process_start_time_seconds"], abs=1)
 
 
 def test_clients_that_wait_together_share_a_body_that_was_begun_after_they_asked():
