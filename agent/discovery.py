@@ -152,6 +152,7 @@ class Discovery:
             holds=self._holds,
             errands=self._errands,
             watch=self._watch.add,
+            live_dir=settings.live_dir,
         )
 
     async def _survey(self, request: Request, afresh: bool) -> Survey:

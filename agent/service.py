@@ -10,7 +10,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, nullcontext, suppress
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -22,11 +22,17 @@ from .discovery import Discovery, new_ledger
 from .host.events import FolderWatch, follow_uevents
 from .keeper import Keeper
 from .model.activity import Activity
+from .model.book import Book
 from .model.feed import NodeFeed
+from .model.ledger import Ledger
 from .model.names import MAX_NAMES
 from .model.view import NodeView
+from .model.wake import within
 from .reload import Reloader
 from .selection import Selection
+
+if TYPE_CHECKING:
+    from .live import LiveFolders
 
 _Step = Callable[[], Awaitable[None]]
 
@@ -60,13 +66,19 @@ class Service:
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
             keeper = Keeper(settings.state_dir, self.ledger, self.activity)
 
+            live = _LiveWhenNeeded(settings.live_dir, self.ledger, self.activity, tasks)
+
+            async def scan() -> None:
+                await discovery.refresh()
+                await live.sync()
+
             async def catch_up() -> None:
                 with suppress(RuntimeError):
                     await keeper.recall()
-                await discovery.refresh()
+                await scan()
 
             await keeper.recall()
-            watch = await self._offer(tasks, max_names, discovery.refresh, catch_up)
+            watch = await self._offer(tasks, max_names, scan, catch_up)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             if settings.devices:
                 await self._first_lists()
@@ -154,6 +166,27 @@ class Service:
                     if activity.warnings.keys() - {"config", "survey"}:
                         return
                     await asyncio.sleep(0.01)
+
+
+class _LiveWhenNeeded:
+    """Loads and starts the keeper of live folders once some resource or holder is live."""
+
+    def __init__(self, folder: str, ledger: Ledger, activity: Activity, tasks: asyncio.TaskGroup) -> None:
+        self._folder, self._ledger, self._activity, self._tasks = folder, ledger, activity, tasks
+        self._folders: LiveFolders | None = None
+        ledger.observers.append(self._on_change)
+
+    async def sync(self) -> None:
+        if self._folders:
+            await within(1, self._folders.sync())
+
+    def _on_change(self, book: Book, urgent: bool) -> None:
+        if not self._folders and book.is_live:
+            from .live import LiveFolders
+
+            self._folders = LiveFolders(self._folder, self._ledger, self._activity)
+            self._ledger.furnish = self._folders.furnish
+            self._tasks.create_task(self._folders.run())
 
 
 async def until_signalled(work: Coroutine[Any, Any, None]) -> None:

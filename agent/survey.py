@@ -38,6 +38,7 @@ class Request(Struct, frozen=True, kw_only=True):
     errands: Errands | None = None
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
+    live_dir: str = "/dev/device-agent"
 
 
 class Survey(Struct, frozen=True):
@@ -64,6 +65,7 @@ def survey(request: Request, state: State) -> Survey:
     tracer = holds.tracer(facts, groups, state.targets(holds.links))
     known = tracer.mended(state.identities, holds.links.values())
     found, state.identities = find_all(resources, facts, known, state.folder)
+    found = [_made_live(each, request, facts) if each.resource.is_live else each for each in found]
     devices = [device for each in found for device in each.devices]
     trails = holds.follow(facts, devices, tracer, state.identities)
 
@@ -92,6 +94,18 @@ def survey(request: Request, state: State) -> Survey:
     )
 
 
+def _made_live(found: Found, request: Request, facts: Facts) -> Found:
+    from .host.live import trouble_with
+    from .model.groups.live import made_live
+
+    found = made_live(found, facts, request.live_dir)
+    if request.write_state and (trouble := trouble_with(request.live_dir)):
+        reason, remedy = trouble
+        devices = (replace(each, withheld=reason, remedy=remedy) if each.live else each for each in found.devices)
+        return replace(found, devices=tuple(devices))
+    return found
+
+
 def _outgoing_links(request: Request) -> Iterator[str]:
     """Those of a config that is being replaced. Until the ledger has this survey, a pod can still be given them."""
     current = {resource.name: resource for resource in request.resources}
@@ -106,7 +120,8 @@ def _probed(found: Found, request: Request, facts: Facts, failed: set[str], jobs
     retired, wait = resource in request.retired, facts.waits.get(resource.name)
 
     def finished(device: Device) -> Device:
-        if failed:
+        # A live device is not given by its links. Only their names count.
+        if failed and not device.live:
             extras = tuple(node for node in device.extras if node.link not in failed)
             device = replace(device, nodes=tuple(_unlinked(node, failed) for node in device.nodes), extras=extras)
         if retired:

@@ -50,8 +50,11 @@ class _Node(Struct):
 
 def hardware_of(view: NodeView) -> Hardware:
     unsure = {resource.parent or resource.name for resource in view.resources if resource.pending or resource.waiting}
+    # `live: all` has capacity without hardware.
+    vacant = {device.resource for device in view.devices if device.live == "all"}
+    vacant -= {device.resource for device in view.devices if device.nodes and device.present}
     return Hardware(
-        offered=frozenset(resource.name for resource in view.resources if resource.capacity and not resource.counter),
+        offered=frozenset(each.name for each in view.resources if each.capacity and not each.counter) - vacant,
         unsure=frozenset(unsure | {device.resource for device in view.devices if device.awaited}),
     )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from msgspec import NODEFAULT
 
-from ..model.spec import ONE_OR_MANY, Spec
+from ..model.spec import ONE_OR_MANY, Liveness, Spec
 from .tree import ConfigError, Item, quote
 
 S = TypeVar("S", bound=Spec)
@@ -29,7 +29,7 @@ def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
     notes: list[Any] = []
     if get_origin(annotation) is Annotated:
         annotation, *notes = get_args(annotation)
-    if get_origin(annotation) in (UnionType, Union):
+    if get_origin(annotation) in (UnionType, Union) and NoneType in get_args(annotation):
         (annotation,) = (member for member in get_args(annotation) if member is not NoneType)
     return annotation, notes
 
@@ -145,6 +145,11 @@ def _scalar(kind: Any, text: str) -> str | bool:
         if word not in get_args(kind):
             raise ValueError(f"expected one of {', '.join(get_args(kind))}")
         return word
+    if kind == Liveness:
+        word = text.strip().lower()
+        if word != "all" and word not in _BOOLEANS:
+            raise ValueError("expected true, false or all")
+        return _BOOLEANS.get(word, word)
     if kind is bool:
         if text.strip().lower() not in _BOOLEANS:
             raise ValueError("expected true or false")

@@ -24,7 +24,7 @@ def read_entries(
 ) -> tuple[Resource, ...]:
     if devices and devices.value is not None and not isinstance(devices.value, list):
         raise problem(devices, "devices", "expected a list; start each resource with '- name:'")
-    resources = []
+    resources: list[Resource] = []
     users: dict[str, list[tuple[Resource, Item]]] = {}
     for path, own, item in _with_presets(_items(devices), _preset_names(enabled), domain):
         keys = presets.keys_of(own["preset"], path) | own if "preset" in own else own
@@ -32,6 +32,10 @@ def read_entries(
             resource = _finished(decoder.spec(Resource, Item(keys, item.place), path), domain)
         except ValueError as error:
             raise problem(item, path, str(error)) from None
+        if resource.live or resource.is_live:
+            from .live import checked
+
+            resource = checked(resource, resources, own, keys, path, decoder)
         _warn_of_ignored_keys(resource, keys, path, decoder)
         for key, capability, text in doubts(resource) if doubts else ():
             decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)

@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, get_args, get_origin
 
-from ..model.spec import ONE_OR_MANY, Resource, Spec
+from ..model.spec import ONE_OR_MANY, Liveness, Resource, Spec
 from .decode import fields, unwrap
 from .presets import summaries
 from .settings import Settings
@@ -43,6 +43,8 @@ def _field(annotation: Any, definitions: Json) -> Json:
         return described | ({"anyOf": [item, many]} if ONE_OR_MANY in notes else many)
     if origin is dict:
         return described | {"type": "object", "additionalProperties": _field(arguments[1], definitions)}
+    if kind == Liveness:
+        return described | {"enum": [True, False, "all"]}
     if origin is Literal:
         return described | {"enum": list(arguments)}
     if issubclass(kind, Spec):

@@ -16,6 +16,7 @@ from ..model.claim import Past
 from ..model.device import Device, Node
 from ..model.facts import Entry
 from ..model.names import digest
+from ..model.spec import Resource
 from .files import write_whole
 
 _VERSION = 1
@@ -38,13 +39,15 @@ class _Claim(Struct, frozen=True):
     lost: bool
 
 
-class _Device(Struct, frozen=True, rename="camel"):
+class _Device(Struct, frozen=True, rename="camel", omit_defaults=True):
     seed: str
     first_slot: int
     slots: int
     attributes: dict[str, str]
     nodes: list[_Node]
     claims: list[_Claim]
+    # For a live device: its resource, in the form of the config.
+    config: Resource | None = None
 
 
 class _Header(Struct):
@@ -104,6 +107,7 @@ class HeldFiles:
 
 def _encoded(resource: str, boot: str, pasts: Pasts) -> _File:
     devices: dict[str, Device] = {}
+    configs = {past.device.key: past.config for past in pasts.values() if past.config}
     claims: dict[str, list[_Claim]] = defaultdict(list)
     for (name, id), past in pasts.items():
         devices[past.device.key] = past.device
@@ -111,7 +115,11 @@ def _encoded(resource: str, boot: str, pasts: Pasts) -> _File:
     stored = []
     for key, device in devices.items():
         nodes = [_Node(n.entry.path, n.container_path, n.link, n.entry.mode, n.entry.gid) for n in device.nodes]
-        stored.append(_Device(device.seed, device.first_slot, device.slots, device.attributes, nodes, claims[key]))
+        stored.append(
+            _Device(
+                device.seed, device.first_slot, device.slots, device.attributes, nodes, claims[key], configs.get(key)
+            )
+        )
     return _File(_VERSION, resource, boot, stored)
 
 
@@ -131,7 +139,7 @@ def _decoded(file: _File, boot: str) -> dict[tuple[str, str], Past]:
             attributes=each.attributes,
         )
         for claim in each.claims:
-            past = Past(resource=file.resource, device=device, lost=claim.lost)
+            past = Past(resource=file.resource, device=device, lost=claim.lost, config=each.config)
             # No container outlasts a reboot, so none has the numbers of an earlier one.
             if file.boot == boot:
                 past = replace(past, numbers=claim.numbers, renumbered=claim.renumbered)

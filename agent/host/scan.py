@@ -23,7 +23,7 @@ from .sysfs import UDEV_DATA, Sysfs
 
 T = TypeVar("T")
 # Busy folders in /dev that hold no hardware.
-_NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd"})
+_NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd", "device-agent"})
 
 
 def scan(

@@ -17,7 +17,7 @@ import msgspec
 from ..model.device import Node
 from ..model.identity import Serial
 from ..model.spec import Group
-from .files import write_whole
+from .files import make_node, write_whole
 
 _VERSION = 1
 
@@ -168,8 +168,5 @@ def _placeholder(path: str, node: Node) -> None:
         info = os.lstat(path)
         if (info.st_mode, info.st_rdev, info.st_gid) == (stat.S_IFCHR | entry.mode, numbers, entry.gid):
             return
-    os.mknod(draft := _draft(path), stat.S_IFCHR, numbers)
-    # The runtime copies both to the node in the container.
-    os.chmod(draft, entry.mode)
-    os.chown(draft, -1, entry.gid)
-    os.replace(draft, path)
+    # The runtime copies the mode and the group to the node in the container.
+    make_node(path, numbers, entry.mode, entry.gid, draft=_draft(path))

@@ -10,8 +10,9 @@ import aiofiles
 import msgspec
 
 from ..model.book import Holder
+from ..model.device import Lease
 from ..model.ledger import Record
-from ..model.names import env_name
+from ..model.names import LIVE_ANNOTATION, env_name
 from .generated import v1beta1 as api
 
 FILE = "kubelet_internal_checkpoint"
@@ -39,10 +40,12 @@ class Checkpoint(msgspec.Struct):
         records = []
         for entry in self.Data.PodDeviceEntries or ():
             holder = Holder(entry.ContainerName, uid=entry.PodUID)
-            paths, variables = _given(entry.AllocResp or "")
+            paths, variables, live = _given(entry.AllocResp or "")
             ours = env_name(entry.ResourceName) in variables
             lists = entry.DeviceIDs.values() if isinstance(entry.DeviceIDs, dict) else [entry.DeviceIDs]
-            records += [Record(entry.ResourceName, id, holder, paths, ours) for ids in lists for id in ids or () if id]
+            for id in filter(None, (id for ids in lists for id in ids or ())):
+                lease, own = live.get(id, (None, paths))
+                records.append(Record(entry.ResourceName, id, holder, own, ours, lease))
         return records
 
     def healthy(self, name: str) -> int | None:
@@ -66,12 +69,20 @@ async def read(folder: str) -> Checkpoint:
 
 
 @lru_cache(maxsize=256)
-def _given(reply: str) -> tuple[frozenset[str], frozenset[str]]:
-    """The host paths, and the names of the variables."""
+def _given(reply: str) -> tuple[frozenset[str], frozenset[str], dict[str, tuple[Lease, frozenset[str]]]]:
+    """The host paths, the names of the variables, and the lease and links of each live ID."""
+    live = {}
     try:
         grant = api.ContainerGrant.parse(base64.b64decode(reply))
         paths = [device.host_path for device in grant.devices] + [mount.host_path for mount in grant.mounts]
+        for key, value in grant.annotations.items():
+            if key.startswith(LIVE_ANNOTATION):
+                from ..model.live_grant import recalled
+
+                live = recalled(value)
     except Exception:
         # betterproto2 has no error class of its own. The IDs still count without their paths.
-        return frozenset(), frozenset()
-    return frozenset(path for path in paths if path and isinstance(path, str)), frozenset(grant.envs)
+        return frozenset(), frozenset(), {}
+    homes = tuple(lease.live.home for lease, _ in live.values())
+    fixed = (path for path in paths if path and isinstance(path, str) and not path.startswith(homes))
+    return frozenset(fixed), frozenset(grant.envs), live

@@ -92,6 +92,8 @@ class Plugin(api.DevicePluginBase):
         containers = [container.ids for container in message.containers]
         try:
             grants = self._ledger.allocate(self.book, self.name, containers, time.monotonic())
+            if any(grant.leases for grant in grants):
+                await self._ledger.furnish(self.book.name)
         except Refused as refusal:
             self._activity.refusals[self.name] += 1
             log.warning("allocation refused", extra={"resource": self.name, "reason": str(refusal)})
@@ -100,7 +102,7 @@ class Plugin(api.DevicePluginBase):
             self._on_claim()
         self._activity.allocations[self.name] += len(grants)
         for ids, grant in zip(containers, grants, strict=True):
-            paths = [node.entry.path for node in grant.nodes[:8]]
+            paths = [node.entry.path for node in grant.nodes[:8] if not (grant.leases and node.placeholder)]
             details: dict[str, object] = {"resource": self.name, "paths": paths, "ids": ids[:8]}
             # After the reply has gone out.
             asyncio.get_running_loop().call_later(0, _log_allocation, details)

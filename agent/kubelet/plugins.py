@@ -42,8 +42,7 @@ class DevicePlugins:
     async def recover(self) -> None:
         """Finds out who holds what. The first scan should follow, as it keeps only the links that it knows of."""
         self._take_ownership()
-        await self._holders.recover()
-        self._drop_others_books()
+        await self._find_holders()
 
     async def run(
         self, watch: Callable[[Iterable[str]], object], catch_up: Callable[[], Awaitable[None]] | None = None
@@ -60,8 +59,7 @@ class DevicePlugins:
                     # A deleted folder reports nothing while a socket in it is open, but its parent does.
                     watch([self._folder, os.path.dirname(self._folder)])
                     if self._take_ownership():
-                        await self._holders.recover()
-                        self._drop_others_books()
+                        await self._find_holders()
                         if catch_up:
                             await catch_up()
                     await self._supervise(tasks)
@@ -70,6 +68,14 @@ class DevicePlugins:
                     await self._review.next(random.uniform(0.2, 0.6) if waiting else 30)
         finally:
             self._ownership.close()
+
+    async def _find_holders(self) -> None:
+        """Of the resources that are ours. That may open books for resources that have left the config."""
+        taken = None
+        while taken is None or taken:
+            await self._holders.recover()
+            taken = self._take_ownership()
+        self._activity.owned = set(self._ours)
 
     def _take_ownership(self) -> set[str]:
         """Returns the resources that have just become ours."""
@@ -83,10 +89,12 @@ class DevicePlugins:
         try:
             self._ownership.take(locks)
         except OSError as error:
-            self._ours = set()
+            self._ours, self._activity.owned = set(), set()
             self._activity.warn("owner", f"waiting for {self._folder}: {error.strerror}; check --plugin-directory")
             return set()
         before, self._ours = self._ours, {locks[lock] for lock in self._ownership.owned}
+        # A new one counts as owned only once its holders have been looked for.
+        self._activity.owned &= self._ours
         books = self._ledger.books
         if others := sorted(name for name in books.keys() - self._ours if not books[name].family.retired):
             self._activity.warn("owner", f"another device-agent serves {', '.join(others)}; waiting for it to end")

@@ -8,6 +8,8 @@ from ..model.book import Run
 from ..model.grant import Grant
 from .generated import v1beta1 as api
 
+_Pairs = tuple[tuple[str, str], ...]
+
 
 class EncodedList(api.DeviceList):
     def __init__(self, data: bytes) -> None:
@@ -57,11 +59,12 @@ def allocate_reply(grants: Iterable[Grant]) -> EncodedReply:
             (n.container_path, n.host_path, None if n.mount else n.permissions, n.read_only) for n in grant.nodes
         )
 
-    return EncodedReply(b"".join(_container(nodes(grant), tuple(grant.env.items())) for grant in grants))
+    parts = (_container(nodes(each), tuple(each.env.items()), tuple(each.annotations.items())) for each in grants)
+    return EncodedReply(b"".join(parts))
 
 
 @lru_cache(maxsize=64)
-def _container(nodes: tuple[tuple[str, str, str | None, bool], ...], env: tuple[tuple[str, str], ...]) -> bytes:
+def _container(nodes: tuple[tuple[str, str, str | None, bool], ...], env: _Pairs, annotations: _Pairs) -> bytes:
     mounts = [api.Mount(inside, host, read_only) for inside, host, permissions, read_only in nodes if not permissions]
     devices = [api.DeviceSpec(inside, host, permissions) for inside, host, permissions, _ in nodes if permissions]
-    return bytes(api.AllocateReply([api.ContainerGrant(dict(env), mounts, devices)]))
+    return bytes(api.AllocateReply([api.ContainerGrant(dict(env), mounts, devices, dict(annotations))]))

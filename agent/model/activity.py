@@ -30,6 +30,8 @@ class Activity:
         # Each name that is served, with its configured resource.
         self.served: dict[str, str] = {}
         self.registered: set[str] = set()
+        # The configured resources that no other agent serves.
+        self.owned: set[str] = set()
         # The config has nothing for this node, so there is nothing to register.
         self.idle = False
         # For --publish-capacity: how many IDs each name's last list had, and how many were Healthy.

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from .book import Book
 from .claim import Claim, Past
-from .device import Device
+from .device import RETIRED, Device
 from .grant import Grant, grant
 
 
@@ -30,14 +32,22 @@ def admit(book: Book, name: str, containers: Sequence[Sequence[str]], now: float
         # A renewal takes no further slot. But after `count` was lowered, it would keep the surplus for ever.
         if new[device.key] > book.free(device) or book.used(device) > device.slots:
             raise Refused(f"{name}: {_why_full(book, device)}")
-    grants = [grant(book.family.resource, name, list(request.values())) for request in requests]
-    return grants, [_claim(book, name, id, device, now) for id, device in devices.items()]
+    grants = [grant(book.family.resource, name, list(request.values()), list(request)) for request in requests]
+    claims = [_claim(book, name, id, device, now) for id, device in devices.items()]
+    for claim in claims:
+        if leases := frozenset(each.leases[claim.id] for each in grants if claim.id in each.leases):
+            # The ID's earlier holder may be an init container of the same pod, which has yet to run.
+            earlier = book.claims.get((name, claim.id))
+            claim.leases = leases | earlier.leases if earlier else leases
+    return grants, claims
 
 
 def _claim(book: Book, name: str, id: str, device: Device, now: float) -> Claim:
     nodes = [node for node in device.nodes if node.entry.is_device and not node.placeholder]
     numbers = {node.host_path: (node.entry.major, node.entry.minor) for node in nodes}
-    past = Past(resource=book.name, device=device, numbers=numbers)
+    past = Past(
+        resource=book.name, device=device, numbers=numbers, config=book.family.resource if device.live else None
+    )
     return Claim(name, id, now, paths=frozenset(node.host_path for node in device.nodes), seen=True, past=past)
 
 
@@ -47,6 +57,11 @@ def _resolve(book: Book, name: str, id: str) -> Device:
         device = place[0]
     elif claim and claim.present and len(claim.devices) == 1:
         device = claim.devices[0]
+    elif claim and claim.leases and claim.past and claim.past.config == book.family.resource:
+        # It is away, but was listed as Healthy. The new holder waits for it as the last one did.
+        if book.family.retired:
+            raise Refused(f"{name}: {RETIRED}")
+        return replace(claim.past.device, live=claim.past.device.live or next(iter(claim.leases)).live)
     elif gone := book.last_seen(id):
         raise Refused(f"{name}: device {id} ({gone.label}) was unplugged")
     elif claim:

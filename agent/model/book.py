@@ -128,6 +128,10 @@ class Book:
         slots = [self.slots_name] if self.family.resource.probes else []
         return list(dict.fromkeys([*self.family.names, *slots, *self.held_names]))
 
+    @property
+    def is_live(self) -> bool:
+        return self.family.resource.is_live or any(claim.leases for claim in self.claims.values())
+
     def is_shared(self) -> bool:
         """Whether a claim changes any list. With one name and its own IDs, the kubelet counts rightly by itself."""
         return (
@@ -148,7 +152,7 @@ class Book:
             if claim.name == name and claim.slot is not None:
                 held[claim.devices[0].key].append(claim.slot)
             elif claim.name == name:
-                runs.append(Run((claim.id,), "", claim.present or claim.awaited))
+                runs.append(Run((claim.id,), "", claim.present or claim.awaited or bool(claim.leases)))
         suffix = names.id_suffix(self.name, name)
         for device in self.family.devices:
             ids, mine = device.ids, sorted(held.get(device.key, ()))
@@ -194,7 +198,10 @@ class Book:
         claim.awaited = not claim.seen and (self.in_grace or family.pending or family.waiting is not None)
         if place:
             past = claim.past or Past(resource=self.name, device=place[0])
-            claim.past = replace(past, device=place[0], lost=False)
+            claim.past = replace(past, device=place[0], lost=False, config=family.resource if claim.leases else None)
+            if claim.leases:
+                # Its container has the nodes that the device has now, and not those that it had at first.
+                claim.paths = frozenset(node.host_path for node in place[0].nodes)
         elif claim.past and not claim.awaited:
             claim.past = replace(claim.past, lost=not claim.present)
         for device in claim.devices:

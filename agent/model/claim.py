@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from .device import Device
+from .device import Device, Lease
 from .holds import Hold, Trail
 from .names import ID_LENGTH
+from .spec import Resource
 
 
 class Holder(Struct, frozen=True):
@@ -31,6 +32,8 @@ class Past(Struct, frozen=True, kw_only=True):
     renumbered: float | None = None
     # Its hardware was seen to leave, and has not come back.
     lost: bool = False
+    # For a live device, the config that found it.
+    config: Resource | None = None
 
 
 class Claim(Struct, eq=False):
@@ -57,6 +60,8 @@ class Claim(Struct, eq=False):
     past: Past | None = None
     # The further pods that share it, as they can a DRA claim.
     sharers: tuple[Holder, ...] = ()
+    # For a live device: one for each container that was given the ID, as an init container can be too.
+    leases: frozenset[Lease] = frozenset()
 
     def hold(self, resource: str) -> Hold:
         if self.past:

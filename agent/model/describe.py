@@ -85,10 +85,14 @@ def _not_offered(book: Book, claims: list[Claim]) -> DeviceView:
     view = _device(book, last or blank, claims, None if first.present or first.awaited else reason)
     # One that was lost before the agent started is no news, and stays lost.
     awaited = first.awaited and not (first.past and first.past.lost)
+    if first.leases:
+        view = replace(view, health="Healthy")
     return replace(view, id=last.key if last else first.id, free=0, present=first.present, awaited=awaited)
 
 
 def _device(book: Book, device: Device, claims: list[Claim], reason: str | None) -> DeviceView:
+    lives = [lease.live for claim in claims for lease in claim.leases] + ([device.live] if device.live else [])
+    standing = any(live.standing for live in lives)
     return DeviceView(
         resource=book.name,
         id=device.key,
@@ -104,7 +108,8 @@ def _device(book: Book, device: Device, claims: list[Claim], reason: str | None)
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),
         claims=tuple(_holder(claim, holder) for claim in claims for holder in (claim.holder, *claim.sharers)),
         renumbered=max((c.past.renumbered for c in claims if c.past and c.past.renumbered), default=None),
-        heal_after=None if book.family.retired else _heal_after(book.family.resource),
+        heal_after=None if book.family.retired or standing else _heal_after(book.family.resource),
+        live="all" if standing else bool(lives),
     )
 
 

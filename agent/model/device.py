@@ -48,6 +48,30 @@ class ProbeResult(Struct, frozen=True):
     by_node: dict[str, frozenset[str]] = {}
 
 
+class Live(Struct, frozen=True, kw_only=True, rename="camel"):
+    """How a live device is given. It is stored with each allocation, since a container keeps what it got."""
+
+    # The folder on the host that has all the files of its resource.
+    home: str
+    # The folders where nodes keep their usual paths.
+    folders: tuple[str, ...]
+    # For nodes directly in /dev: a file in the container or, with a trailing slash, a folder. Else empty.
+    mount_path: str
+    # The character devices that the container may open: a major number, a first minor and a last.
+    ranges: tuple[tuple[int, int, int], ...]
+    permissions: str
+    # With `live: all`, it stands for every match, and is there when none is.
+    standing: bool
+
+
+class Lease(Struct, frozen=True):
+    """One unit's part in the live folders of one container."""
+
+    live: Live
+    # Each folder's path in the container and on the host, and the unit's place among those that share it.
+    folders: tuple[tuple[str, str, int], ...]
+
+
 class Device(Struct, frozen=True, kw_only=True, dict=True):
     # The text that its IDs are hashed from.
     seed: str
@@ -72,6 +96,7 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     units: Literal["slots", "devices", "memory"] = "slots"
     # Resources whose devices have the same value here take turns: while one has holders, the others offer nothing.
     exclusive: str | None = None
+    live: Live | None = None
 
     @cached_property
     def ids(self) -> tuple[str, ...]:
@@ -92,11 +117,15 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def label(self) -> str:
+        if self.live and self.live.standing:
+            return f"every match in {' and '.join(filter(None, (*self.live.folders, self.live.mount_path)))}"
         return ", ".join(node.entry.path for node in self.nodes)
 
     @cached_property
     def title(self) -> str:
         """As a person would say it."""
+        if self.live and self.live.standing:
+            return self.label
         return title_of(self.attributes, [node.entry.path for node in self.nodes])
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .device import Device, Node
+from .device import Device, Lease, Node
 from .names import env_name, fact_name
 from .spec import Resource
 from .variables import about
@@ -14,18 +14,34 @@ from .variables import about
 class Grant(Struct, frozen=True):
     nodes: tuple[Node, ...] = ()
     env: dict[str, str] = {}
+    # For live devices, by ID.
+    leases: dict[str, Lease] = {}
+    # For the kubelet's checkpoint to keep.
+    annotations: dict[str, str] = {}
 
 
-def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
-    """`units` has a device once for each of its IDs in the request."""
+def grant(resource: Resource, name: str, units: Sequence[Device], ids: Sequence[str] = ()) -> Grant:
+    """`units` has a device once for each of the `ids` in the request. Only live devices need those."""
     if not units:
         return Grant()
     devices = list({device.key: device for device in units}.values())
     given: dict[tuple[bool, str], Node] = {}
-    placed = [(device, [_place(node, given) for node in device.nodes]) for device in devices]
+    live = {id: device for id, device in zip(ids, units, strict=False) if device.live}
+    leases: dict[str, Lease] = {}
+    annotations: dict[str, str] = {}
+    inside: dict[str, list[str]] = {}
+    if live:
+        from . import live_grant
+
+        leases, inside = live_grant.give(live, given)
+        annotations = live_grant.annotations(name, live)
+    placed = [(device, inside.get(device.key) or [_place(node, given) for node in device.nodes]) for device in devices]
+    bound = tuple(f"{folder}/" for lease in leases.values() for folder in lease.live.folders)
     for device in devices:
         for node in device.extras:
-            _place(node, given)
+            # A live folder has such a node already.
+            if not node.container_path.startswith(bound):
+                _place(node, given)
     own = dict.fromkeys(path for _, paths in placed for path in paths)
     env = dict.fromkeys((env_name(resource.name), env_name(name)), ",".join(own))
     for word, value in about(resource, name, placed).items():
@@ -34,7 +50,7 @@ def grant(resource: Resource, name: str, units: Sequence[Device]) -> Grant:
         env[key] = ",".join(device.env[key] for device in devices if key in device.env)
     if devices[0].units == "memory":
         env |= {"GPU_MEMORY_GIB": str(len(units)), "GPU_MEMORY_TOTAL_GIB": str(devices[0].slots)}
-    return Grant(tuple(given.values()), env | resource.env)
+    return Grant(tuple(given.values()), env | resource.env, leases, annotations)
 
 
 def _place(node: Node, given: dict[tuple[bool, str], Node]) -> str:

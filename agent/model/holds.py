@@ -29,6 +29,8 @@ class Trail(Struct, frozen=True):
     beyond: frozenset[str] = frozenset()
     # The major and minor number that each path now leads to.
     numbers: dict[str, tuple[int, int]] = {}
+    # The nodes that its paths lead to beyond doubt.
+    entries: tuple[Entry, ...] = ()
 
 
 class Trails(Struct, frozen=True):
@@ -96,4 +98,5 @@ def _trail(leads: Mapping[str, tuple[Entry, ...]], traced: Collection[str]) -> T
         reach=reach(leads),
         beyond=reach([path for path in leads if path in traced]),
         numbers={path: (entry.major, entry.minor) for path, entry in single.items() if entry.is_device},
+        entries=tuple(single[path] for path in sorted(single) if single[path].is_device),
     )

@@ -11,7 +11,7 @@ The kubelet counts each name apart and never says when a device is given back. S
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from .admission import Refused, admit
 from .book import Book, Run
 from .claim import Claim, Holder, Past
-from .device import RETIRED, Family
+from .device import RETIRED, Family, Lease
 from .grant import Grant
 from .holds import Hold, Trail
 from .names import ID_LENGTH, id_suffix
@@ -41,6 +41,7 @@ class Record(Struct, frozen=True):
     paths: frozenset[str] = frozenset()
     # The answer that the holder got was a device-agent's, and not another plugin's.
     ours: bool = False
+    lease: Lease | None = None
 
 
 class Ledger:
@@ -53,6 +54,8 @@ class Ledger:
         self.readers: list[Callable[[], None]] = []
         # What an earlier run stored of its claims, by name and ID.
         self.recalled: Mapping[tuple[str, str], Past] = {}
+        # Makes the live folders of a resource's claims. Raises Refused.
+        self.furnish: Callable[[str], Awaitable[None]] = _no_folders
         self._exists = exists
         self._in_grace = False
 
@@ -79,7 +82,9 @@ class Ledger:
             past = self.recalled.get((record.name, record.id))
             name = past.resource if past else _parent_of(record.name, record.id)
             if (past or record.ours) and name not in self.books:
-                family = Family(resource=Resource(name=name), names={name: frozenset()}, pending=True, retired=True)
+                # A live folder must go on following its devices, which takes the config that found them.
+                resource = (past and past.config) or Resource(name=name)
+                family = Family(resource=resource, names={name: frozenset()}, pending=True, retired=True)
                 self.books[name] = self._new_book(family)
                 self._announce([self.books[name]])
 
@@ -131,13 +136,21 @@ class Ledger:
         named = {(record.name, record.id): record.holder for record in listed}
         # An init container is only in the checkpoint, but another container of its pod may lend it the pod's name.
         pods = {record.holder.uid: named[key] for record in checkpoint if (key := (record.name, record.id)) in named}
+        leases: dict[tuple[str, str], set[Lease]] = defaultdict(set)
+        for record in checkpoint:
+            leases[record.name, record.id].update([record.lease] if record.lease else ())
         changed, renamed = [], False
         for record in (*checkpoint, *listed):
             if not (book := self.book_of(record.name, record.id)):
                 continue
             claim = book.claims.get((record.name, record.id))
-            if claim is None or (record.paths and not claim.paths):
+            if claim is None or (record.paths and not claim.paths and not claim.leases):
                 claim = replace(claim, paths=record.paths) if claim else self._adopted(record, now)
+                book.add(claim)
+                changed.append(book)
+            recorded = leases.get((record.name, record.id), claim.leases)
+            if recorded != claim.leases and (not claim.leases or claim.renewed <= now - GRACE):
+                claim.leases = frozenset(recorded)
                 book.add(claim)
                 changed.append(book)
             before = claim.holder, claim.confirmed
@@ -182,10 +195,11 @@ class Ledger:
         self._announce(books)
 
     def is_contended(self) -> bool:
-        """Whether a claim keeps some name from offering a device at all."""
+        """Whether a claim keeps some name from offering a device at all, or has it offer one that is away."""
         return any(
             book.blocked
             or book.guests
+            or any(claim.leases and not claim.present for claim in book.claims.values())
             or (book.is_shared() and any(not book.free(one) for c in book.claims.values() for one in c.devices))
             for book in self.books.values()
         )
@@ -201,7 +215,8 @@ class Ledger:
 
     def _adopted(self, record: Record, now: float) -> Claim:
         past = self.recalled.get((record.name, record.id))
-        paths = record.paths or frozenset(node.host_path for node in (past.device.nodes if past else ()))
+        latest = frozenset(node.host_path for node in (past.device.nodes if past else ()))
+        paths = latest if past and record.lease else record.paths or latest
         return Claim(record.name, record.id, now, paths=paths, confirmed=True, past=past)
 
     def _announce(self, books: list[Book], urgent: bool = True) -> None:
@@ -255,6 +270,10 @@ class Ledger:
         return changed
 
 
+async def _no_folders(resource: str) -> None:
+    raise Refused(f"{resource} is live, and nothing keeps its folders")
+
+
 def _parent_of(name: str, id: str) -> str:
     """The resource that an ID under this name is of, as far as its suffix tells."""
     cuts = (name[:end] for end, sign in enumerate(name) if sign == "-")
@@ -276,7 +295,7 @@ def _follow(book: Book, trails: Mapping[Hold, Trail]) -> bool:
         if trail is None or trail == claim.trail:
             continue
         claim.trail, changed = trail, True
-        if past := claim.past:
+        if (past := claim.past) and not claim.leases:
             moved = any(past.numbers.get(path, numbers) != numbers for path, numbers in trail.numbers.items())
             renumbered = time.time() if moved else past.renumbered
             claim.past = replace(past, numbers=past.numbers | trail.numbers, renumbered=renumbered)

@@ -100,7 +100,7 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
             skipped.append(Skip(earlier[0].group, note, "narrow one of the two groups, so that only one finds it"))
         by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
     devices = tuple(device for same in by_seed.values() for device in same)
-    extras, missing = _extras(resource, facts)
+    extras, missing = extras_of(resource, facts)
     if extras or missing:
         devices = tuple(replace(device, extras=device.extras + extras, withheld=missing) for device in devices)
     return Found(resource, devices, tuple(skipped))
@@ -112,7 +112,7 @@ def _above(device: Device, slot: int) -> Device | None:
     return replace(device, first_slot=first, slots=end - first) if first < end else None
 
 
-def _extras(resource: Resource, facts: Facts) -> tuple[tuple[Node, ...], str | None]:
+def extras_of(resource: Resource, facts: Facts) -> tuple[tuple[Node, ...], str | None]:
     """The resource's mounts and extra devices, and why a required one is missing."""
     nodes: list[Node] = []
     missing = None

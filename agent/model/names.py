@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 MAX_NAME = 63
+LIVE_ANNOTATION = "device-agent/live.v1."
 MAX_NAMES = 512
 MAX_IDS = 50_000
 ID_LENGTH = 40

@@ -20,6 +20,7 @@ Pattern = Annotated[str, checks.pattern]
 MountPath = Annotated[
     str, "The path in the container. After a trailing slash, the node's name is added.", checks.plain, str.strip
 ]
+Liveness = bool | Literal["all"]
 Permissions = Annotated[str, "Device cgroup access: some of r, w and m.", checks.permissions]
 
 
@@ -84,6 +85,9 @@ class Group(Spec, frozen=True):
     whole_bus: Annotated[bool, "Give access to every address of the device's USB bus."] = False
     split: Annotated[bool, "Beside match: each node, or each DVB adapter, is a device of its own."] = False
     kfd: Annotated[bool, "Beside match: only the GPUs and partitions that ROCm can use."] = False
+    live: Annotated[
+        Liveness, "Beside match: a running container sees its device come and go. all: it sees every match."
+    ] = False
     if_none: Annotated[IfNone | None, "What to say while the group finds nothing."] = None
 
     def __post_init__(self) -> None:
@@ -154,6 +158,7 @@ class Resource(Spec, frozen=True):
     ] = "60"
     nodes: Annotated[Nodes | None, "The nodes that this entry is for. Of one name, the first that fits counts."] = None
     exclude: Annotated[tuple[Match, ...], "Devices with a node that fits any of these are left out.", ONE_OR_MANY] = ()
+    live: Annotated[Liveness, "As live in each of its groups."] = False
 
     def __post_init__(self) -> None:
         if (self.require or self.expose) and not self.probes:
@@ -165,6 +170,10 @@ class Resource(Spec, frozen=True):
 
     def has_probe(self, built_in: str) -> bool:
         return any(probe.name == built_in and not probe.command for probe in self.probes)
+
+    @property
+    def is_live(self) -> bool:
+        return any(group.live for group in self.groups)
 
     @property
     def uses_nvml(self) -> bool:

@@ -21,10 +21,13 @@ def about(resource: Resource, name: str, devices: Sequence[tuple[Device, Sequenc
     A value has one item for each device, empty where that device lacks the fact, so that the lists line up.
     """
     rows = [_facts(resource, name, device, paths) for device, paths in devices]
-    return {key: ",".join(row[key] for row in rows) for key in rows[0] if any(row[key] for row in rows)}
+    words = dict.fromkeys(word for row in rows for word in row if row[word])
+    return {word: ",".join(row.get(word, "") for row in rows) for word in words}
 
 
 def _facts(resource: Resource, name: str, device: Device, paths: Sequence[str]) -> dict[str, str]:
+    if not device.nodes:
+        return {"PATH": paths[0]}
     choices = [
         (entry, path + entry.path.removeprefix(node.entry.path))
         for node, path in zip(device.nodes, paths, strict=True)

@@ -82,6 +82,8 @@ class DeviceView(_View, frozen=True, kw_only=True):
     renumbered: float | None = None
     # How many seconds it must stay lost or Unhealthy before --heal replaces its holders. None for never.
     heal_after: int | None = None
+    # Its holders see it come and go, so it is Healthy while it is away. With "all" it stands for every match.
+    live: bool | Literal["all"] = False
 
     @property
     def key(self) -> tuple[str, str]:

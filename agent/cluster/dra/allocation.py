@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, field
 
 from ...model.book import Book
 from ...model.device import Device
@@ -118,6 +118,8 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Pre
             admin=bool(result.admin_access),
             container=container,
             paths=_place(device, placed[container]),
+            # A folder lasts as long as its slot is held, and admin access takes none.
+            live=UNSET if result.admin_access else device.live or UNSET,
         )
         shares.append(share)
     if not shares:

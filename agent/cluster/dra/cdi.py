@@ -1,6 +1,6 @@
 """A prepared claim's CDI spec, from its devices as they are now. Each request is one CDI device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -20,9 +20,9 @@ _Unit = tuple[Share, Device]
 def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | None:
     """A request whose device is unplugged is left out, since its numbers may pass to other hardware.
 
-    Its container then cannot start until the device is back. None where that leaves nothing.
+    Its container then cannot start until the device is back, unless that is live. None where that leaves nothing.
     """
-    found = [(share, share.device_in(books[share.resource])) for share in record.shares]
+    found = [(share, _device(share, books[share.resource])) for share in record.shares]
     broken = {share.request for share, device in found if not device}
     units = [(share, _pinned(share, device)) for share, device in found if device and share.request not in broken]
     devices = []
@@ -36,8 +36,7 @@ def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | Non
         env = {key: value for each in _grants(peers, books) for key, value in each.env.items()}
         if not container:
             # A container may take several such requests, and this is the one variable that they cannot clash on.
-            paths = dict.fromkeys(node.container_path for _, device in own for node in device.nodes)
-            env[env_name(f"request-{request}")] = ",".join(paths)
+            env[env_name(f"request-{request}")] = ",".join(_paths(own))
         edits = {
             "env": [f"{key}={value}" for key, value in env.items()],
             "deviceNodes": [_device_node(node) for node in nodes if not node.mount],
@@ -45,6 +44,24 @@ def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | Non
         }
         devices.append({"name": naming.cdi_device(record.uid, request), "containerEdits": edits})
     return {"cdiVersion": _VERSION, "kind": naming.cdi_kind(driver), "devices": devices} if devices else None
+
+
+def _device(share: Share, book: Book) -> Device | None:
+    device = share.device_in(book)
+    if device or not share.live:
+        return device
+    claim = book.claims.get((book.name, share.ids[0]))
+    return claim.past.device if claim and claim.past else Device(seed=share.ids[0], slots=1, group=0, nodes=())
+
+
+def _paths(units: Sequence[_Unit]) -> Iterable[str]:
+    inside: dict[str, list[str]] = {}
+    if live := {share.ids[0]: device for share, device in units if device.live}:
+        from ...model.live_grant import give
+
+        _, inside = give(live, {})
+    each = (inside.get(device.key) or [node.container_path for node in device.nodes] for _, device in units)
+    return dict.fromkeys(path for paths in each for path in paths)
 
 
 def _pinned(share: Share, device: Device) -> Device:
@@ -55,21 +72,18 @@ def _pinned(share: Share, device: Device) -> Device:
         else replace(node, container_path=share.paths.get(node.host_path, node.container_path))
         for node in device.nodes
     )
-    return replace(device, nodes=tuple(nodes))
+    return replace(device, nodes=tuple(nodes), live=share.live or None)
 
 
 def _grants(units: Sequence[_Unit], books: Mapping[str, Book]) -> list[Grant]:
     """One for each sub-resource that was asked for, then one for each resource, whose variables count."""
     asked = dict.fromkeys((share.resource, share.name) for share, _ in units if share.name != share.resource)
     asked |= dict.fromkeys((share.resource, share.resource) for share, _ in units)
-    return [
-        grant(
-            books[resource].family.resource,
-            name,
-            [device for share, device in units if name in (share.name, share.resource) for _ in share.ids],
-        )
-        for resource, name in asked
-    ]
+    grants = []
+    for resource, name in asked:
+        own = [(id, device) for share, device in units if name in (share.name, share.resource) for id in share.ids]
+        grants.append(grant(books[resource].family.resource, name, [each for _, each in own], [id for id, _ in own]))
+    return grants
 
 
 def _device_node(node: Node) -> Json:

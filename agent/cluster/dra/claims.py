@@ -79,6 +79,8 @@ class Claims:
         self._note_pods(claim)
         if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
             raise Refused(error)
+        for resource in {share.resource for share in record.shares if share.live}:
+            await self._ledger.furnish(resource)
         kind = naming.cdi_kind(self._driver)
         return [
             CdiDevice(s.request, s.pool, s.device, s.share_id, f"{kind}={naming.cdi_device(name.uid, s.request)}")
@@ -129,6 +131,8 @@ class Claims:
             return f"{share.resource} has left the config"
         if device := share.device_in(book):
             return device.fault
+        if share.live:
+            return None
         if (claim := book.claims.get((book.name, share.ids[0]))) and claim.present and not book.family.resource.groups:
             return None
         return f"{share.resource}: device {share.ids[0]} " + (

@@ -69,6 +69,7 @@ class Driver:
         try:
             await self._take_ownership()
             await self.recover()
+            self._note_names()
             if catch_up:
                 await catch_up()
             async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
@@ -163,6 +164,7 @@ class Driver:
         for name in activity.served.keys() - served.keys():
             activity.forget(name)
         activity.served = served
+        activity.owned = set(self._ledger.books) if self._ownership.owned else set()
         activity.registered = {name for name, resource in served.items() if self._pool_name(resource) in pools}
         activity.changed()
 

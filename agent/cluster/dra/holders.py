@@ -4,9 +4,10 @@ import time
 from collections.abc import Collection, Mapping
 
 from ...model.claim import Holder
+from ...model.device import Lease
 from ...model.ledger import Ledger, Record
 from .files import ClaimFiles
-from .record import Prepared, decode
+from .record import Prepared, Share, decode
 
 
 def record_files(home: str) -> ClaimFiles:
@@ -38,9 +39,10 @@ def adopt(ledger: Ledger, records: Collection[Prepared], pods: Mapping[str, tupl
             Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
         ]
         for share in record.booked:
+            paths, lease = frozenset(share.paths), _lease(record, share)
             for id in share.ids:
                 named.append(Record(share.resource, id, first))
-                located.append(Record(share.resource, id, Holder(uid=first.uid), frozenset(share.paths), ours=True))
+                located.append(Record(share.resource, id, Holder(uid=first.uid), paths, ours=True, lease=lease))
                 sharers[share.resource, id] = tuple(others)
     ledger.release([claim for claim in ledger.claims() if (claim.name, claim.id) not in sharers])
     ledger.keep_for_holders(located)
@@ -49,3 +51,13 @@ def adopt(ledger: Ledger, records: Collection[Prepared], pods: Mapping[str, tupl
         if claim.sharers != sharers[claim.name, claim.id]:
             claim.sharers = sharers[claim.name, claim.id]
             ledger.tell_readers()
+
+
+def _lease(record: Prepared, share: Share) -> Lease | None:
+    """The devices of one request share their folders."""
+    if not share.live:
+        return None
+    from ...model.live import leases
+
+    peers = (each for each in record.shares if (each.request, each.resource) == (share.request, share.resource))
+    return leases({each.ids[0]: each.live for each in peers if each.live})[share.ids[0]]

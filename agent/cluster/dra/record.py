@@ -1,10 +1,10 @@
 """What is kept of a prepared claim. It is all that Unprepare and a restart have, as the claim may be gone by then."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ...model.book import Book
-from ...model.device import Device
+from ...model.device import Device, Live
 
 _VERSION = 1
 
@@ -27,6 +27,8 @@ class Share(Struct, frozen=True, kw_only=True, rename="camel"):
     container: str | None = None
     # The container path of each node, by its host path, which for a match is a link that outlasts a replug.
     paths: dict[str, str] = {}
+    # How a live device was given. It is left out for others.
+    live: Live | UnsetType = UNSET
 
     def device_in(self, book: Book) -> Device | None:
         if place := book.locate(book.name, self.ids[0]):

@@ -51,13 +51,16 @@ def find(
     elif all(map(_names_hardware, group.match)):
         units = _joined(units, known)
     for unit, members in units.items():
+        if group.live == "all":
+            # A node that is only half there must not take the others out of a running container's folder.
+            members[:] = [entry for entry in members if entry.is_device] or members
         if problem := _problem(number, members):
             yield problem
             continue
         seed = f"match:{subsystems}:{unit}"
         nodes = _linked(members, group, f"{state}/links/{digest(f'{resource} {seed}', 16)}")
         extras: tuple[Node, ...] = ()
-        if group.whole_bus and usb_of(members[0]):
+        if group.whole_bus and not group.live and usb_of(members[0]):
             # The kubelet keeps its first answer, so the device must not be offered before its bus is known.
             if not (raw := _raw_node(members[0], facts)):
                 reason = f"{members[0].description['port']} has no node under /dev/bus/usb yet"

@@ -83,6 +83,10 @@ class ContainerGrant(betterproto2.Message):
 
     devices: "list[DeviceSpec]" = betterproto2.field(3, betterproto2.TYPE_MESSAGE, repeated=True)
 
+    annotations: "dict[str, str]" = betterproto2.field(
+        4, betterproto2.TYPE_MAP, map_meta=betterproto2.map_meta(betterproto2.TYPE_STRING, betterproto2.TYPE_STRING)
+    )
+
 
 default_message_pool.register_message("v1beta1", "ContainerGrant", ContainerGrant)
 
