@@ -121,11 +121,11 @@ async def follow_uevents(on_event: Callable[[], None], on_driver_event: Callable
     def receive(monitor: pyudev.Monitor) -> None:
         try:
             device = monitor.poll(0)
-            if device and (device.action in ("bind", "unbind") or "WEDGED" in device.properties):
+            if device is not None and (device.action in ("bind", "unbind") or "WEDGED" in device.properties):
                 if on_driver_event:
                     on_driver_event(f"/sys{device.device_path}")
             # Every pod that starts raises events for its network devices.
-            elif device and "DEVNAME" not in device.properties:
+            elif device is not None and "DEVNAME" not in device.properties:
                 return
         except (OSError, UnicodeError):
             # The queue overflowed, so events were lost.

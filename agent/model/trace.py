@@ -18,7 +18,7 @@ from .facts import Entry
 from .glob import matches
 from .groups.criteria import BUSES_WITHOUT_NODES
 from .groups.match import _split
-from .identity import Serial, Usb, identify, steady, usb_of
+from .identity import Serial, Usb, identify, remember, steady, usb_of
 from .names import digest, slot_id
 
 _LINK = re.compile(r"([0-9a-f]{16})-(\w+)-([0-9]{1,6})")
@@ -71,6 +71,10 @@ class Tracer:
         for key, devices in alike.items():
             old = records.get(key, Serial(*key))
             if old.owner:
+                # A held device can move to another port while no resource finds it.
+                usb, *rivals = devices
+                if not rivals and self._held(devices[usb], _by_serial(usb), links):
+                    (records[key],) = remember((old,), devices)
                 continue
             twins = {usb.port for usb, nodes in devices.items() if self._held(nodes, _by_port(usb), links)}
             others = {usb: nodes for usb, nodes in devices.items() if usb.port not in twins}
