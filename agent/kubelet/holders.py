@@ -75,7 +75,9 @@ class Holders:
         ledger = self._ledger
         if not self._complete or ledger.is_contended() or not all(claim.confirmed for claim in ledger.claims()):
             return 1
-        return 10 if any(book.claims and book.is_shared() for book in ledger.books.values()) else None
+        # Elsewhere a holder that has ended costs nothing until somebody looks.
+        watched = (book for book in ledger.books.values() if book.is_shared() or book.is_live)
+        return 10 if any(book.claims for book in watched) else None
 
     async def _check(self) -> None:
         """One round. An error releases nothing."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from .activity import Activity
 from .book import Book
 from .claim import Claim, Holder
-from .device import Device, Node
+from .device import Device, Live, Node, container_path
 from .ledger import Ledger
 from .spec import Resource
 from .view import DeviceView, FailedProbeView, HolderView, NodeView, PathView, ProbeView, ResourceView, SkipView
@@ -102,7 +102,7 @@ def _device(book: Book, device: Device, claims: list[Claim], reason: str | None)
         slots=device.slots,
         used=len(claims),
         free=0 if device.withheld else book.free(device),
-        nodes=tuple(map(_path, device.nodes)),
+        nodes=tuple(_path(node, device.live) for node in device.nodes),
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),
@@ -131,8 +131,10 @@ def _holder(claim: Claim, holder: Holder) -> HolderView:
     )
 
 
-def _path(node: Node) -> PathView:
+def _path(node: Node, live: Live | None) -> PathView:
     entry = node.entry
+    if live and live.mount_path and entry.path.count("/") == 2:
+        node = replace(node, container_path=container_path(live.mount_path, entry.path))
     return PathView(
         host_path=entry.path,
         container_path=node.container_path,

@@ -59,5 +59,5 @@ def _without_parents(resource: Resource, devices: tuple[Device, ...]) -> tuple[D
 
 
 def _parent_of(device: Device) -> str | None:
-    hardware = device.nodes[0].entry.hardware
+    hardware = device.nodes[0].entry.hardware if device.nodes else None
     return hardware.attributes.get("physfn") if hardware else None

@@ -114,7 +114,8 @@ class Host:
         for number, tty in enumerate(ttys or [None]):
             interface = self.sysfs(f"{path}/{port}:1.{number}", "bus/usb", driver=driver, bInterfaceNumber=f"0{number}")
             if tty is not None:
-                self.child(self.sysfs(f"{interface}/ttyUSB{tty}", "bus/usb-serial"), "tty", f"ttyUSB{tty}")
+                port_folder = self.sysfs(f"{interface}/ttyUSB{tty}", "bus/usb-serial")
+                self.child(port_folder, "tty", f"ttyUSB{tty}", numbers=(188, tty))
         return f"{path}/{port}:1.0"
 
     def unplug(self, port):
