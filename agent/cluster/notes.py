@@ -1,6 +1,6 @@
 """What is worth an Event, on which object, and in which words. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -85,8 +85,12 @@ def of_healing(node: str, pod: Subject, cause: str, message: str) -> list[Note]:
 
 def _for_node(old: NodeView, new: NodeView) -> Iterator[Note]:
     node = _node(new.node)
+    stayed = _present(old) & _present(new)
     for change in changes.diff(old, new):
         match change:
+            # An edit of the config has given it another ID.
+            case changes.Found(device) | changes.Lost(device) if _hardware(device) in stayed:
+                pass
             case changes.Found(device):
                 yield _note(node, "DeviceFound", device, "was found")
             case changes.Lost(device):
@@ -144,12 +148,21 @@ def _pod(holder: HolderView) -> Subject | None:
 
 
 def _holds(view: NodeView) -> dict[tuple[Subject, str, str], DeviceView]:
+    """After a rename a hold shows under both names. The pod has its hardware if either has it, so that one counts."""
     return {
         (pod, holder.resource, holder.id): device
-        for device in view.devices
+        for device in sorted(view.devices, key=lambda each: (each.present, each.reason is not None))
         for holder in device.claims
         if (pod := _pod(holder))
     }
+
+
+def _hardware(device: DeviceView) -> Hashable:
+    return device.resource, frozenset(node.host_path for node in device.nodes), frozenset(device.attributes.items())
+
+
+def _present(view: NodeView) -> set[Hashable]:
+    return {_hardware(device) for device in view.devices if device.present}
 
 
 def _failures(view: NodeView) -> dict[tuple[str, str, str], FailedProbeView]:

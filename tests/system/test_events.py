@@ -86,6 +86,35 @@ def test_what_happened_while_no_agent_ran_is_told_and_goes_on_with_its_series(no
     until(lambda: counts(api, "pi") == {"DeviceFound": 2, "DeviceLost": 1})
 
 
+@pytest.mark.parametrize("restart", [False, True], ids=["reload", "restart"])
+@pytest.mark.parametrize(
+    "edited",
+    [matching("radio", subsystem="tty"), paths("radio", "/dev/ttyUSB*"), paths("stick", "/dev/ttyUSB*")],
+    ids=["another name", "another name and way", "another ID"],
+)
+def test_an_edit_that_only_moves_a_holder_tells_its_pod_nothing(node, api, edited, restart):
+    config = node.dir / "config.yaml"
+    config.write_text(json.dumps({"devices": [STICK, MARK]}))
+    plug(node)
+    start(node, api, "--config", config)
+    node.offers(stick=1)
+    node.kubelet.admit("zigbee", "devic.es/stick")
+    until(lambda: counts(api, "zigbee") == {"DeviceAssigned": 1})
+    if restart:
+        node.kill()
+    config.write_text(json.dumps({"devices": [edited, paths("mark", "/dev/mark2")]}))
+    if restart:
+        start(node, api, "--config", config)
+    until(lambda: "/dev/mark2" in str(node.skipped()) and {claim["pod"] for claim in node.claims()} == {"zigbee"})
+    drain(node, api, 2)
+    assert counts(api, "zigbee") == {"DeviceAssigned": 1}
+    assert "DeviceLost" not in counts(api, "pi")
+
+    node.unplug("1-2")
+    until(lambda: counts(api, "zigbee") == {"DeviceAssigned": 1, "DeviceLost": 1})
+    until(lambda: "DeviceLost" in counts(api, "pi"))
+
+
 def test_a_failed_probe_is_told_once_and_not_again_after_a_restart(node, api):
     node.gpu(128, script="echo no driver >&2; exit 1")
     resources = paths("gpu", "/dev/dri/renderD*", probes=["vaapi"]), MARK

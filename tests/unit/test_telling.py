@@ -56,7 +56,13 @@ STORIES = {
     "a holder learnt late": ([replace(LOST, claims=(replace(HOLDER, pod=None),)), LOST], "Pod Assigned, Pod Lost"),
     "two slots": ([FREE, replace(FREE, claims=(HOLDER, replace(HOLDER, id="b")))], "Pod Assigned"),
     "the next pod": ([HELD, replace(HELD, claims=(replace(HOLDER, pod_uid="2"),))], "Pod Assigned"),
-    "a hold moves": ([HELD, replace(HELD, id="other")], "Node Lost, Node Found"),
+    "another ID": ([HELD, replace(HELD, id="other")], ""),
+    "another stick at its path": ([FREE, replace(FREE, id="b", attributes={"serial": "B"})], "Node Lost, Node Found"),
+    "a hold moves": ([HELD, replace(HELD, resource="devic.es/other")], "Node Lost, Node Found"),
+    "a hold that only its new name can follow": (
+        [HELD, NodeView(devices=(replace(HELD, resource="devic.es/other"), LOST))],
+        "Node Lost, Node Found",
+    ),
     "a start, with a scan pending": ([HELD, PENDING, HELD], ""),
     "a start, and it is gone": ([FREE, PENDING, NodeView()], "Node Lost"),
     "a start, with a probe pending": (
