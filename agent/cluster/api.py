@@ -5,9 +5,10 @@ import json
 import os
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import aiofiles
 import aiohttp
@@ -32,6 +33,9 @@ class _Access(Struct):
     tls: ssl.SSLContext
     token: str | None = None
     token_file: str | None = None
+    # The name in the server's certificate, where that is not the one in `server`.
+    tls_name: str | None = None
+    proxy: str | None = None
 
 
 class _Status(Struct):
@@ -86,6 +90,8 @@ class Api:
                 data=None if body is None else json.dumps(body),
                 headers=headers,
                 ssl=access.tls,
+                server_hostname=access.tls_name,
+                proxy=access.proxy,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds),
             ) as response:
@@ -95,7 +101,9 @@ class Api:
                     raise await _refusal(response)
                 yield response
         except (aiohttp.ClientError, OSError, ValueError, msgspec.DecodeError) as error:
-            raise ApiError(f"cannot reach the API server at {access.server}: {str(error) or 'timed out'}") from None
+            # The cluster's authority may have been replaced, so the next request reads it again.
+            self._access = None
+            raise ApiError(f"cannot reach the API server at {access.server}: {_explain(error)}") from None
 
 
 @asynccontextmanager
@@ -110,6 +118,13 @@ async def _token(access: _Access) -> str | None:
     # The kubelet replaces a pod's token before it expires.
     async with aiofiles.open(access.token_file) as file:
         return (await file.read()).strip()
+
+
+def _explain(error: Exception) -> str:
+    # Its own text has the proxy's URL, with any password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answers {error.status}: {error.message}"
+    return str(error) or "timed out"
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
@@ -146,6 +161,8 @@ def _trusting(file: str | None = None, data: str | None = None) -> ssl.SSLContex
     context = ssl.create_default_context(cafile=file, cadata=data)
     # Python 3.13 would refuse the authorities of older clusters, which lack an extension that Go does not ask for.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # Like Go, trust each certificate in the file, also an intermediate whose root is not there.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
 
 
@@ -173,4 +190,17 @@ def _from_kubeconfig(path: Path) -> _Access:
             file.write(certificate + b"\n" + pem(user, "client-key"))
             tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     token_file = str(path.parent / user["tokenFile"]) if user.get("tokenFile") else None
-    return _Access(cluster["server"].rstrip("/"), tls, user.get("token"), token_file)
+    server = cluster["server"].rstrip("/")
+    tls_name = cluster.get("tls-server-name") if server.startswith("https:") else None
+    return _Access(server, tls, user.get("token"), token_file, tls_name or None, _proxy(cluster))
+
+
+def _proxy(cluster: Json) -> str | None:
+    if not (text := cluster.get("proxy-url")):
+        return None
+    # No message quotes it, as it may hold a password.
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return str(text)
+    raise ValueError("proxy-url must be like http://HOST:PORT or https://HOST:PORT; SOCKS is not supported")
