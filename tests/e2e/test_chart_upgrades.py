@@ -7,6 +7,7 @@ import pytest
 
 from tests.e2e.image_chart import CHART, IMAGE, NAMESPACE, container_ids, load_images, ready_agent, uninstall
 from tests.e2e.lab import Cluster, Failed, Object, until
+from tests.e2e.workers import Workers
 
 BASE = {
     "image": {"repository": IMAGE, "tag": "slim"},
@@ -96,3 +97,22 @@ def test_a_typo_fails_with_the_agents_message_and_changes_nothing(node: Cluster)
         node.run("helm", "rollback", "device-agent", "1")
     assert state() == before
     node.kubectl("-n", NAMESPACE, "delete", "jobs", "--all")
+
+
+def test_one_release_gives_two_nodes_different_counts_by_label(cluster: Cluster, workers: Workers) -> None:
+    load_images(cluster)
+    (small,) = workers.add(lambda node: node.mknod("/dev/thing", 60, 0))
+    cluster.mknod("/dev/thing", 60, 0)
+    cluster.kubectl("label", "node", small.name, "size=small")
+    thing = {"name": "thing", "groups": [{"paths": [{"path": "/dev/thing"}]}]}
+    devices = [thing | {"count": 2, "nodes": {"labels": {"size": "small"}}}, thing | {"count": 7}]
+    upgrade(cluster, {"config": {"presets": [], "devices": devices}, "publishCapacity": True})
+    agent = ready_agent(cluster, node=small.name)
+    cluster.wait_allocatable({"devic.es/thing": 2}, small.name)
+    cluster.wait_allocatable({"devic.es/thing": 7})
+
+    running = container_ids(cluster, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=device-agent")
+    cluster.kubectl("label", "node", small.name, "size-")
+    cluster.wait_allocatable({"devic.es/thing": 7}, small.name)
+    assert cluster.status(agent["status"]["podIP"])["warnings"] == []
+    assert container_ids(cluster, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=device-agent") == running
