@@ -1,6 +1,7 @@
 """The chart with api=dra: it works, and its DeviceClasses are those of `manifests --api dra`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 
 from agent.config.presets import summaries
 from tests.e2e.image_chart import documents, install, load_images, ready_agent, render, uninstall
-from tests.e2e.lab import AGENT, Cluster, Failed, Object, call, pod
+from tests.e2e.lab import AGENT, REPOSITORY, Cluster, Failed, Object, call, pod, until
 
 GROUPS = [{"paths": [{"path": "/dev/null"}]}]
 CONFIGS = {
@@ -88,3 +89,25 @@ def test_the_installed_chart_serves_a_pod(cluster: Cluster) -> None:
         assert list(cluster.path("/run/cdi").iterdir()) == []
     finally:
         uninstall(cluster)
+
+
+def test_the_quota_in_the_manual_refuses_both_a_limit_and_a_claim(cluster: Cluster) -> None:
+    def create(body: Object) -> None:
+        cluster.kubectl("create", "--dry-run=server", "-f", "-", stdin=json.dumps(body))
+
+    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/dra.md").read_text(), re.DOTALL)
+    (quota,) = (block for block in blocks if "kind: ResourceQuota" in block)
+    (zigbee,) = from_chart({"presets": ["zigbee"]})
+    request = {"name": "stick", "exactly": {"deviceClassName": zigbee["metadata"]["name"]}}
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "stick"}}
+    asking = [claim | {"spec": {"devices": {"requests": [request]}}}, pod("stick", {"devic.es/zigbee": 1})]
+    for body in asking:
+        create(body)
+    cluster.apply(quota)
+    try:
+        until(lambda: len(cluster.get("resourcequota", "no-zigbee")["status"].get("used", ())) == 2, "the quota")
+        for body in asking:
+            with pytest.raises(Failed, match="exceeded quota: no-zigbee"):
+                create(body)
+    finally:
+        cluster.kubectl("delete", "resourcequota", "no-zigbee")

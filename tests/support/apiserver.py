@@ -19,6 +19,7 @@ class ApiServer(ThreadingHTTPServer):
         # Faults to switch on. `failures` maps a verb to the statuses of its next answers; 0 drops the connection.
         self.failures, self.refused_pool = {}, None
         self.has_dra = self.consumable = True
+        self.kubelet_version = "v1.34.3"
         self.version, self.changed, self._numbers, self._closed = 1, threading.Condition(), itertools.count(), False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -79,7 +80,8 @@ class ApiServer(ThreadingHTTPServer):
             if metadata.pop("resourceVersion", None) not in (None, self.node["resourceVersion"]):
                 return 409, {"message": "the object has been modified"}
             self.edit_node(**metadata)
-        return 200, {"metadata": {"name": name, "uid": f"uid-of-{name}", **self.node}}
+        status = {"nodeInfo": {"kubeletVersion": self.kubelet_version}}
+        return 200, {"metadata": {"name": name, "uid": f"uid-of-{name}", **self.node}, "status": status}
 
     def _events(self, verb, path, body):
         if verb == "post":

@@ -104,8 +104,7 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Pre
     placed: dict[str | None, dict[str, str]] = defaultdict(dict)
     for result in claim.results(driver):
         book, device = _locate(result, pools)
-        # The scheduler calls these requests container-0-request-1.
-        container = result.request.partition("-request-")[0] if _EXTENDED in metadata.annotations else None
+        container = _container(result.request) if _EXTENDED in metadata.annotations else None
         asked = (name for name in book.family.names if naming.class_name(driver, name) == classes.get(result.request))
         share = Share(
             request=_request(result),
@@ -133,6 +132,15 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Pre
         pod_uid=pod.uid if pod else None,
         shares=tuple(shares),
     )
+
+
+def _container(request: str) -> str | None:
+    """The container that the scheduler made this request for, so that each container can have the same paths.
+
+    The form of the name is no part of the API. With any other, the claim counts as one that a user wrote.
+    """
+    parts = re.fullmatch(r"(container-[0-9]+)-request-[0-9]+", request)
+    return parts[1] if parts else None
 
 
 def _request(result: _Result) -> str:

@@ -16,24 +16,33 @@ from ..api import Json
 MAX_ATTRIBUTES = 32
 _MAX_VALUE = 64
 _NUMBERS = ("numaNode", "memoryMiB")
+# Ours for the names that all drivers share, by which a claim can ask for a GPU and a network card that are close.
+_STANDARD = {"pcieRoot": "pcieRoot", "numaNode": "numaNode", "pciAddress": "pciBusID"}
 _PROFILE = re.compile(r"VAProfile([A-Za-z0-9_]+)(?:-(decode|encode))?")
 
 
 def describe(driver: str, resource: str, device: Device, wanted: Collection[str]) -> tuple[Json, list[str]]:
     """The attributes, and the capabilities that found no room. Those in `wanted` are placed first."""
     facts = device.attributes | {"id": device.key}
+    # It has only its standard name.
+    facts.pop("pcieRoot", None)
     if device.nodes:
         facts["path"] = device.nodes[0].entry.path
     attributes: Json = {"resource": {"string": _resource_value(resource)}}
     for key, text in facts.items():
-        cut = printable(text).encode()[:_MAX_VALUE].decode(errors="ignore")
-        attributes[key] = {"int": int(text)} if key in _NUMBERS else {"string": cut}
-    # A capacity counts as an attribute.
-    room = MAX_ATTRIBUTES - len(attributes) - (device.units == "memory")
+        attributes[key] = _value(key, text)
+    room = _room(device, attributes)
     lists, left_out = _packed(sorted(device.capabilities, key=lambda one: (one not in wanted, one)), room)
     for kind, values in lists.items():
         attributes |= {f"{kind}.{driver}/list{number}": {"string": text} for number, text in enumerate(values)}
     return attributes, left_out
+
+
+def with_standard_names(device: Device, attributes: Json) -> Json:
+    """They take the room that is left, so that they cost no capability its place."""
+    known = [key for key in _STANDARD if key in device.attributes][: _room(device, attributes)]
+    standard = {f"resource.kubernetes.io/{_STANDARD[key]}": _value(key, device.attributes[key]) for key in known}
+    return attributes | standard
 
 
 def selector(driver: str, resource: str, needs: Iterable[str]) -> str:
@@ -42,6 +51,18 @@ def selector(driver: str, resource: str, needs: Iterable[str]) -> str:
     for kind, word in map(_entry, sorted(needs)):
         tests.append(f'device.attributes["{kind}.{driver}"].exists(_, v, v.contains(",{word},"))')
     return " &&\n".join(tests)
+
+
+def _value(key: str, text: str) -> Json:
+    if key in _NUMBERS:
+        return {"int": int(text)}
+    return {"string": printable(text).encode()[:_MAX_VALUE].decode(errors="ignore")}
+
+
+def _room(device: Device, attributes: Json) -> int:
+    # A capacity counts as an attribute.
+    capacities = 1 if device.units == "memory" else 0
+    return MAX_ATTRIBUTES - capacities - len(attributes)
 
 
 def _packed(capabilities: list[str], room: int) -> tuple[dict[str, list[str]], list[str]]:

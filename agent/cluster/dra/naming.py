@@ -3,12 +3,14 @@
 The Helm chart has a copy of those for DeviceClasses, which a test compares with these.
 """
 
+import os
 import re
 
 from ...model.names import digest
 
 # An attribute's domain has at most 63 characters, and the longest is "profile." with the driver's name.
 MAX_DRIVER = 55
+_MAX_SOCKET_PATH = 107
 
 
 def check_driver(driver: str) -> None:
@@ -17,6 +19,12 @@ def check_driver(driver: str) -> None:
             f"domain: {driver} has {len(driver)} characters, and with --api dra it may have {MAX_DRIVER}; "
             "choose a shorter one"
         )
+
+
+def socket_prefix(driver: str, folder: str) -> str:
+    """How the names of the driver's sockets start: with its name or, where the path has no room for that, its hash."""
+    fits = len(os.fsencode(f"{folder}/{driver}_000000.sock")) <= _MAX_SOCKET_PATH
+    return f"{driver if fits else digest(driver)}_"
 
 
 def class_name(driver: str, name: str) -> str:

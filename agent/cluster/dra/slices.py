@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 from collections import defaultdict
 from urllib.parse import quote, urlencode
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 _PATH = "/apis/resource.k8s.io/v1/resourceslices"
 _WATCH = 240
 _LONGEST_PAUSE = 15
+# These deadlock once their connection to a driver has idled for 30 minutes (kubernetes/kubernetes#133920).
+_HANGING_KUBELET = re.compile(r"v1\.34\.[01]\b")
 
 
 class _Metadata(Struct, rename="camel"):
@@ -94,6 +97,8 @@ class Publisher:
         published, errors = set(), []
         try:
             listed = await self._list()
+            if "kubelet version" in self._activity.warnings:
+                await self._read_node()
             found = defaultdict(list)
             for each in listed.items:
                 found[each.spec.pool.name].append(each)
@@ -136,16 +141,20 @@ class Publisher:
         stamp = {"name": name, "generation": generation, "resourceSliceCount": len(parts)}
         owner = await self._owner() if parts else None
         slices = set()
+        unused = list(found)
         for number, devices in enumerate(parts):
             spec = {"driver": self._driver, "nodeName": self._node, "pool": stamp, "devices": devices}
-            stored = await self._write(found[number] if number < len(found) else None, spec, owner)
+            old = next((each for each in unused if each.metadata.name.startswith(_rank(number))), None)
+            if old:
+                unused.remove(old)
+            stored = await self._write(number, old, spec, owner)
             slices.add((stored["metadata"]["uid"], stored["metadata"]["generation"]))
             if _shared(devices) and not _shared(stored["spec"]["devices"]):
                 log.info("the cluster has no consumable capacity, so GPU memory is listed as one device per GiB")
                 # The next round follows at once, as the watch sees this write.
                 self._consumable = False
                 return
-        for each in found[len(parts) :]:
+        for each in unused:
             await self._api.request("DELETE", f"{_PATH}/{each.metadata.name}")
         self._written[name] = _Written(pool, generation, slices)
         if pool:
@@ -153,7 +162,7 @@ class Publisher:
 
     async def _owner(self) -> Json:
         """The Node, so that its slices go with it. Asked each time, since a Node that is made again has a new UID."""
-        node = await self._api.request("GET", f"/api/v1/nodes/{quote(self._node, safe='')}")
+        node = await self._read_node()
         return {
             "apiVersion": "v1",
             "kind": "Node",
@@ -162,11 +171,24 @@ class Publisher:
             "controller": True,
         }
 
-    async def _write(self, old: _Slice | None, spec: Json, owner: Json | None) -> Json:
+    async def _read_node(self) -> Json:
+        node = await self._api.request("GET", f"/api/v1/nodes/{quote(self._node, safe='')}")
+        version = node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
+        if _HANGING_KUBELET.match(version):
+            self._activity.warn(
+                "kubelet version",
+                f"kubelet {version} stops calling a DRA driver after 30 idle minutes, and pods then hang in "
+                "ContainerCreating until it restarts; upgrade to 1.34.2 or later, or use --api device-plugin",
+            )
+        else:
+            self._activity.clear("kubelet version")
+        return node
+
+    async def _write(self, number: int, old: _Slice | None, spec: Json, owner: Json | None) -> Json:
         metadata: Json = {"ownerReferences": [owner]}
         body = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": metadata, "spec": spec}
         if not old:
-            metadata["generateName"] = f"{self._node}-{self._driver}-"
+            metadata["generateName"] = f"{_rank(number)}{self._node}-{self._driver}-"
             return await self._api.request("POST", _PATH, body)
         metadata |= {"name": old.metadata.name, "resourceVersion": old.metadata.resource_version}
         return await self._api.request("PUT", f"{_PATH}/{old.metadata.name}", body)
@@ -190,6 +212,14 @@ class Publisher:
             waking.cancel()
         if not watching.cancelled() and (error := watching.result()):
             raise error
+
+
+def _rank(number: int) -> str:
+    """How a slice's name starts. From 1.36 the scheduler tries a pool's slices in the order of their names.
+
+    It comes first because the API server cuts a long `generateName` short.
+    """
+    return f"{number:05}-"
 
 
 def _shared(devices: list[Json]) -> bool:
