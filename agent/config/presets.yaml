@@ -210,7 +210,7 @@ v4l2-codec:
         reason: this node has no V4L2 codec
         remedy: load its driver (bcm2835_codec on a Raspberry Pi 4)
   probes: [v4l2]
-  require: [m2m]
+  require: [codec]
   expose: ["H264-*", "HEVC-*"]
   extraDevices:
     # Programs get a stateless decoder's buffers here.

@@ -30,7 +30,7 @@ def test_a_stick_is_serial_and_at_most_one_kind_of_radio(agent, hardware, ids, f
 
 def test_a_camera_is_no_codec(agent, hardware):
     hardware.load("vivid")
-    until(lambda: "lacks the required m2m" in agent.skipped("v4l2-codec"), seconds=PROBE_SECONDS)
+    until(lambda: "lacks the required codec" in agent.skipped("v4l2-codec"), seconds=PROBE_SECONDS)
     assert not agent.healthy("v4l2-codec")
 
 
