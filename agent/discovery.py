@@ -88,9 +88,11 @@ class Discovery:
 
     def probe_again(self, folder: str | None = None) -> None:
         """All devices, or those at or below a folder of sysfs."""
+        # A GPU says that it is wedged through its card node, and a resource may have only its render node.
+        hardware = (folder or "").partition("/drm/")[0]
 
         def is_there(device: Device) -> bool:
-            return any(each.path == folder for entry in device.entries for each in entry.chain)
+            return any(each.path == hardware for entry in device.entries for each in entry.chain)
 
         self._prober.again(is_there if folder else None)
 
