@@ -12,7 +12,7 @@ BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0)
 
 
 class Timings:
-    """A histogram, kept here so that prometheus-client is loaded only with HTTP."""
+    """A histogram."""
 
     def __init__(self) -> None:
         self.counts = [0] * (len(BUCKETS) + 1)
