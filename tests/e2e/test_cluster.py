@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from tests.e2e.image_chart import install, load_images, ready_agent
@@ -20,17 +19,22 @@ def devices(cluster: Cluster, *arguments: str) -> str:
     return cluster.run("env", path, "kubectl", "devices", *arguments)
 
 
-def explainer(cluster: Cluster, *flags: str) -> Callable[..., None]:
-    def explains(name: str, cause: str, *texts: str) -> None:
-        def answered() -> bool:
+def explains(cluster: Cluster, expected: dict[str, tuple[str, ...]], *flags: str) -> None:
+    """For each pod, its one cause and then texts of the answer."""
+    waiting = dict(expected)
+
+    def answered() -> bool:
+        wrong = {}
+        for name, (cause, *texts) in list(waiting.items()):
             findings = json.loads(cluster.run(AGENT, "why", name, "--json", *flags))["findings"]
-            assert [each["cause"] for each in findings] == [cause], findings
-            assert all(text in json.dumps(findings) for text in texts), findings
-            return True
+            if [each["cause"] for each in findings] == [cause] and all(text in json.dumps(findings) for text in texts):
+                del waiting[name]
+            else:
+                wrong[name] = findings
+        assert not wrong, json.dumps(wrong)
+        return True
 
-        until(answered, f"the answer for {name}", timeout=40, every=1)
-
-    return explains
+    until(answered, "the answers of why", timeout=40, every=1)
 
 
 def at(name: str, path: str, count: int = 1, **more: object) -> Object:
@@ -87,17 +91,19 @@ def test_status_and_every_answer_of_why(cluster: Cluster, workers: Workers) -> N
         # As the scheduler does while the Node's amounts are stale.
         pod("uncounted", {H264: 1}, nodeName=small.name),
     )
-    explains = explainer(cluster)
-    explains("typo", "mistyped", f"Did you mean {H264}?")
-    explains("av1", "no-capability", "/dev/dri/renderD128 lacks it")
-    explains("hevc", "not-exposed", "Add VAProfileHEVCMain")
-    explains("coral", "skipped", "/dev/coral does not exist")
-    explains("second-reader", "unhealthy", f"{small.name}: /dev/meter is missing")
-    explains("reader", "unhealthy", "Plug it in again")
-    explains("second-radio", "full", "held by default/radio")
-    explains("pinned", "placement", f"{big.name} has it free")
-    explains("greedy", "not-ours", "Insufficient cpu")
-    explains("uncounted", "no-slots-line", "devic.es/dri.slots: 1", "default/player")
+    answers = {
+        "typo": ("mistyped", f"Did you mean {H264}?"),
+        "av1": ("no-capability", "/dev/dri/renderD128 lacks it"),
+        "hevc": ("not-exposed", "Add VAProfileHEVCMain"),
+        "coral": ("skipped", "/dev/coral does not exist"),
+        "second-reader": ("unhealthy", f"{small.name}: /dev/meter is missing"),
+        "reader": ("unhealthy", "Plug it in again"),
+        "second-radio": ("full", "held by default/radio"),
+        "pinned": ("placement", f"{big.name} has it free"),
+        "greedy": ("not-ours", "Insufficient cpu"),
+        "uncounted": ("no-slots-line", "devic.es/dri.slots: 1", "default/player"),
+    }
+    explains(cluster, answers)
     assert "It holds /dev/stick" in devices(cluster, "why", "radio", "-n", "default")
 
     def rows(*flags: str) -> list[list[str]]:
@@ -129,19 +135,24 @@ def test_under_dra_with_an_agent_on_the_host(cluster: Cluster) -> None:
         *claiming("hevc", {"deviceClassName": "dri-vaprofilehevcmain.devic.es"}),
         *claiming("choosy", selecting(h264, 'device.attributes["devic.es"].path == "/dev/other"')),
     )
-    explains = explainer(cluster, "--host-port=8080")
-    explains("typo", "mistyped", f"Did you mean {h264}?")
-    explains("hevc", "no-capability")
-    explains("choosy", "claim", "selectors")
+    answers = {
+        "typo": ("mistyped", f"Did you mean {h264}?"),
+        "hevc": ("no-capability",),
+        "choosy": ("claim", "selectors"),
+    }
+    explains(cluster, answers, "--host-port=8080")
     cluster.apply(*claiming("both", {"deviceClassName": h264, "count": 2}))
     cluster.wait_phase("both")
     cluster.apply(*claiming("third", {"deviceClassName": h264}), pod("by-limit", {H264: 1}))
-    explains("third", "full", "default/both")
-    explains("by-limit", "full", "default/both")
+    answers = {
+        "third": ("full", "default/both"),
+        "by-limit": ("full", "default/both"),
+    }
+    explains(cluster, answers, "--host-port=8080")
     assert "0/2   default/both" in devices(cluster, "status", "--host-port=8080")
 
 
-def test_the_proxy_lets_through_only_the_gets_that_it_is_for(cluster: Cluster) -> None:
+def test_the_proxy_lets_through_only_the_gets_that_it_is_for(session_cluster: Cluster) -> None:
     script = """
 import http.client
 from agent.commands.remote.kubectl import Kubectl
@@ -151,4 +162,4 @@ with Kubectl(None, None).proxy(["/version"]) as url:
         connection.request(*request)
         print(connection.getresponse().status)
 """
-    assert cluster.run(sys.executable, "-c", script).split() == ["200", "403", "403"]
+    assert session_cluster.run(sys.executable, "-c", script).split() == ["200", "403", "403"]

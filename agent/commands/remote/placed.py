@@ -122,7 +122,7 @@ def _of_held(case: Case, device: DeviceView) -> Iterator[Finding]:
             started = each.state.running and each.state.running.started_at
             # Kubernetes gives the time in whole seconds.
             if started and started.timestamp() + 1 < device.renumbered and (each.name in users or not any(users)):
-                text = f"{device.name} was plugged in again after {each.name} started, whose node now leads nowhere."
+                text = f"{device.name} was plugged in again, and the container {each.name} still has the old node."
                 yield Finding("replugged", text, "Restart the container, or delete the pod.")
 
 
