@@ -11,6 +11,7 @@ is the controller's path without the numbers, and whose owner is that first path
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -37,6 +38,18 @@ class Serial(Struct, frozen=True):
     # The device that goes by the serial.
     owner: str | None = None
     twins: tuple[str, ...] = ()
+
+
+class _Known(tuple[Serial, ...]):
+    """Records with an index, since each device of each scan is looked up in them."""
+
+    @cached_property
+    def owners(self) -> dict[tuple[str, str], str | None]:
+        return {(record.model, record.serial): record.owner for record in self}
+
+
+def _owner(known: tuple[Serial, ...], model: str, serial: str) -> str | None:
+    return (known if isinstance(known, _Known) else _Known(known)).owners.get((model, serial))
 
 
 def usb_of(entry: Entry) -> Usb | None:
@@ -72,15 +85,14 @@ def remember_controllers(known: tuple[Serial, ...], used: Iterable[str], seen: I
             records[_AUTO, bare] = Serial(_AUTO, bare)
         else:
             records.setdefault((_AUTO, bare), Serial(_AUTO, bare, name))
-    return tuple(records.values())
+    return _Known(records.values())
 
 
 def steady(path: str, known: tuple[Serial, ...]) -> str:
     """A sysfs path or a port, with its controller named as at first."""
     if not (name := _controller(path)):
         return path
-    bare = _AUTO_NUMBER.sub("", name)
-    first = next((record.owner for record in known if (record.model, record.serial) == (_AUTO, bare)), None)
+    first = _owner(known, _AUTO, _AUTO_NUMBER.sub("", name))
     return (first or name) + path.removeprefix(name)
 
 
@@ -99,11 +111,11 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
     absent = [key for key in records if key not in ports and key[0] != _AUTO]
     for key in absent[: max(0, len(records) - _REMEMBERED)]:
         del records[key]
-    return tuple(records.values())
+    return _Known(records.values())
 
 
 def identify(usb: Usb, known: tuple[Serial, ...]) -> str:
     port = steady(usb.port, known)
-    if any((record.model, record.serial, record.owner) == (usb.model, usb.serial, port) for record in known):
+    if _owner(known, usb.model, usb.serial) == port:
         return f"usb:{usb.model}:serial:{usb.serial}"
     return f"usb:{usb.model}:port:{port}"

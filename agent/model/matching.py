@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from .device import Device, Node, Skip
 from .facts import Entry, Facts
 from .groups import exclusion, kfd, match, nvidia, paths, reasons, usb
-from .groups.criteria import place_of
+from .groups.index import Hardware, place_of
 from .identity import Serial, remember, remember_controllers, usb_of
 from .names import MAX_IDS
 from .spec import Group, Resource
@@ -25,7 +25,8 @@ def find_all(
     resources: Sequence[Resource], facts: Facts, known: tuple[Serial, ...], state: str
 ) -> tuple[list[Found], tuple[Serial, ...]]:
     """Also returns what to remember about serial numbers. `state` is the folder for links."""
-    selected = [[_select(resource, group, facts) for group in resource.groups] for resource in resources]
+    hardware = Hardware(facts)
+    selected = [[_select(resource, group, hardware) for group in resource.groups] for resource in resources]
     chosen = [entry for groups in selected for entries in groups for entry in entries]
     known = remember_controllers(known, map(place_of, chosen), map(place_of, facts.nodes + facts.usb))
     known = remember(known, {one for entry in chosen if (one := usb_of(entry))})
@@ -35,14 +36,14 @@ def find_all(
     ]
     # A near miss depends on what the other resources have found.
     served = reasons.Served(device for each in found for device in each.devices)
-    return [_explained(each, entries, facts, served) for each, entries in zip(found, selected, strict=True)], known
+    return [_explained(each, entries, hardware, served) for each, entries in zip(found, selected, strict=True)], known
 
 
-def _select(resource: Resource, group: Group, facts: Facts) -> list[Entry]:
+def _select(resource: Resource, group: Group, hardware: Hardware) -> list[Entry]:
     if not group.match or group.nvidia:
         return []
-    entries = match.select(group, facts, asking=resource.has_probe("v4l2"))
-    return kfd.listed(entries, facts) if group.kfd else entries
+    entries = match.select(group, hardware.facts, asking=resource.has_probe("v4l2"), index=hardware.nodes)
+    return kfd.listed(entries, hardware.facts) if group.kfd else entries
 
 
 def _results(
@@ -69,15 +70,16 @@ def _results(
         yield Skip(None, "the resource has no groups", "give it groups or a preset; `device-agent check` finds typos")
 
 
-def _explained(found: Found, selected: list[list[Entry]], facts: Facts, served: reasons.Served) -> Found:
+def _explained(found: Found, selected: list[list[Entry]], hardware: Hardware, served: reasons.Served) -> Found:
+    facts = hardware.facts
     skipped = list(found.skipped)
     for number, group in enumerate(found.resource.groups):
         if group.usb:
-            skipped += reasons.for_usb(number, group, facts, served)
+            skipped += reasons.for_usb(number, group, hardware, served)
         elif group.match and not group.nvidia:
-            skipped += reasons.for_match(number, group, selected[number], facts, served)
+            skipped += reasons.for_match(number, group, selected[number], hardware, served)
         if group.kfd:
-            skipped += kfd.passed_over(number, match.select(group, facts), facts)
+            skipped += kfd.passed_over(number, match.select(group, facts, index=hardware.nodes), facts)
     return replace(found, skipped=tuple(skipped))
 
 
@@ -100,9 +102,7 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
             skipped.append(Skip(earlier[0].group, note, "narrow one of the two groups, so that only one finds it"))
         by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
     devices = tuple(device for same in by_seed.values() for device in same)
-    extras, missing = extras_of(resource, facts)
-    if extras or missing:
-        devices = tuple(replace(device, extras=device.extras + extras, withheld=missing) for device in devices)
+    devices = with_extras(resource, devices, facts)
     return Found(resource, devices, tuple(skipped))
 
 
@@ -112,13 +112,13 @@ def _above(device: Device, slot: int) -> Device | None:
     return replace(device, first_slot=first, slots=end - first) if first < end else None
 
 
-def extras_of(resource: Resource, facts: Facts) -> tuple[tuple[Node, ...], str | None]:
-    """The resource's mounts and extra devices, and why a required one is missing."""
+def with_extras(resource: Resource, devices: tuple[Device, ...], facts: Facts) -> tuple[Device, ...]:
+    """With the resource's mounts and extra devices. While a required one is missing, all are withheld."""
     nodes: list[Node] = []
-    missing = None
     for spec in resource.extra_devices + resource.mounts:
-        entries, problems = paths.usable(spec, facts)
+        entries, problems = paths.sort_out(None, spec, facts)
         nodes += (node for entry in entries for node in paths.nodes_of(spec, entry))
         if not entries and not spec.optional:
-            missing = problems[0]
-    return tuple(nodes), missing
+            devices = tuple(replace(each, withheld=problems[0].reason, remedy=problems[0].remedy) for each in devices)
+    extras = tuple(nodes)
+    return tuple(replace(each, extras=each.extras + extras) for each in devices) if extras else devices

@@ -1,21 +1,24 @@
-"""Whether a node fits a `match`, and where it nearly does, why not."""
+"""The nodes that nearly fit a `match`, and why they do not."""
 
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..facts import Entry, Facts
-from ..glob import matches
 from ..spec import Match
-from . import kfd
-from .usb import decimal_hint
+from .index import BUSES_WITHOUT_NODES, Hardware, Index, common, differences, patterns_of, place_of, uuids_of
+from .usb import decimal_hint, readings
 
-# These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
-BUSES_WITHOUT_NODES = ("pci", "platform")
+__all__ = ["BUSES_WITHOUT_NODES", "differences", "near_misses", "place_of", "uuids_of", "wanted"]
+_IDS = ("vendor", "product")
 # Reading these can block, so the scan leaves them out for a USB device that fails on another key.
 _STRINGS = ("serial", "attribute")
+# Only a node or its interface has these, so they are no reason to doubt a device that lacks its node.
+_OF_NODES = ("interface", "driver", "property")
 WIDEN = "if this is the device, correct the match; `device-agent discover --suggest` writes one that fits"
 FIX_IDS = "write the ids in hex, as lsusb prints them"
 _LOAD_DRIVER = "load its kernel driver, and check that no program, such as brltty, has taken the device"
@@ -31,74 +34,57 @@ class Miss(Struct, frozen=True):
     same_ids: bool = True
 
 
+class Suspects(Struct, frozen=True):
+    """Nodes that nearly fit in one way. There may be hundreds, and only a few are put into words."""
+
+    index: Index
+    numbers: set[int]
+    explain: Callable[[Entry], Miss]
+    same_ids: bool = True
+
+
 def fits(match: Match, entry: Entry, facts: Facts) -> bool:
-    return differences(match, entry, uuids_of(entry, facts) if match.uuid else ()) == {}
+    return _failed(match, entry, facts) == {}
 
 
-def uuids_of(entry: Entry, facts: Facts) -> list[str]:
-    """Those of the GPU that a node belongs to."""
-    address = entry.hardware.name if entry.hardware else None
-    gpus = facts.nvml.gpus if facts.nvml else ()
-    nvidia = [gpu.uuid for gpu in gpus if entry.resolved == f"/dev/nvidia{gpu.minor}" or address == gpu.pci_address]
-    return nvidia or kfd.uuids_of(entry, facts)
+def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Suspects]:
+    """The likeliest first. `taken` holds the places of the hardware that the group found."""
+    nodes, raw = hardware.nodes, hardware.usb
+    explain = partial(_node_miss, match, hardware.facts)
+    if match.vendor:
+        same = common([nodes.of_kind(match), *_passing(match, nodes, _IDS)])
+        yield Suspects(nodes, same - nodes.fitting(match) - nodes.at(taken), explain)
+    if (match.vendor or match.product) and match.subsystem not in BUSES_WITHOUT_NODES:
+        keys = _IDS if match.vendor else tuple(key for key in patterns_of(match) if not key.startswith(_OF_NODES))
+        bare = common([hardware.usb_without_nodes(match), *_passing(match, raw, keys)])
+        yield Suspects(raw, bare - raw.at(taken), partial(_raw_miss, match))
+        hints = in_decimal(match.vendor, match.product, raw)
+        yield replace(hints, numbers=hints.numbers - raw.at(taken))
+    if not taken:
+        yield Suspects(nodes, _one_off(match, nodes), explain, same_ids=False)
 
 
-def place_of(entry: Entry) -> str:
-    """The same for all the nodes of one USB or PCI device."""
-    if entry.hardware:
-        return entry.hardware.path
-    return entry.chain[0].path if entry.chain else entry.resolved
+def in_decimal(vendor: str | None, product: str | None, raw: Index) -> Suspects:
+    """The USB devices that these ids would fit if they were read as decimal."""
+    ids = {key: text for key, text in zip(_IDS, (vendor, product), strict=True) if text}
+    exact = common(raw.equal(key, text) for key, text in ids.items())
+    found: set[int] = set()
+    for forms in itertools.product(*map(readings, ids.values())):
+        found |= common(raw.equal(key, form) for key, form in zip(ids, forms, strict=True))
 
+    def explain(entry: Entry) -> Miss:
+        seen = entry.description
+        return Miss(entry, decimal_hint(vendor or seen["vendor"], product or seen["product"], seen) or "", FIX_IDS)
 
-def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[str, list[str]] | None:
-    """The keys that the node fails, with the values that it has instead. None for another kind of node."""
-    # Most nodes are consoles and the like, and this is the quickest way to rule them out.
-    if not entry.hardware and (match.vendor or match.product or match.serial or match.port or match.interface):
-        return None
-    if match.subsystem in BUSES_WITHOUT_NODES:
-        parent = entry.hardware or next((folder for folder in entry.chain[1:] if folder.subsystem), None)
-        if not parent or match.subsystem not in (parent.bus, parent.subsystem):
-            return None
-    elif match.subsystem and not (entry.chain and matches(match.subsystem, entry.chain[0].subsystem or "")):
-        return None
-    seen = entry.description
-    tests = [
-        (key, getattr(match, key), [seen.get(key)]) for key in ("vendor", "product", "serial", "port", "interface")
-    ]
-    tests.append(("driver", match.driver, [folder.driver for folder in entry.chain]))
-    tests.append(("uuid", match.uuid, [*uuids]))
-    for key, pattern in match.attributes.items():
-        tests.append((f"attribute {key}", pattern, [folder.attributes.get(key) for folder in entry.chain]))
-    for key, pattern in match.properties.items():
-        tests.append((f"property {key}", pattern, [entry.properties.get(key)]))
-    return {
-        key: [value for value in values if value is not None]
-        for key, pattern, values in tests
-        if pattern is not None and not any(value is not None and _is_like(pattern, value) for value in values)
-    }
-
-
-def _is_like(pattern: str, value: str) -> bool:
-    # Some devices pad their strings with blanks, and a config may have been written to suit.
-    return matches(pattern, value) or matches(pattern, value.strip())
+    return Suspects(raw, found - exact, explain)
 
 
 def misses(match: Match, facts: Facts, taken: set[str]) -> list[Miss]:
-    """At most one for each piece of hardware. `taken` holds the places of the hardware that the group found."""
+    """At most one for each piece of hardware."""
     found: dict[str, Miss] = {}
-    with_nodes = set(taken)
-    for entry in facts.nodes:
-        failed = differences(match, entry, uuids_of(entry, facts) if match.uuid else ())
-        if failed is None or place_of(entry) in taken:
-            continue
-        with_nodes.add(place_of(entry))
-        failed = _certain(failed)
-        same_ids = bool(match.vendor) and not {"vendor", "product"} & set(failed)
-        one_off = not taken and len(failed) == 1 and "vendor" not in failed and all(failed.values())
-        if failed and (same_ids or one_off):
-            found.setdefault(place_of(entry), Miss(entry, _but(match, entry, failed), WIDEN, same_ids))
-    if match.vendor or match.product:
-        found |= {place_of(miss.entry): miss for miss in _usb_misses(match, facts, taken, with_nodes)}
+    for each in suspects(match, Hardware(facts), taken):
+        for number in sorted(each.numbers):
+            found.setdefault(each.index.places[number], each.explain(each.index.entries[number]))
     return list(found.values())
 
 
@@ -107,26 +93,39 @@ def near_misses(match: Match, facts: Facts, taken: set[str]) -> list[str]:
     return [miss.reason for miss in misses(match, facts, taken)]
 
 
-def _usb_misses(match: Match, facts: Facts, taken: set[str], with_nodes: set[str]) -> Iterator[Miss]:
-    """USB devices that lack the kind of node that is wanted, or whose ids were written in decimal."""
-    for entry in facts.usb:
-        seen = entry.description
-        if place_of(entry) in taken:
-            continue
-        if hint := decimal_hint(match.vendor or seen["vendor"], match.product or seen["product"], seen):
-            yield Miss(entry, hint, FIX_IDS)
-        if place_of(entry) in with_nodes:
-            continue
-        failed = differences(replace(match, subsystem=None), entry) or {}
-        # What only the missing node or its interface could have is no reason to doubt that this is the device.
-        doubts = {
-            key: values for key, values in failed.items() if not key.startswith(("interface", "driver", "property"))
-        }
-        same_ids = match.vendor and not {"vendor", "product"} & set(doubts)
-        if not doubts or (same_ids and not any(doubts.values())):
-            yield Miss(entry, f"{_introduce(entry)} but has no {match.subsystem or 'device'} node", _LOAD_DRIVER)
-        elif same_ids:
-            yield Miss(entry, _but(match, entry, _certain(doubts)), WIDEN)
+def _passing(match: Match, index: Index, keys: tuple[str, ...]) -> list[set[int]]:
+    return [index.like(key, pattern) for key, pattern in patterns_of(match).items() if key in keys]
+
+
+def _one_off(match: Match, nodes: Index) -> set[int]:
+    """Those that have another value for one key, which is not the vendor. See `_certain` for the strings."""
+    patterns = patterns_of(match)
+    found: set[int] = set()
+    for key in patterns.keys() - {"vendor"}:
+        others = [other for other in patterns if other != key]
+        if not key.startswith(_STRINGS):
+            others = [other for other in others if not other.startswith(_STRINGS)]
+        alike = common([nodes.of_kind(match), nodes.like(key, "*"), *_passing(match, nodes, tuple(others))])
+        found |= alike - nodes.like(key, patterns[key])
+    return found
+
+
+def _failed(match: Match, entry: Entry, facts: Facts) -> dict[str, list[str]] | None:
+    return differences(match, entry, uuids_of(entry, facts) if match.uuid else ())
+
+
+def _node_miss(match: Match, facts: Facts, entry: Entry) -> Miss:
+    failed = _certain(_failed(match, entry, facts) or {})
+    return Miss(entry, _but(match, entry, failed), WIDEN, bool(match.vendor) and failed.keys().isdisjoint(_IDS))
+
+
+def _raw_miss(match: Match, entry: Entry) -> Miss:
+    """For a USB device that lacks the kind of node that is wanted."""
+    failed = differences(replace(match, subsystem=None), entry) or {}
+    doubts = {key: values for key, values in failed.items() if not key.startswith(_OF_NODES)}
+    if any(doubts.values()):
+        return Miss(entry, _but(match, entry, _certain(doubts)), WIDEN)
+    return Miss(entry, f"{_introduce(entry)} but has no {match.subsystem or 'device'} node", _LOAD_DRIVER)
 
 
 def _certain(failed: dict[str, list[str]]) -> dict[str, list[str]]:

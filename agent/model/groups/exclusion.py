@@ -8,14 +8,17 @@ from ..device import Device, Node, Skip, attributes_of
 from ..facts import Entry, Facts, SysDir
 from ..spec import Group, Match, Resource
 from . import kfd, usb
-from .criteria import differences, uuids_of, wanted
+from .criteria import wanted
+from .index import differences, uuids_of
 from .reasons import MOUNT_UDEV, no_match
 
 
 def matching_gpus(number: int, group: Group, results: Iterator[Device | Skip], facts: Facts) -> Iterator[Device | Skip]:
-    kept = [one for one in results if isinstance(one, Skip) or not group.match or _is_named(group, one, facts)]
+    every = list(results)
+    kept = [one for one in every if isinstance(one, Skip) or not group.match or _is_named(group, one, facts)]
     yield from kept
-    if group.match and not kept:
+    # Where NVML reports no GPU at all, its own reason says more.
+    if group.match and (len(kept) < len(every) or not every) and all(isinstance(one, Skip) for one in kept):
         remedy = "compare with `nvidia-smi -L`; for another maker's GPU, add subsystem: drm to the match"
         yield replace(no_match(number, group), remedy=remedy)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..device import Device, Live
 from ..facts import Facts
 from ..live import KINDS, Range, home_of, is_in_own_folder, may_open
-from ..matching import Found, extras_of
+from ..matching import Found, with_extras
 from ..spec import Group, Resource
 from .match import USB_MAJOR
 
@@ -32,9 +32,8 @@ def _standing(found: Found, facts: Facts) -> Iterator[Device]:
         subsystems = ",".join(_subsystems(group))
         alike[subsystems] += 1
         nodes = tuple(node for device in found.devices if device.group == number for node in device.nodes)
-        extras, missing = extras_of(resource, facts)
         seed = f"live:{subsystems}:{alike[subsystems]}"
-        yield Device(seed=seed, slots=group.count, group=number, nodes=nodes, extras=extras, withheld=missing)
+        yield from with_extras(resource, (Device(seed=seed, slots=group.count, group=number, nodes=nodes),), facts)
 
 
 def _with_live(resource: Resource, device: Device, facts: Facts, live_dir: str) -> Device:

@@ -12,23 +12,19 @@ from ..facts import Entry, Facts
 from ..identity import Serial, identify, steady, usb_of
 from ..names import digest
 from ..spec import Group, Match
-from .criteria import BUSES_WITHOUT_NODES, fits
+from .index import BUSES_WITHOUT_NODES, Index
 from .reasons import MOUNT_DEV
 
 USB_MAJOR = 189
 
 
-def select(group: Group, facts: Facts, *, asking: bool = False) -> list[Entry]:
+def select(group: Group, facts: Facts, *, asking: bool = False, index: Index | None = None) -> list[Entry]:
     """With `asking`, a probe will tell which V4L2 nodes are for metadata, so none is left out on a guess."""
     guess = not asking and not wants_all_nodes(group)
-    entries = [
-        entry
-        for entry in facts.nodes
-        if any(fits(match, entry, facts) for match in group.match)
-        and not _is_sound_service(entry)
-        and not (guess and looks_like_metadata(entry))
-    ]
-    return sorted(entries, key=lambda entry: _in_order(entry.path))
+    index = index or Index(facts.nodes, facts)
+    fitting = (index.entries[number] for number in set[int]().union(*map(index.fitting, group.match)))
+    entries = [each for each in fitting if not _is_sound_service(each) and not (guess and looks_like_metadata(each))]
+    return sorted(entries, key=lambda entry: (_in_order(entry.path), entry.chain[0].path))
 
 
 def find(

@@ -31,10 +31,14 @@ def bundle(number: int, group: Group, entries: Sequence[Entry]) -> Device:
 def decimal_hint(vendor: str, product: str, seen: dict[str, str]) -> str | None:
     """generic-device-plugin reads an unquoted id in a file as decimal, and a config may have been bent to suit that."""
     wanted, found = (vendor, product), ids_of(seen)
-    readings = [{text, f"{int(text):04x}"} if text.isdigit() else {text} for text in wanted]
-    if found != wanted and all(text in options for text, options in zip(found, readings, strict=True)):
+    if found != wanted and all(text in readings(written) for text, written in zip(found, wanted, strict=True)):
         return f"ids are hex, but read as decimal they fit {seen['port']}: for that device write {':'.join(found)}"
     return None
+
+
+def readings(written: str) -> set[str]:
+    """An id as it is, and in hex if it was meant as decimal."""
+    return {written, f"{int(written):04x}"} if written.isdigit() else {written}
 
 
 def ids_of(seen: dict[str, str]) -> tuple[str, str]:

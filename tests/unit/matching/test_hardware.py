@@ -173,7 +173,7 @@ def test_one_gpu_is_kept_for_the_host(host, nvml, group, match):
 def test_a_gpu_is_picked_by_its_uuid(host, nvml):
     assert nodes(found_by(host, matching("it", uuid="GPU-2"), nvml=nvml)) == [["nvidia2"]]
     assert nodes(found_by(host, matching("it", subsystem="drm", uuid="GPU-2"), nvml=nvml))[0][0] == "dri/card2"
-    assert reasons(found_by(host, matching("it", uuid="GPU-9"), nvml=nvml)) == ['no device matches {uuid: "GPU-9"}']
+    assert 'no device matches {uuid: "GPU-9"}' in reasons(found_by(host, matching("it", uuid="GPU-9"), nvml=nvml))
     unanswered = found_by(host, matching("it", subsystem="drm") | {"exclude": {"uuid": "GPU-2"}})
     assert nodes(unanswered) == []
 

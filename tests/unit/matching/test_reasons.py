@@ -3,6 +3,7 @@
 import pytest
 
 from agent.config.presets import summaries
+from agent.model.groups import criteria
 from tests.support.finding import found_by, reasons
 from tests.support.node import matching, paths
 
@@ -76,3 +77,21 @@ def test_the_other_reasons_have_remedies_too(host):
     assert [skip.group for skip in found.skipped] == [0, 1, 1, 1, 2, 3, 5, 4, 4]
     assert "the scanner is off" in reasons(found)
     assert reasons(found_by(host, {"name": "it"})) == ["the resource has no groups"]
+
+
+def test_a_device_that_lacks_a_required_extra_has_a_remedy(host):
+    host.mknod("/dev/a")
+    (device,) = found_by(host, paths("it", "/dev/a", extraDevices=[{"path": "/dev/control"}])).devices
+    assert device.withheld == "/dev/control does not exist"
+    assert "load its driver" in device.remedy
+
+
+def test_only_the_near_misses_that_are_shown_are_compared(host, monkeypatch):
+    for n in range(40):
+        host.plug(f"1-{n + 1}", "10c4:ea60", n + 2, n, serial=f"S{n}")
+    compared = []
+    real = criteria.differences
+    monkeypatch.setattr(criteria, "differences", lambda *args: compared.append(args) or real(*args))
+    resources = [matching(f"r{n}", subsystem="tty", vendor="10c4", serial=f"X{n}*") for n in range(10)]
+    assert reasons(found_by(host, *resources))[-1] == "and 35 more"
+    assert len(compared) == 10 * 5
