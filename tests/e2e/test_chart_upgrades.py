@@ -32,7 +32,7 @@ THE_REST = {
     "hostRoot": True,
     "networkPolicy": {"enabled": True},
     "commonLabels": {"team": "home"},
-    "config": {"presets": ["fuse", "video"]},
+    "config": {"presets": ["fuse", "video"], "devices": [{"preset": "serial", "live": True}]},
 }
 # How Helm 3 applies a change, and how Helm 4 does.
 CLIENT_SIDE, SERVER_SIDE = "--server-side=false", "--server-side=true"

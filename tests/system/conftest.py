@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.apiserver import ApiServer
 from tests.support.node import Node
 
 
@@ -9,3 +10,10 @@ def node():
     yield node
     print(node.log()[-4000:])
     node.close()
+
+
+@pytest.fixture
+def api():
+    server = ApiServer()
+    yield server
+    server.close()

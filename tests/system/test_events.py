@@ -4,20 +4,12 @@ import json
 
 import pytest
 
-from tests.support.apiserver import ApiServer
 from tests.support.node import matching, paths
 from tests.support.waiting import until
 from tests.system.test_dra import Rig
 
 STICK = matching("stick", subsystem="tty")
 MARK = paths("mark", "/dev/mark*")
-
-
-@pytest.fixture
-def api():
-    server = ApiServer()
-    yield server
-    server.close()
 
 
 def start(node, api, *args):

@@ -3,18 +3,10 @@
 import pytest
 
 from agent.cluster.labels import ANNOTATION
-from tests.support.apiserver import ApiServer
 from tests.support.node import paths
 from tests.support.waiting import until
 
 STICK, FUSE = paths("stick", "/dev/ttyUSB*"), paths("fuse", "/dev/fuse")
-
-
-@pytest.fixture
-def api():
-    server = ApiServer()
-    yield server
-    server.close()
 
 
 def start(node, api, *args):
