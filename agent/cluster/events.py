@@ -11,6 +11,7 @@ import os
 
 import msgspec
 
+from ..host.files import write_whole
 from ..model.view import Feed, NodeView
 from . import notes
 from .api import Api
@@ -59,7 +60,6 @@ def _read(path: str) -> NodeView:
 
 def _write(path: str, view: NodeView) -> None:
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with open(f"{path}.new", "w") as file:
-        # msgspec's own encoder refuses the name of a file that is not UTF-8.
-        file.write(json.dumps({"version": _VERSION, "view": msgspec.to_builtins(view)}))
-    os.replace(f"{path}.new", path)
+    # msgspec's own encoder refuses the name of a file that is not UTF-8.
+    text = json.dumps({"version": _VERSION, "view": msgspec.to_builtins(view)})
+    write_whole(path, text.encode(), draft=f"{path}.new", durable=False)

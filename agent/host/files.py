@@ -1,25 +1,39 @@
-"""The one way in which the agent writes a file."""
+"""The one way in which the agent makes a file: under a `draft` name, which then takes its place in one step.
+
+A reader sees the old file or the new one. Each function raises OSError.
+"""
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 
 def write_whole(path: str, data: bytes, *, draft: str, durable: bool) -> None:
-    """A reader sees the old file or the new one. A `durable` one also outlasts a power cut. Raises OSError."""
-    with open(draft, "wb") as file:
+    """A `durable` file also outlasts a power cut."""
+    with _replacing(path, draft), open(draft, "wb") as file:
         file.write(data)
         if durable:
             file.flush()
             os.fsync(file.fileno())
-    os.replace(draft, path)
+
+
+def make_link(path: str, target: str, *, draft: str) -> None:
+    with _replacing(path, draft):
+        os.symlink(target, draft)
 
 
 def make_node(path: str, numbers: int, mode: int, gid: int, *, draft: str) -> None:
-    """A character device, which is never seen without its mode and group. Raises OSError."""
+    """A character device, which is never seen without its mode and group."""
+    with _replacing(path, draft):
+        os.mknod(draft, stat.S_IFCHR, numbers)
+        os.chown(draft, -1, gid)
+        os.chmod(draft, mode)
+
+
+@contextmanager
+def _replacing(path: str, draft: str) -> Iterator[None]:
     with suppress(FileNotFoundError):
         os.unlink(draft)
-    os.mknod(draft, stat.S_IFCHR, numbers)
-    os.chown(draft, -1, gid)
-    os.chmod(draft, mode)
+    yield
     os.replace(draft, path)

@@ -17,7 +17,7 @@ import msgspec
 from ..model.device import Node
 from ..model.identity import Serial
 from ..model.spec import Group
-from .files import make_node, write_whole
+from .files import make_link, make_node, write_whole
 
 _VERSION = 1
 
@@ -144,10 +144,8 @@ class State:
 
 
 def _draft(path: str) -> str:
-    """A free name beside `path`, to build the file under before it takes its place in one step."""
+    """A name beside `path`, to build the file under before it takes its place in one step."""
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with suppress(FileNotFoundError):
-        os.unlink(f"{path}.new")
     return f"{path}.new"
 
 
@@ -157,8 +155,7 @@ def _link(path: str, node: Node) -> None:
     with suppress(OSError):
         if os.readlink(path) == target:
             return
-    os.symlink(target, draft := _draft(path))
-    os.replace(draft, path)
+    make_link(path, target, draft=_draft(path))
 
 
 def _placeholder(path: str, node: Node) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from ..host.files import write_whole
 from . import checkpoint, rpc
 from .generated import v1, v1beta1
 
@@ -48,9 +49,8 @@ class StandIn(v1beta1.RegistrationBase):
             for pod, (name, id) in self.pods.items()
         ]
         path = f"{self._folder}/{checkpoint.FILE}"
-        with open(f"{path}.new", "w") as file:
-            json.dump({"Data": {"PodDeviceEntries": entries}}, file)
-        os.replace(f"{path}.new", path)
+        text = json.dumps({"Data": {"PodDeviceEntries": entries}})
+        write_whole(path, text.encode(), draft=f"{path}.new", durable=False)
 
 
 class _PodResources(v1.PodResourcesListerBase):

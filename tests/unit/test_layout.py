@@ -12,7 +12,7 @@ MAY_IMPORT = {
     "config": {"model"},
     "host": {"model"},
     "probes": {"model", "host"},
-    "kubelet": {"model"},
+    "kubelet": {"model", "host"},
     "cluster": {"model", "host", "kubelet"},
     "status": {"model"},
 }
