@@ -1,6 +1,6 @@
 """What a container gets for the devices that it was allocated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,13 +35,13 @@ def grant(resource: Resource, name: str, units: Sequence[Device], ids: Sequence[
 
         leases, inside = live_grant.give(live, given)
         annotations = live_grant.annotations(name, live)
-    placed = [(device, inside.get(device.key) or [_place(node, given) for node in device.nodes]) for device in devices]
+    placed = [(device, inside.get(device.key) or [_give(node, given) for node in device.nodes]) for device in devices]
     bound = tuple(f"{folder}/" for lease in leases.values() for folder in lease.live.folders)
     for device in devices:
         for node in device.extras:
             # A live folder has such a node already.
             if not node.container_path.startswith(bound):
-                _place(node, given)
+                _give(node, given)
     own = dict.fromkeys(path for _, paths in placed for path in paths)
     env = dict.fromkeys((env_name(resource.name), env_name(name)), ",".join(own))
     for word, value in about(resource, name, placed).items():
@@ -53,14 +53,17 @@ def grant(resource: Resource, name: str, units: Sequence[Device], ids: Sequence[
     return Grant(tuple(given.values()), env | resource.env, leases, annotations)
 
 
-def _place(node: Node, given: dict[tuple[bool, str], Node]) -> str:
-    """The kubelet keeps only one of two entries with the same container path, so the second gets a number.
-
-    Mounts and devices are apart: a config may bind a node, and list it as a device too for the right to open it.
-    """
-    path, number = node.container_path, 1
-    while given.get((node.mount, path), node).host_path != node.host_path:
+def place(wanted: str, is_anothers: Callable[[str], bool]) -> str:
+    """A container keeps only one of two nodes at one path, so the second gets a number."""
+    path, number = wanted, 1
+    while is_anothers(path):
         number += 1
-        path = f"{node.container_path}-{number}"
-    given.setdefault((node.mount, path), node if number == 1 else replace(node, container_path=path))
+        path = f"{wanted}-{number}"
+    return path
+
+
+def _give(node: Node, given: dict[tuple[bool, str], Node]) -> str:
+    """Mounts and devices are apart: a config may bind a node, and list it as a device too for the right to open it."""
+    path = place(node.container_path, lambda path: given.get((node.mount, path), node).host_path != node.host_path)
+    given.setdefault((node.mount, path), node if path == node.container_path else replace(node, container_path=path))
     return path

@@ -11,6 +11,7 @@ from msgspec import UNSET, Meta, Struct, field
 
 from ...model.book import Book
 from ...model.device import Device
+from ...model.grant import place
 from ...model.ledger import Refused
 from . import naming
 from .record import Prepared, Share
@@ -116,7 +117,7 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Pre
             ids=_ids(result, book, device, {id for share in shares if not share.admin for id in share.ids}),
             admin=bool(result.admin_access),
             container=container,
-            paths=_place(device, placed[container]),
+            paths=_paths(device, placed[container]),
             # A folder lasts as long as its slot is held, and admin access takes none.
             live=UNSET if result.admin_access else device.live or UNSET,
         )
@@ -176,13 +177,13 @@ def _gib(quantity: str) -> int:
     return math.ceil(Decimal(number) * Decimal(1024 if binary else 1000) ** power / 2**30)
 
 
-def _place(device: Device, taken: dict[str, str]) -> dict[str, str]:
-    """A runtime keeps only the last of two nodes at one container path, so the second gets a number."""
+def _paths(device: Device, taken: dict[str, str]) -> dict[str, str]:
+    """Container paths by host path. `taken` has the host's node for each path that the container has so far."""
+
+    def take(wanted: str, source: str) -> str:
+        return place(wanted, lambda path: taken.setdefault(path, source) != source)
+
     paths: dict[str, str] = {}
     for node in device.nodes:
-        path, number = node.container_path, 1
-        while taken.setdefault(path, node.entry.resolved) != node.entry.resolved:
-            number += 1
-            path = f"{node.container_path}-{number}"
-        paths.setdefault(node.host_path, path)
+        paths.setdefault(node.host_path, take(node.container_path, node.entry.resolved))
     return paths
