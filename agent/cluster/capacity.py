@@ -41,10 +41,9 @@ async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> No
 
 async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[int, int]]:
     """Takes the new lists that the kubelet's checkpoint shows: a pod sent for a device it lacks would be refused."""
-    deadline, pause = time.monotonic() + 2, 0.005
+    deadline, backoff = time.monotonic() + 2, Backoff(0.005, 2)
     while time.monotonic() < deadline:
-        await asyncio.sleep(pause)
-        pause *= 2
+        await asyncio.sleep(backoff.next())
         activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in activity.served}
         with suppress(OSError, ValueError):
             stored = await checkpoint.read(plugin_folder)

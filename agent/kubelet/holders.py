@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from ..model.activity import Activity
+from ..model.backoff import Backoff
 from ..model.book import Claim, Holder
 from ..model.ledger import Ledger, Record
 from ..model.wake import Wake, within
@@ -32,7 +33,7 @@ class Holders:
         self._waiting: float | None = None
         # What the last refresh that freed nothing was about, and how long to leave it.
         self._suspects: object = None
-        self._patience = self._not_before = 0.0
+        self._patience, self._not_before = Backoff(0.5, 300, factor=3), 0.0
 
     async def recover(self) -> None:
         """Rebuilds the claims. Registration waits for this, so it is brief; what it misses, `run` keeps trying."""
@@ -128,13 +129,13 @@ class Holders:
         """A refresh is a disk write, and an init container's claim is missing from List for as long as its pod runs."""
         now = time.monotonic()
         if (situation := (frozenset(suspects), pods)) != self._suspects:
-            self._suspects, self._patience, self._not_before = situation, 0.5, 0
+            self._suspects, self._not_before = situation, 0
+            self._patience.reset()
         if now < self._not_before:
             return False
-        self._not_before = now + self._patience
         # A kubelet that lists no pod at all is starting, and its first real answer may look no different.
         longest = 300 if not self._ledger.is_contended() else 1.5 if pods == frozenset() else 30
-        self._patience = min(self._patience * 3, longest)
+        self._not_before = now + min(self._patience.next(), longest)
         return True
 
     async def _refresh(self) -> list[Record] | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from grpclib import GRPCError, Status
 
 from ..model.activity import Activity
+from ..model.backoff import Backoff
 from ..model.book import Book
 from ..model.names import digest
 from . import rpc
@@ -50,7 +51,7 @@ class Registration:
         return wiped or kubelet not in (None, self._kubelet)
 
     async def run(self) -> None:
-        delay = 0.0
+        backoff = Backoff(0.005, 3)
         while True:
             began = time.monotonic()
             self._kubelet = rpc.signature(self._kubelet_socket)
@@ -58,10 +59,10 @@ class Registration:
                 await self._session()
             except rpc.CALL_ERRORS as error:
                 self._activity.warn(f"register {self.name}", self._explain(error))
-            # At once after a registration that lasted; ever more slowly for a kubelet that keeps dropping us.
-            delay = 0 if time.monotonic() - began > 5 else delay
-            await asyncio.sleep(delay)
-            delay = min(max(0.01, delay * 2), 3)
+            # Promptly after a registration that lasted; ever more slowly for a kubelet that keeps dropping us.
+            if time.monotonic() - began > 5:
+                backoff.reset()
+            await asyncio.sleep(backoff.next())
 
     async def _session(self) -> None:
         if self._kubelet is None:

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from msgspec import Struct
 
 from ...model.activity import Activity
+from ...model.backoff import Backoff
 from ...model.wake import Wake
 from ..api import Api, ApiError, Json
 from .pools import Pool, slices_of
@@ -17,7 +18,7 @@ from .pools import Pool, slices_of
 log = logging.getLogger(__name__)
 _PATH = "/apis/resource.k8s.io/v1/resourceslices"
 _WATCH = 240
-_LONGEST_PAUSE = 15
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 15
 # These deadlock once their connection to a driver has idled for 30 minutes (kubernetes/kubernetes#133920).
 _HANGING_KUBELET = re.compile(r"v1\.34\.[01]\b")
 
@@ -77,18 +78,20 @@ class Publisher:
             self._wake.set()
 
     async def run(self) -> None:
-        pause = 0.1
+        backoff = Backoff(0.2, _LONGEST_PAUSE)
+        pause = _SHORTEST_PAUSE
         while True:
             self._wake.clear()
             try:
                 await self._wait(await self._mend())
-                pause = 0.1
+                backoff.reset()
+                pause = _SHORTEST_PAUSE
             except ApiError as error:
                 # An expired watch or a write that lost a race is routine, unless it keeps happening.
                 if error.status not in (404, 409, 410) or pause > 1:
                     self._activity.warn("slices", f"cannot publish ResourceSlices: {error}; retrying")
                 await asyncio.sleep(min(error.retry_after, 60))
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                pause = backoff.next()
             # At random, or all nodes would come back to a restarted API server in step.
             await self._wake.next(pause * random.uniform(0.5, 1))
 
