@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .venv-tools
 ARGS ?=
 
-.PHONY: demo test lint e2e guest soak bench binary protos schema lock
+.PHONY: demo test lint e2e guest soak bench binary protos schema chart lock
 
 demo: $(VENV)/ready
 	$(BIN)/device-agent demo $(ARGS)
@@ -53,6 +53,9 @@ protos: $(TOOLS)/ready
 
 schema: $(VENV)/ready
 	$(BIN)/python -m agent.config.schema >config/schema.json
+
+chart: $(VENV)/ready
+	$(BIN)/python -m deploy.chart_files
 
 soak: $(VENV)/ready
 	SOAK=full $(BIN)/pytest tests/system/test_soak.py $(ARGS)
