@@ -1,7 +1,10 @@
 """A device that stops working after its first probe, and what makes the agent look again."""
 
+import os
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +13,13 @@ from tests.support.node import paths
 from tests.support.waiting import until
 
 DRI, DECODE = "devic.es/dri", "devic.es/dri-VAProfileH264High-decode"
+# The kernel passes what is sent to it as a uevent on to the listeners in the sender's network namespace alone.
+SEND_UEVENT = """
+import socket, struct, sys
+text = "".join(f"{word}\\0" for word in sys.argv[1:]).encode()
+with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15) as kernel:
+    kernel.sendto(struct.pack("=IHHII", 16 + len(text), 16, 1, 0, 0) + text, (0, 0))
+"""
 
 
 class Gpu:
@@ -94,6 +104,35 @@ def test_sighup_probes_again(node):
     until(lambda: healths(node) == ["Unhealthy"] * 2)
 
 
+@pytest.mark.parametrize(
+    ("action", "below", "properties"),
+    [
+        pytest.param("bind", "", ["SUBSYSTEM=pci", "DRIVER=i915"], id="rebind"),
+        # The kernel names the card node, which this resource does not have.
+        pytest.param("change", "/drm/card0", ["SUBSYSTEM=drm", "DEVNAME=dri/card0", "WEDGED=rebind"], id="wedged"),
+    ],
+)
+def test_drivers_uevent_probes_that_gpu_again(node, action, below, properties):
+    if os.geteuid():
+        pytest.skip("needs root")
+    gpu, other = Gpu(node), Gpu(node, 1)
+    node.start(dri(every=0), "--listen=", launcher=["unshare", "--net"])
+    node.offers(dri=4)
+    gpu.broken.touch()
+    path = gpu.folder.removeprefix("/sys") + below
+    words = [f"{action}@{path}", f"ACTION={action}", f"DEVPATH={path}", *properties]
+
+    def is_probed_after_uevent():
+        """The agent may not be listening yet."""
+        enter = ["nsenter", "--net", "--target", str(node.agent.pid)]
+        subprocess.run([*enter, sys.executable, "-c", SEND_UEVENT, *words], check=True)
+        return gpu.runs > 1
+
+    until(is_probed_after_uevent)
+    node.offers(dri=2)
+    assert other.runs == 1
+
+
 def test_systemd_is_told_after_the_probes_with_no_kubelet_yet(node):
     node.kubelet.stop()
     started, release = node.dir / "started", node.dir / "release"
@@ -107,3 +146,18 @@ def test_systemd_is_told_after_the_probes_with_no_kubelet_yet(node):
         assert {systemd.recv(100) for _ in range(5)} == {b"WATCHDOG=1"}
         release.touch()
         until(lambda: systemd.recv(100) == b"READY=1", 10)
+
+
+def test_holder_keeps_a_device_that_a_new_agent_no_longer_counts(node):
+    """As when a scaler, once offered as a codec, is held through an upgrade."""
+    node.mknod("/dev/video0")
+    node.start(paths("codec", "/dev/video*", count=2, probes=[{"command": ["echo", "m2m"]}], require=["m2m"]))
+    node.offers(codec=2)
+    before = node.kubelet.admit("a", "devic.es/codec")
+    node.kill()
+    node.start(paths("codec", "/dev/video*", count=2, probes=[{"command": ["echo", "m2m"]}], require=["codec"]))
+    until(lambda: "lacks the required codec" in node.skipped())
+    until(lambda: node.kubelet.lists.get("devic.es/codec") == {before["ids"][0]: "Healthy"})
+    assert [claim["pod"] for claim in node.claims()] == ["a"]
+    node.kubelet.finished.add("a")
+    until(lambda: not node.kubelet.healthy("devic.es/codec"))
