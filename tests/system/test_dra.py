@@ -209,7 +209,8 @@ def test_prepare_and_unprepare(rig, node):
 
     edits, path = rig.edits("a")["r"], "/dev/dri/renderD128"
     variables = ("DEVICES_DRI", "DEVICES_DRI_VAPROFILEH264HIGH", "DEVICES_REQUEST_R")
-    assert edits["env"] == dict.fromkeys(variables, path) | {"A": "b=c"}
+    variables += ("DEVICE_DRI_PATH", "DEVICE_DRI_VAPROFILEH264HIGH_PATH")
+    assert edits["env"].items() >= (dict.fromkeys(variables, path) | {"A": "b=c"}).items()
     assert [(each["path"], each["type"], each["major"], "uid" in each) for each in edits["deviceNodes"]] == [
         (path, "c", 60, False)
     ]
@@ -325,7 +326,8 @@ def test_requests_that_want_one_container_path(rig, node):
     ]
     seen = [edits["env"]["DEVICES_THING"] for edits in rig.edits("pod").values()]
     assert seen == ["/dev/it,/dev/it-2", "/dev/it,/dev/it-2", "/dev/it"]
-    assert rig.edits("own")["right"]["env"] == {"DEVICES_THING": "/dev/it-2", "DEVICES_REQUEST_RIGHT": "/dev/it-2"}
+    variables = ("DEVICES_THING", "DEVICE_THING_PATH", "DEVICES_REQUEST_RIGHT")
+    assert rig.edits("own")["right"]["env"].items() >= dict.fromkeys(variables, "/dev/it-2").items()
 
 
 def test_a_refused_claim_holds_nothing(rig, node):

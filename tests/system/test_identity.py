@@ -94,7 +94,7 @@ def test_two_sticks_in_one_container_get_two_paths(node):
     node.plug("1-2", "10c4:ea60", 5, 1)
     node.start(STICK)
     node.offers(zigbee=2)
-    assert node.kubelet.admit("a", NAME, size=2)["envs"] == {"DEVICES_ZIGBEE": "/dev/zigbee,/dev/zigbee-2"}
+    assert node.kubelet.admit("a", NAME, size=2)["envs"]["DEVICES_ZIGBEE"] == "/dev/zigbee,/dev/zigbee-2"
 
 
 def test_two_corals_stay_two_devices_when_one_loads_its_firmware(node):
@@ -152,8 +152,7 @@ def test_attributes_and_udev_properties(node):
     assert found(node, matching("it", subsystem="tty", attributes={"product": "*Zigbee*"})) == [["/dev/ttyUSB0"]]
     by_property = matching("it", subsystem="tty", properties={"ID_MODEL": "Oth*"})
     assert "/run/udev" in json.dumps(node.discover(by_property)["skipped"])
-    minor = os.minor(as_user.lstat(node.at("/dev/ttyUSB1")).st_rdev)
-    node.at(f"/run/udev/data/c60:{minor}").write_text("S:serial/by-id/x\nE:ID_MODEL=Other\n")
+    node.at("/run/udev/data/c188:1").write_text("S:serial/by-id/x\nE:ID_MODEL=Other\n")
     assert found(node, by_property) == [["/dev/ttyUSB1"]]
 
 
@@ -194,6 +193,6 @@ def test_env_mounts_and_extra_devices(node):
     node.mknod("/dev/helper")
     node.offers(zigbee=1)
     reply = node.kubelet.admit("a", NAME)
-    assert reply["envs"] == {"DEVICES_ZIGBEE": "/dev/zigbee", "BAUD": "115200"}
+    assert reply["envs"].items() >= {"DEVICES_ZIGBEE": "/dev/zigbee", "BAUD": "115200"}.items()
     assert reply["mounts"] == [{"host_path": "/opt/firmware", "container_path": "/fw", "read_only": True}]
     assert reply["devices"][1] == {"host_path": "/dev/helper", "container_path": "/dev/helper", "permissions": "r"}

@@ -1,5 +1,6 @@
 """Registration, the five calls, and ending."""
 
+import os
 import shutil
 import signal
 
@@ -29,7 +30,11 @@ def test_all_five_calls(node):
     assert kubelet.call(name, "Allocate") == b""
     reply = kubelet.admit("a", name, size=2)
     assert reply["devices"] == [{"host_path": "/dev/fuse", "container_path": "/dev/fuse", "permissions": "mrw"}]
-    assert reply["envs"] == {"DEVICES_FUSE": "/dev/fuse"}
+    assert reply["envs"] == {
+        "DEVICES_FUSE": "/dev/fuse",
+        "DEVICE_FUSE_PATH": "/dev/fuse",
+        "DEVICE_FUSE_GID": str(os.getgid()),
+    }
     until(lambda: all(line in node.log() for line in ("device found", "registered", "device allocated")))
 
 
