@@ -11,7 +11,6 @@ import ssl
 import stat
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -19,6 +18,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import pytest
+
+from tests.support import waiting
 
 T = TypeVar("T")
 Object = dict[str, Any]
@@ -66,18 +67,8 @@ class Failed(AssertionError):
 
 
 def until(condition: Callable[[], T], what: str = "", timeout: float = 60, every: float = 0.2) -> T:
-    """Returns the condition's first true value. A failed assertion, program or connection in it means "not yet"."""
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            if last := condition():
-                return last
-            seen = repr(last)
-        except (AssertionError, ConnectionError) as error:
-            seen = str(error)
-        if time.monotonic() > deadline:
-            raise AssertionError(f"waited {timeout:g} s for {what or condition}; last saw: {seen}")
-        time.sleep(every)
+    """At a cluster's pace, where a failed assertion, program or connection in the condition means "not yet"."""
+    return waiting.until(condition, timeout, what=what, every=every, not_yet=(AssertionError, ConnectionError))
 
 
 def child_of(parent: int) -> int:

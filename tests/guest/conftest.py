@@ -41,7 +41,7 @@ def agent(request, machine):
         machine.sh("/lib/systemd/systemd-udevd --daemon >/dev/console 2>&1; udevadm control --ping")
     try:
         machine.call("start", agent.setting.config, agent.setting.like_a_pod)
-        until(agent.is_ready, seconds=240, pause=1)
+        until(agent.is_ready, seconds=240, every=1)
         yield agent
     finally:
         status = machine.call("stop")

@@ -18,7 +18,8 @@ def test_codec_names_come_and_go_with_the_gpu(agent, hardware):
     hardware.unload("vgem")
     agent.offers("dri", 0)
     until(
-        lambda: [name for name, ids in agent.lists().items() if "VAProfile" in name and "Healthy" in ids.values()], []
+        lambda: [name for name, ids in agent.lists().items() if "VAProfile" in name and "Healthy" in ids.values()],
+        equals=[],
     )
 
 

@@ -1,10 +1,24 @@
 import time
 
+_ANYTHING_TRUE = object()
 
-def until(condition, seconds=20):
-    """Returns the condition's first true value. The limit is for a loaded machine; it measures nothing."""
+
+def until(condition, seconds=20, *, equals=_ANYTHING_TRUE, what="", every=0.005, not_yet=()):
+    """Returns the condition's first true value, or the first that `equals` that one. Fails with the last that it saw.
+
+    The limit is for a loaded machine; it measures nothing. An error of a kind in `not_yet` counts as a false value.
+    """
+    __tracebackhide__ = True
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"the condition did not hold within {seconds} s"
-        time.sleep(0.005)
-    return result
+    while True:
+        try:
+            seen = condition()
+            if seen if equals is _ANYTHING_TRUE else seen == equals:
+                return seen
+        except not_yet as error:
+            seen = error
+        if time.monotonic() > deadline:
+            wanted = what or ("the condition" if equals is _ANYTHING_TRUE else repr(equals))
+            shown = seen if isinstance(seen, Exception) else repr(seen)
+            raise AssertionError(f"waited {seconds:g} s for {wanted}; last saw: {shown}")
+        time.sleep(every)
