@@ -1,16 +1,13 @@
-"""Results recorded from generic-device-plugin's binary. They are kept outside the repository."""
+"""What generic-device-plugin's binary gave the kubelet, for configs and a host tree that were written for this test."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.support.node import SHARED
 from tests.support.waiting import until
 
-RECORDED = SHARED / "compat/cases.json"
-if not RECORDED.exists():
-    pytest.skip(f"needs {RECORDED}", allow_module_level=True)
-DATA = json.loads(RECORDED.read_text())
+DATA = json.loads(Path(__file__).with_name("compat_cases.json").read_text())
 
 
 @pytest.mark.parametrize("case", DATA["cases"], ids=lambda case: case["name"])
