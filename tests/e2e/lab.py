@@ -20,6 +20,7 @@ from typing import Any, NoReturn, TypeVar
 import pytest
 
 from tests.support import waiting
+from tests.support.needs import need
 
 T = TypeVar("T")
 Object = dict[str, Any]
@@ -391,10 +392,9 @@ class Cluster(Machine):
 
 
 def install_tools() -> None:
-    if sys.platform != "linux" or os.geteuid() != 0:
-        missing("the end-to-end tests need root on Linux")
-    if not shutil.which("apt-get") or not (shutil.which("micromamba") or (TOOLS / "done").exists()):
-        missing("tests/e2e/cluster installs its programs with Debian's apt-get and micromamba")
-    if subprocess.run(["unshare", "-m", "-n", "-p", "-C", "-f", "true"], capture_output=True, check=False).returncode:
-        missing("the end-to-end tests need to create namespaces")
+    need(sys.platform == "linux" and os.geteuid() == 0, "root on Linux")
+    has_tools = shutil.which("micromamba") or (TOOLS / "done").exists()
+    need(shutil.which("apt-get") and has_tools, "Debian's apt-get and micromamba, to install the cluster's programs")
+    trial = subprocess.run(["unshare", "-m", "-n", "-p", "-C", "-f", "true"], capture_output=True, check=False)
+    need(trial.returncode == 0, "the right to create namespaces")
     call(SCRIPT, "install", env=os.environ | {"LAB_TOOLS": str(TOOLS)}, timeout=900)

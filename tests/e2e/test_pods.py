@@ -3,8 +3,9 @@
 import hashlib
 import shutil
 
-from tests.e2e.lab import container, missing, pod, until
+from tests.e2e.lab import container, pod, until
 from tests.support.host import Host
+from tests.support.needs import need
 from tests.support.nvml import Nvml, gpu
 
 H264 = "devic.es/dri-VAProfileH264High"
@@ -105,8 +106,7 @@ def test_whole_bus_and_folders_reach_the_container(cluster, tmp_path):
 
 
 def test_nvidia_whole_shared_and_by_memory(cluster, tmp_path):
-    if not shutil.which("gcc"):
-        missing("the test NVML library needs gcc")
+    need(shutil.which("gcc"), "gcc")
     nvml = Nvml(tmp_path, gpu(0, "Tesla T4", 16), gpu(1, "NVIDIA L4", 24))
     for name, minor in (("0", 0), ("1", 1), ("ctl", 255)):
         cluster.mknod(f"/dev/nvidia{name}", 195, minor)

@@ -1,7 +1,6 @@
 """One guest for the whole run, and one agent in it for each setting. The tests themselves run outside."""
 
 import contextlib
-import os
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.guest.rig.hardware import PREPARE, Hardware
 from tests.guest.rig.install import MissingPrerequisite, install
 from tests.guest.rig.machine import Machine
 from tests.guest.rig.waiting import until
+from tests.support.needs import need
 
 # udevd goes on tidying /run/udev after `control --exit` has returned.
 STOP_UDEVD = """
@@ -25,9 +25,7 @@ def machine(tmp_path_factory):
     try:
         unpacked = install()
     except MissingPrerequisite as missing:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(str(missing))
+        need(False, f"what the guest is made of: {missing}")
     with contextlib.closing(Machine(tmp_path_factory.mktemp("guest"), unpacked)) as machine:
         machine.wait_for_boot()
         machine.sh(PREPARE)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from selenium import webdriver
 
-from tests.support.node import need
+from tests.support.needs import need
 
 
 @contextmanager

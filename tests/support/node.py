@@ -11,22 +11,15 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-import pytest
-
 from tests.support import as_user
 from tests.support.host import REAL_NODES, Host
 from tests.support.kubelet import Kubelet
+from tests.support.needs import need as need
 from tests.support.waiting import until
 
 AGENT = [sys.executable, "-m", "agent"] if REAL_NODES else [sys.executable, "-P", as_user.__file__]
 SHARED = Path(__file__).parents[3] / "shared"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def need(present, what):
-    """CI installs everything, so there a missing prerequisite is a fault."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def paths(name, *globs, count=1, **more):

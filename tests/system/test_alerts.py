@@ -11,7 +11,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.kubelet import grpc
-from tests.support.node import matching, need, paths
+from tests.support.needs import need
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 
 RULES = Path(__file__).parents[2] / "deploy/chart/alerts.yaml"

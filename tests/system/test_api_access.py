@@ -14,7 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.apiserver import ApiServer
-from tests.support.node import need, paths
+from tests.support.needs import need
+from tests.support.node import paths
 from tests.support.waiting import until
 
 

@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 from agent import __version__
-from tests.support.node import free_address, need, paths
+from tests.support.needs import need
+from tests.support.node import free_address, paths
 from tests.support.waiting import until
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.apiserver import ApiServer
 from tests.support.kubelet import grpc
-from tests.support.node import matching, need, paths
+from tests.support.needs import need
+from tests.support.node import matching, paths
 from tests.support.nvml import Nvml, gpu
 from tests.support.protobuf import pack, text, unpack
 from tests.support.waiting import until

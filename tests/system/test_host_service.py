@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.node import need
+from tests.support.needs import need
 from tests.support.unit_file import UNIT
 
 KUBELETS = [

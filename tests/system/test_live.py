@@ -11,6 +11,7 @@ from tests.support import as_user
 from tests.support.edits import Config
 from tests.support.host import REAL_NODES
 from tests.support.kubelet import grpc
+from tests.support.needs import need
 from tests.support.waiting import until
 from tests.system.test_dra import Rig
 
@@ -50,8 +51,7 @@ def may_open(reply):
 
 @pytest.fixture
 def config(node):
-    if os.statvfs(node.dir).f_flag & os.ST_NODEV:
-        pytest.skip("the folder for temporary files is mounted nodev; set TMPDIR")
+    need(not os.statvfs(node.dir).f_flag & os.ST_NODEV, "a TMPDIR that is not mounted nodev")
     return Config(node, "--live-dir", node.dir / "live", "--boot-grace-seconds=0")
 
 
@@ -304,8 +304,8 @@ def test_two_resources_that_want_one_folder_are_told_of(node, config, how):
     )
 
 
-@pytest.mark.skipif(not REAL_NODES, reason="mounting takes root")
 def test_folder_on_a_nodev_file_system_offers_nothing_and_says_why(node):
+    need(REAL_NODES, "root, to mount", in_ci=False)
     node.plug("1-1", "10c4:ea60", 4, 0)
     (folder := node.dir / "live").mkdir()
     launcher = ["unshare", "-m", "sh", "-c", f'mount -t tmpfs -o nodev none {folder} && exec "$@"', "-"]

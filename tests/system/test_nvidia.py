@@ -11,7 +11,8 @@ import pynvml
 import pytest
 
 from tests.support.kubelet import grpc
-from tests.support.node import need, paths
+from tests.support.needs import need
+from tests.support.node import paths
 from tests.support.nvml import SOURCE, Nvml, gpu, mig
 from tests.support.processes import children_of
 from tests.support.waiting import until

@@ -1,6 +1,5 @@
 """A device that stops working after its first probe, and what makes the agent look again."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -9,6 +8,7 @@ import sys
 import pytest
 
 from tests.support.host import vainfo_output
+from tests.support.needs import need_root
 from tests.support.node import paths
 from tests.support.waiting import until
 
@@ -113,8 +113,7 @@ def test_sighup_probes_again(node):
     ],
 )
 def test_drivers_uevent_probes_that_gpu_again(node, action, below, properties):
-    if os.geteuid():
-        pytest.skip("needs root")
+    need_root()
     gpu, other = Gpu(node), Gpu(node, 1)
     node.start(dri(every=0), "--listen=", launcher=["unshare", "--net"])
     node.offers(dri=4)

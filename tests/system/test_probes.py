@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import va
-from tests.support.node import matching, need, paths
+from tests.support.needs import need, need_root
+from tests.support.node import matching, paths
 from tests.support.processes import children_of
 from tests.support.waiting import until
 
@@ -225,8 +226,7 @@ def test_negative_interval_is_refused(node):
 
 
 def test_first_process_reaps_what_cancelled_probes_leave(node):
-    if os.geteuid():
-        pytest.skip("needs root")
+    need_root()
     started = node.dir / "started"
     program = node.program("mine", f"setsid sleep 0.3 & sleep 600 & touch {started}; wait")
     resource = paths("thing", "/dev/thing", probes=[{"command": [program]}])
@@ -264,8 +264,7 @@ print("done")
 @pytest.fixture
 def pid_limit(node):
     """A cgroup for the agent, as the kubelet's podPidsLimit makes one."""
-    if os.geteuid():
-        pytest.skip("needs root")
+    need_root()
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     parent = f"/sys/fs/cgroup/pids{own['pids']}" if "pids" in own else f"/sys/fs/cgroup{own['']}"
     need(os.access(parent, os.W_OK), "a cgroup that it may divide")
@@ -313,8 +312,8 @@ def test_probe_that_uses_up_the_pid_limit_ends_nothing(node, pid_limit):
 
 
 def test_program_and_library_on_a_dead_mount_block_neither_hotplug_nor_the_exit(node):
-    if os.geteuid() or not os.path.exists("/dev/fuse"):
-        pytest.skip("needs root and /dev/fuse")
+    need_root()
+    need(os.path.exists("/dev/fuse"), "/dev/fuse", in_ci=False)
     dead = node.at("/usr/lib64")
     dead.mkdir()
     # Nobody reads the descriptor, so the file system never answers.

@@ -11,10 +11,9 @@ from collections import Counter
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
-import pytest
-
 from tests.support.kubelet import PLUGIN, grpc
-from tests.support.node import matching, need, paths
+from tests.support.needs import need, need_root
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 
 FULL = os.environ.get("SOAK") == "full"
@@ -163,8 +162,7 @@ def in_namespaces(node, *command):
 
 
 def need_namespaces():
-    if os.geteuid():
-        pytest.skip("needs root")
+    need_root()
     need(subprocess.run(["unshare", "-mn", "true"], check=False).returncode == 0, "mount and network namespaces")
 
 

@@ -15,6 +15,7 @@ from agent.config.load import find_file, load
 from agent.config.presets import summaries
 from agent.config.schema import schema
 from agent.config.tree import ConfigError
+from tests.support.needs import need
 from tests.support.node import SHARED
 
 EXAMPLES = Path(__file__).parents[2] / "config"
@@ -303,8 +304,7 @@ def test_example_loads_and_fits_the_schema(path):
 
 def test_configs_that_people_run_load():
     files = sorted((SHARED / "compat/configs").glob("*.yaml"))
-    if not files:
-        pytest.skip(f"needs {SHARED}/compat/configs")
+    need(files, f"{SHARED}/compat/configs", in_ci=False)
     for path in files:
         is_args = path.name.endswith(".args.yaml")
         config = read("", *yaml.safe_load(path.read_bytes())["args"]) if is_args else read(path.read_bytes())

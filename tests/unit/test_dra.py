@@ -17,6 +17,7 @@ from agent.model.facts import Entry
 from agent.model.ledger import Ledger, Record
 from agent.model.spec import Expose, Group, Probe, Resource
 from agent.probes import vaapi
+from tests.support.needs import need
 from tests.support.node import SHARED
 
 DRIVER, DRI = "devic.es", "devic.es/dri"
@@ -66,8 +67,7 @@ def assert_exact(capabilities):
 
 
 def test_an_arc_gpu_loses_no_capability():
-    if not ARC.exists():
-        pytest.skip("needs the recorded vainfo output of an Arc GPU, which is not part of the repository")
+    need(ARC.exists(), "the recorded vainfo output of an Arc GPU, which is not part of the repository", in_ci=False)
     capabilities = vaapi.parse(ARC.read_text())
     assert len(capabilities) > 60
     assert_exact(capabilities)

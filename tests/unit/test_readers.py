@@ -14,6 +14,7 @@ from agent.kubelet import checkpoint
 from agent.model import glob
 from agent.probes import vaapi
 from tests.support.host import vainfo_output
+from tests.support.needs import need
 from tests.support.node import SHARED
 from tests.support.protobuf import pack
 
@@ -75,8 +76,7 @@ def test_vainfo_rows_survive_noise(pairs, noise):
 
 def test_captures_from_real_gpus():
     found = {path.stem: vaapi.parse(path.read_text()) for path in (SHARED / "hardware/vainfo").glob("*.txt")}
-    if not found:
-        pytest.skip(f"needs {SHARED}/hardware/vainfo")
+    need(found, f"{SHARED}/hardware/vainfo", in_ci=False)
     for name, capabilities in found.items():
         assert bool(capabilities) != any(word in name for word in ("fail-", "empty", "no-codecs")), name
         assert capabilities <= set(vaapi.KNOWN), name
