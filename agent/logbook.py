@@ -25,7 +25,7 @@ def lines(old: NodeView, new: NodeView) -> Iterator[tuple[int, str, dict[str, ob
     for change in diff(old, new):
         device = change.device
         paths = ", ".join(node.host_path for node in device.nodes)
-        details: dict[str, object] = {"resource": device.resource, "device": paths, "id": device.id}
+        details: dict[str, object] = {"resource": device.resource, "device": paths or device.name, "id": device.id}
         if isinstance(change, Found):
             yield logging.INFO, "device found", details | {"slots": device.slots}
         elif isinstance(change, Lost):

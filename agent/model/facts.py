@@ -10,6 +10,7 @@ from .topology import Topology
 
 Kind = Literal["char", "block", "folder", "file", "missing"]
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_PCI_ROOT = re.compile(r"pci[0-9a-f]{4}:[0-9a-f]{2}")
 
 
 def printable(text: str) -> str:
@@ -123,6 +124,7 @@ class Entry(Struct, frozen=True, dict=True):
                     "vendor": read("vendor", "").removeprefix("0x"),
                     "product": read("device", "").removeprefix("0x"),
                     "pciAddress": hardware.name,
+                    "pcieRoot": next((part for part in hardware.path.split("/") if _PCI_ROOT.fullmatch(part)), None),
                 }
         # The kernel says -1 where there is no NUMA.
         if re.fullmatch("[0-9]{1,5}", numa := self.inherited("numa_node") or ""):

@@ -124,7 +124,10 @@ def test_a_claim_selects_by_capability_and_vendor(cluster: Cluster, start: Start
         ),
         *claiming(
             "amd",
-            selecting("dri-vaprofileav1profile0-encode.devic.es", 'device.attributes["devic.es"].vendor == "1002"'),
+            selecting(
+                "dri-vaprofileav1profile0-encode.devic.es",
+                'device.attributes["resource.kubernetes.io"].pciBusID == "0000:81:00.0"',
+            ),
         ),
     )
     for name, minor in (("intel", 130), ("amd", 129)):

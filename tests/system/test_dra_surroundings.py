@@ -1,6 +1,6 @@
 """--api dra beside other releases of Kubernetes, other drivers and other distributions."""
 
-from tests.support.node import paths
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 from tests.system.test_dra import THING, rig
 
@@ -45,3 +45,36 @@ def test_requests_of_extended_resources_under_other_names_keep_their_devices_apa
     rig.allocate("pod", *rig.start(thing, devices=2), requests=["a", "b"], extended=True)
     rig.prepare("pod")
     assert [rig.nodes("pod", each) for each in "ab"] == [{"/dev/it": (60, 7)}, {"/dev/it-2": (60, 8)}]
+
+
+def test_a_request_that_an_init_container_is_given_alone_names_only_what_it_brings(rig, node):
+    node.mknod("/dev/other")
+    requests = ["container-1-request-0", "container-1-request-1"]
+    devices = rig.start(paths("other", "/dev/other"), paths("thing", "/dev/thing0"), devices=2)
+    rig.allocate("pod", *sorted(devices, key=lambda each: each["name"]), requests=requests, extended=True)
+    rig.prepare("pod")
+    env = rig.edits("pod")[requests[0]]["env"]
+    assert (env["DEVICES_OTHER"], env["DEVICES_REQUEST_CONTAINER_1_REQUEST_0"]) == ("/dev/other", "/dev/other")
+    assert not any("THING" in key for key in env)
+
+
+def test_the_longest_domain_can_listen_below_a_long_kubelet_root(rig, node):
+    root = node.dir / "as-long-as-that-of-microk8s-is"
+    root.symlink_to(node.kubelet.root)
+    rig.start(THING, "--domain", "d" * 55, "--kubelet-root", root, devices=2)
+    assert not rig.socket.name.startswith("d" * 9)
+    rig.socket.unlink()
+    rig.register()
+
+
+def test_a_pci_device_has_the_standard_attributes_and_a_usb_device_no_address(rig, node):
+    node.drm(node.pci("0000:03:00.0", "8086:56a5", numa_node=1), 0)
+    node.plug("1-2", "10c4:ea60", 2, 0)
+    offered = rig.start(paths("gpu", "/dev/dri/renderD*"), matching("stick", subsystem="tty"), devices=2)
+    gpu, stick = (each["attributes"] for each in sorted(offered, key=lambda each: each["name"]))
+    assert {name: value for name, value in gpu.items() if "/" in name} == {
+        "resource.kubernetes.io/pcieRoot": {"string": "pci0000:00"},
+        "resource.kubernetes.io/pciBusID": {"string": "0000:03:00.0"},
+        "resource.kubernetes.io/numaNode": {"int": 1},
+    }
+    assert not any("pci" in name for name in stick)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.cluster.dra import naming
-from agent.cluster.dra.attributes import describe, selector
+from agent.cluster.dra.attributes import describe, selector, with_standard_names
 from agent.cluster.dra.classes import device_classes
 from agent.cluster.dra.pools import pool_of, slices_of
 from agent.commands.manifests import known_names
@@ -71,6 +71,10 @@ def test_an_arc_gpu_loses_no_capability():
     capabilities = vaapi.parse(ARC.read_text())
     assert len(capabilities) > 60
     assert_exact(capabilities)
+    arc = device(capabilities=capabilities, attributes=PCI | {"pcieRoot": "pci0000:00"})
+    attributes = with_standard_names(arc, describe(DRIVER, DRI, arc, ())[0])
+    assert_legal(attributes)
+    assert sum(name.startswith("resource.kubernetes.io/") for name in attributes) == 3
 
 
 def test_a_gpu_with_every_current_codec_loses_none():

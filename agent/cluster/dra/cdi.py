@@ -32,11 +32,12 @@ def spec(driver: str, record: Prepared, books: Mapping[str, Book]) -> Json | Non
             (node.mount, node.container_path): node for each in _grants(own, books) for node in each.nodes
         }.values()
         # Of two values for a variable a container gets the last, so its requests all state what they give together.
-        peers = [unit for unit in units if unit[0].container == container] if container else own
+        # But each only of its own resource, as an init container may be given some of them and not the others.
+        together = container, own[0][0].resource
+        peers = [unit for unit in units if (unit[0].container, unit[0].resource) == together] if container else own
         env = {key: value for each in _grants(peers, books) for key, value in each.env.items()}
-        if not container:
-            # A container may take several such requests, and this is the one variable that they cannot clash on.
-            env[env_name(f"request-{request}")] = ",".join(_paths(own))
+        # A container may take several requests, and this is the one variable that they cannot clash on.
+        env[env_name(f"request-{request}")] = ",".join(_paths(own))
         edits = {
             "env": [f"{key}={value}" for key, value in env.items()],
             "deviceNodes": [_device_node(node) for node in nodes if not node.mount],

@@ -30,6 +30,7 @@ class Driver:
         self._ledger, self._activity, self._name, self._node, self._cdi_dir = ledger, activity, name, node, cdi_dir
         self._home = f"{kubelet_root}/plugins/{name}"
         self._registry = f"{kubelet_root}/plugins_registry"
+        self._prefix = naming.socket_prefix(name, self._registry)
         self._ownership = Ownership(self._home)
         self._registered = False
         self._claims: Claims | None = None
@@ -39,7 +40,7 @@ class Driver:
 
     def on_file_event(self, name: str | None) -> None:
         """Our socket or one of our specs may have been removed."""
-        if name is None or self._name in name:
+        if name is None or self._name in name or name.startswith(self._prefix):
             self._review.set()
             self._changed.set()
 
@@ -103,7 +104,7 @@ class Driver:
 
     async def _serve(self, plugin: DraPlugin, watch: Callable[[Iterable[str]], object]) -> None:
         """The kubelet finds the socket by itself, also after its own restart."""
-        folder, prefix = self._registry, f"{self._name}_"
+        folder, prefix = self._registry, self._prefix
         while True:
             # A fresh name each time. A kubelet that is still dialling a dead socket's path would take the driver, and
             # drop it for a second on seeing that the file is new; a pod that starts just then waits a minute.

@@ -41,7 +41,7 @@ def pool_of(driver: str, book: Book) -> tuple[Pool, list[str]]:
             hidden = set(spare[book.free(device) :])
             ids = tuple(id for id in ids if id not in hidden)
         described, left_out = attributes.describe(driver, book.name, device, wanted)
-        offers.append(Offer(described, ids, device.units == "memory"))
+        offers.append(Offer(attributes.with_standard_names(device, described), ids, device.units == "memory"))
         if left_out:
             warnings.append(
                 f"{book.name}: {device.label} has more capabilities than {attributes.MAX_ATTRIBUTES} attributes hold, "
