@@ -5,14 +5,15 @@ The format is private to the kubelet, so anything unexpected is an error and nev
 
 import base64
 from functools import lru_cache
+from pathlib import Path
 
-import aiofiles
 import msgspec
 
 from ..model.book import Holder
 from ..model.device import Lease
 from ..model.ledger import Record
 from ..model.names import LIVE_ANNOTATION, env_name
+from ..model.threads import in_thread
 from .generated import v1beta1 as api
 
 FILE = "kubelet_internal_checkpoint"
@@ -64,8 +65,8 @@ def parse(data: bytes) -> Checkpoint:
 
 async def read(folder: str) -> Checkpoint:
     """Raises OSError or ValueError."""
-    async with aiofiles.open(f"{folder}/{FILE}", "rb") as file:
-        return parse(await file.read())
+    # In one step, so that a read that is cancelled leaves no file open.
+    return parse(await in_thread(Path(folder, FILE).read_bytes))
 
 
 @lru_cache(maxsize=256)
