@@ -64,9 +64,11 @@ class _Healer:
             await self._changed.next(None if moment is None else max(0, moment - time.monotonic()))
 
     async def _delete_all(self, due: list[Trouble]) -> None:
-        deleted = []
-        for uid in [trouble.pod.metadata.uid for trouble in due]:
-            self._view = await self._feed.fresh()
+        deleted: list[Trouble] = []
+        for uid, cause in [(trouble.pod.metadata.uid, trouble.cause) for trouble in due]:
+            # Refused pods come by the dozen and hold nothing, so one look at the kubelet's records serves them all.
+            if cause != "refused" or not deleted:
+                self._view = await self._feed.fresh()
             trouble = next((each for each in self._due() if each.pod.metadata.uid == uid), None)
             if trouble and await self._delete(trouble):
                 deleted.append(trouble)

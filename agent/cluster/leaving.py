@@ -7,6 +7,7 @@ So the scheduler is told first, and the pods that it has sent already are still 
 import asyncio
 import logging
 import time
+from contextlib import AsyncExitStack
 from urllib.parse import quote
 
 from ..model.activity import Activity
@@ -14,8 +15,11 @@ from ..model.wake import within
 from .api import Api, ApiError, Json, connect
 
 log = logging.getLogger(__name__)
-# In seconds: how long no pod must have come, the longest wait for that, and the longest for the API server.
-_CALM, _LONGEST, _ANSWER = 1, 10, 1.5
+# In seconds: how long no pod must have come, the longest wait for that, and the longest for the API server. A pod has
+# 30 s to end.
+_CALM, _LONGEST, _ANSWER = 1, 15, 5
+# A pod takes about this many requests from the scheduler to the kubelet, so a slow API server means a longer wait.
+_HOPS = 4
 
 
 class Leaving:
@@ -23,6 +27,9 @@ class Leaving:
         self._activity, self._kubeconfig = activity, kubeconfig
         self._path = f"/api/v1/nodes/{quote(node, safe='')}/status"
         self._names: set[str] = set()
+        # Open from the drain until `confirm`, which has no time for another TLS handshake.
+        self._session = AsyncExitStack()
+        self._api: Api | None = None
 
     async def drain_when_cancelled(self, publisher: asyncio.Task[None]) -> None:
         """Await it in the task that owns the plugins' tasks: those are cancelled only once this has ended."""
@@ -32,33 +39,39 @@ class Leaving:
             publisher.cancel()
             # Names that another agent serves are not registered, and stay as they are.
             self._names = set(self._activity.registered)
-            async with connect(self._kubeconfig) as api:
-                await within(_LONGEST, self._until_calm(api))
+            self._api = await self._session.enter_async_context(connect(self._kubeconfig))
+            await within(_LONGEST, self._until_calm())
 
     async def confirm(self) -> None:
         """For when the plugins have ended. Until then, a report of the kubelet's could put the amounts back."""
-        async with connect(self._kubeconfig) as api:
-            await self._withdraw(api)
+        async with self._session:
+            if await self._withdraw() is not None:
+                log.info("amounts taken off the Node")
 
-    async def _until_calm(self, api: Api) -> None:
-        last, since = None, time.monotonic()
-        while (node := await self._withdraw(api)) is not None:
+    async def _until_calm(self) -> None:
+        last, since, slowest = None, 0.0, 0.0
+        while True:
+            asked = time.monotonic()
+            if (node := await self._withdraw()) is None:
+                return
+            now = time.monotonic()
+            slowest = max(slowest, now - asked)
             # A patch that changes nothing keeps the version. So a new one may mean that the amounts had come back.
             seen = node.get("metadata", {}).get("resourceVersion"), self._activity.allocations.total()
             if seen != last:
-                last, since = seen, time.monotonic()
-            elif time.monotonic() - since >= _CALM:
+                last, since = seen, now
+            elif now - since >= _CALM + _HOPS * slowest:
                 return
             await asyncio.sleep(_CALM / 4)
 
-    async def _withdraw(self, api: Api) -> Json | None:
+    async def _withdraw(self) -> Json | None:
         """Returns the Node. After one failure there is no further try, as the agent's exit waits for this."""
-        if not self._names:
+        if not self._api or not self._names:
             return None
         patch = {"status": {"allocatable": dict.fromkeys(self._names, "0")}}
         try:
             async with asyncio.timeout(_ANSWER):
-                return await api.request("PATCH", self._path, patch)
+                return await self._api.request("PATCH", self._path, patch)
         except (ApiError, TimeoutError) as error:
             why = str(error) or "the API server does not answer"
             log.warning("leaving with the amounts still on the Node, so new pods may fail", extra={"error": why})
