@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.image_chart import new_cluster
-from tests.e2e.lab import TOOLS, Cluster, install_tools
+from tests.e2e.lab import RELEASE, TOOLS, Cluster, install_tools
 from tests.e2e.workers import Workers
 
 
@@ -19,6 +19,7 @@ def tools() -> Path:
 def session_cluster(tools: Path) -> Iterator[Cluster]:
     """The one cluster of the run. A fixture that uses it directly calls `reset` when it is done."""
     with new_cluster() as cluster:
+        assert cluster.run("kubelet", "--version").startswith(f"Kubernetes v{RELEASE}")
         yield cluster
 
 

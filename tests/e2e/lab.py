@@ -27,7 +27,9 @@ Object = dict[str, Any]
 
 REPOSITORY = Path(__file__).parents[2]
 SCRIPT = Path(__file__).with_name("cluster")
-TOOLS = Path(os.environ.get("LAB_TOOLS") or Path(os.environ.get("TMPDIR") or "/var/tmp", "lab-tools"))
+# Another release of Kubernetes than the usual one, such as 1.30.3. It has a folder of tools to itself.
+RELEASE = os.environ.get("LAB_K8S", "")
+TOOLS = Path(os.environ.get("LAB_TOOLS") or Path(os.environ.get("TMPDIR") or "/var/tmp", "lab-tools"), RELEASE)
 AGENT = os.environ.get("DEVICE_AGENT") or str(Path(sys.executable).with_name("device-agent"))
 BUSYBOX = "lab.local/busybox:1"
 NODE = "node"
@@ -41,9 +43,7 @@ for word; do case $word in */renderD*) answer={SCRATCH}/vainfo/${{word##*/}} ;; 
 [ -e "$answer" ] || {{ echo "Failed to open the given device!"; exit 1; }}
 cat "$answer"
 """
-_POLICIES = ",".join(
-    f"{way}admission{kind}" for way in ("mutating", "validating") for kind in ("policybindings", "policies")
-)
+_MUTATING = "mutatingadmissionpolicybindings,mutatingadmissionpolicies"
 _CONTROLLERS = "deployments,replicasets,statefulsets,daemonsets,jobs"
 _CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
 
@@ -238,13 +238,19 @@ class Machine:
 
     # The agent
 
-    def start_agent(self, *args: str, env: Mapping[str, str] | None = None, config: Object | None = None) -> Agent:
+    def start_agent(
+        self,
+        *args: str,
+        env: Mapping[str, str] | None = None,
+        config: Object | None = None,
+        program: Sequence[str] = (AGENT,),
+    ) -> Agent:
         """Starts the agent without waiting for it. `config` is written to SCRATCH/config/config.yaml and passed."""
         if config is not None:
             args = (*args, "--config", self.write("config/config.yaml", json.dumps(config)))
         log = self.folder / f"agent-{len(self.agents)}.log"
         env = {**self.env, "NODE_NAME": self.name, **(env or {})}
-        self.agents.append(Agent([*self.enter, AGENT, *args], env, log))
+        self.agents.append(Agent([*self.enter, *program, *args], env, log))
         return self.agents[-1]
 
     def status(self, host: str = "127.0.0.1", port: int = 8080) -> Object:
@@ -280,13 +286,17 @@ class Cluster(Machine):
         self.script("up")
         self.pid = int(self.script("pid"))
         self._own_devices = set(self.path("/dev").iterdir())
+        self._kinds = {name.partition(".")[0] for name in self.kubectl("api-resources", "-o", "name").split()}
 
     def down(self) -> None:
         self.script("down")
 
     def reset(self) -> None:
         """Removes what a test left behind."""
-        self.kubectl("delete", f"{_POLICIES},{_CONTROLLERS}", "--all", "-A", "--wait=false")
+        # The kubectl of 1.30 takes an empty list of these for one object with no name.
+        for kind in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
+            self.kubectl("delete", "--raw", f"/apis/admissionregistration.k8s.io/v1/{kind}")
+        self._delete_all(f"{_MUTATING},{_CONTROLLERS}")
         # The agents outlive the pods, because the kubelet cannot finish a DRA pod without its driver.
         try:
             self.kubectl("delete", "pods", "--all", "-A", "--grace-period=1", "--timeout=30s", check=False)
@@ -294,7 +304,7 @@ class Cluster(Machine):
         finally:
             while self.agents:
                 self.agents.pop().kill()
-        self.kubectl("delete", _CLAIMS, "--all", "-A", "--wait=false")
+        self._delete_all(_CLAIMS)
         self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
         made = set(self.path("/dev").iterdir()) - self._own_devices
         made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}
@@ -303,6 +313,11 @@ class Cluster(Machine):
         if stale := dict.fromkeys(self.allocatable(), "0"):
             patch = json.dumps({"status": {"allocatable": stale}})
             self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
+
+    def _delete_all(self, kinds: str) -> None:
+        """An older Kubernetes lacks some kinds."""
+        if served := [kind for kind in kinds.split(",") if kind in self._kinds]:
+            self.kubectl("delete", ",".join(served), "--all", "-A", "--wait=false")
 
     def restart_kubelet(self) -> None:
         """Returns once a new kubelet answers its health check, which is a moment before it knows its pods."""
