@@ -1,4 +1,7 @@
-"""The benchmark: `make bench [PEER=path/to/generic-device-plugin] [ARGS="compare size cluster"]`. Needs root."""
+"""The benchmark. Needs root.
+
+make bench [PEER=path/to/generic-device-plugin] [ARGS="PART..."]
+"""
 
 import argparse
 import os
@@ -6,13 +9,21 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import cluster, compare, size
+from bench import cluster, compare, footprint, healing, plugging, size
 
-PARTS = {"compare": compare.run, "size": lambda programs: size.run(), "cluster": cluster.run}
+PARTS = {
+    "compare": compare.run,
+    "size": lambda programs: size.run(),
+    "plugging": lambda programs: plugging.run(),
+    "footprint": lambda programs: footprint.run(),
+    "cluster": cluster.run,
+    "reboot": healing.reboots,
+    "upgrade": healing.upgrades,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--peer", type=os.path.abspath)
-parser.add_argument("parts", nargs="*", default=list(PARTS))
+parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}; by default all")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"no part {unknown.pop()}; choose from {', '.join(PARTS)}")

@@ -19,9 +19,9 @@ def run(programs):
         try:
             cluster.up()
             for name, program in programs.items():
-                lab.AGENT = program
                 flags = ["--publish-capacity", "--kubeconfig", cluster.kubeconfig] if name == "agent" else []
-                cluster.start_agent("--domain=devic.es", "--device", json.dumps(paths(name, "/dev/stick*")), *flags)
+                flags += ["--domain=devic.es", "--device", json.dumps(paths(name, "/dev/stick*"))]
+                cluster.start_agent(*flags, program=[program])
                 for number in range(7):
                     pod = f"{name}{number}"
                     cluster.apply(lab.pod(pod, {f"devic.es/{name}": 1}))

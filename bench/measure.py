@@ -1,5 +1,6 @@
 """What the parts share."""
 
+import ctypes
 import threading
 import time
 from collections import defaultdict
@@ -38,7 +39,10 @@ def resident_mib(pid):
 
 
 def cpu_ms(pid):
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
+    """Of all its threads, also those that have ended."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0, f"process {pid} has ended"
+    return time.clock_gettime(clock.value) * 1000
 
 
 def spread(values):

@@ -39,6 +39,11 @@ def _store(cluster: Cluster) -> Path:
     return Path(call(IMAGE_SCRIPT, "store", KEPT or cluster.folder / "images", env=cluster.env, timeout=1800).strip())
 
 
+def archives(cluster: Cluster) -> list[Path]:
+    """Each image as a file, named for its target. Its layers are not compressed."""
+    return sorted(_store(cluster).parent.glob("*.tar"))
+
+
 def preload_images(cluster: Cluster, machine: Machine) -> None:
     """Puts both images on the disk of a node that has yet to boot. Hard links make that far quicker than an import."""
     store, root = _store(cluster), machine.folder / "containerd"
