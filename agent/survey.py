@@ -7,16 +7,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .host.errands import Errands
+from .host.memory import Matched, Memory
 from .host.root import HostRoot
 from .host.scan import scan
 from .host.state import State
 from .model.device import RETIRED, Device, Family, Node, ProbeResult, Skip
 from .model.facts import Facts, Nvml, Wait
 from .model.holds import Hold, Holds, Trail
+from .model.identity import Serial
 from .model.inventory import compose
 from .model.matching import Found, find_all
 from .model.overlaps import overlaps
 from .model.spec import Resource
+from .model.trace import Link
 from .probes.runner import Job, results_for
 
 __all__ = ["RETIRED", "Request", "Survey", "survey"]
@@ -36,6 +39,7 @@ class Request(Struct, frozen=True, kw_only=True):
     before: Mapping[str, Family]
     holds: Collection[Hold] = ()
     errands: Errands | None = None
+    memory: Memory | None = None
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
     live_dir: str = "/dev/device-agent"
@@ -59,12 +63,17 @@ def survey(request: Request, state: State) -> Survey:
     root, resources = HostRoot(request.host_root, request.watch), [*request.resources, *request.retired]
     groups = [group for each in resources for group in each.groups]
     holds = Holds(request.holds, state.folder)
-    facts = scan(root, resources, request.nvml, request.errands, holds.paths, holds.roles)
+    memory = request.memory or Memory()
+    facts = scan(root, resources, request.nvml, request.errands, holds.paths, holds.roles, memory)
 
     state.catch_up()
     tracer = holds.tracer(facts, groups, state.targets(holds.links))
-    known = tracer.mended(state.identities, holds.links.values())
-    found, state.identities = find_all(resources, facts, known, state.folder)
+    doubted = _doubted(holds.links.values(), request, state.identities)
+    known = tracer.mended(state.identities, doubted) if doubted else state.identities
+    # Of the scans that follow one hotplug, most find what the last one did.
+    if not memory.matched or (memory.matched.facts, memory.matched.known) != (facts, known):
+        memory.matched = Matched(facts, *find_all(resources, facts, known, state.folder))
+    found, state.identities = memory.matched.found, memory.matched.known
     found = [_made_live(each, request, facts) if each.resource.is_live else each for each in found]
     devices = [device for each in found for device in each.devices]
     trails = holds.follow(facts, devices, tracer, state.identities)
@@ -92,6 +101,14 @@ def survey(request: Request, state: State) -> Survey:
         complete=facts.complete,
         provisional=bool(outgoing) or any(not wait.stuck for wait in facts.waits.values()),
     )
+
+
+def _doubted(links: Collection[Link], request: Request, known: tuple[Serial, ...]) -> Collection[Link]:
+    """The held links that may tell who goes by a serial. Each is tried on each device, so they had better be few."""
+    made = {node.link for family in request.before.values() for device in family.devices for node in device.nodes}
+    unexplained = [link for link in links if link.path not in made]
+    # One twin's link also tells which the other is not.
+    return links if unexplained and any(record.twins for record in known) else unexplained
 
 
 def _made_live(found: Found, request: Request, facts: Facts) -> Found:
@@ -129,6 +146,8 @@ def _probed(found: Found, request: Request, facts: Facts, failed: set[str], jobs
         elif wait and wait.first:
             # A pod keeps its first answer, which might lack what has yet to be found.
             device = replace(device, withheld=_waiting(wait), remedy=_UNSTICK)
+        if not resource.probes:
+            return device
         return replace(device, probes=results_for(resource.probes, device, facts, request.probed, jobs))
 
     skipped = found.skipped
@@ -170,9 +189,10 @@ def _unlinked(node: Node, failed: set[str]) -> Node:
 
 def _reused(family: Family, before: Family | None) -> Family:
     """Keeps the objects that have not changed, so that the loop compares by identity and hashes no ID."""
+    if before and before == family:
+        return before
     old = {device.key: device for device in before.devices} if before else {}
     devices = tuple(same if (same := old.get(device.key)) and same == device else device for device in family.devices)
     for device in devices:
         _ = device.ids
-    family = replace(family, devices=devices)
-    return before if before and before == family else family
+    return replace(family, devices=devices)

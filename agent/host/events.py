@@ -18,13 +18,17 @@ class FolderWatch:
     """inotify on a changing set of folders. Where the kernel will not give a watch, it falls back on a short timer."""
 
     def __init__(
-        self, on_event: Callable[[str | None], None], also: Literal["ATTRIB", "CLOSE_WRITE", "CREATE"] = "CREATE"
+        self,
+        on_event: Callable[[str | None], None],
+        also: Literal["ATTRIB", "CLOSE_WRITE", "CREATE"] = "CREATE",
+        ignores: Callable[[str, str], bool] = lambda folder, name: False,
     ) -> None:
         """`on_event` gets the file's name, or None where anything may have changed.
 
-        It is told of files that come and go, and of the kind of event in `also`.
+        It is told of files that come and go, and of the kind of event in `also`, unless `ignores` says so
+        of the folder and the name.
         """
-        self._on_event, self._also = on_event, also
+        self._on_event, self._also, self._ignores = on_event, also, ignores
         self._watches: set[Watch] = set()
         # Those that `add` has made since the last `keep_added`.
         self._added: set[Watch] = set()
@@ -72,8 +76,12 @@ class FolderWatch:
                 tasks.create_task(self._poll())
                 while self._inotify:
                     event = await self._inotify.get()
-                    if Mask.IGNORED not in event.mask:
-                        self._on_event(None if event.name is None or Mask.ISDIR in event.mask else str(event.name))
+                    if Mask.IGNORED in event.mask:
+                        continue
+                    if event.name is None or Mask.ISDIR in event.mask:
+                        self._on_event(None)
+                    elif not (event.watch and self._ignores(str(event.watch.path), str(event.name))):
+                        self._on_event(str(event.name))
 
     def _add(self, inotify: "Inotify", folder: str) -> "Watch | None":
         try:

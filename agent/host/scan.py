@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -18,8 +19,9 @@ from . import kfd
 from . import nvidia as nvidia_driver
 from .details import Details
 from .errands import STUCK_AFTER, Errands
+from .memory import Memory
 from .root import HostRoot, TooManyPathsError
-from .sysfs import UDEV_DATA, Sysfs
+from .sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
 
 T = TypeVar("T")
 # Busy folders in /dev that hold no hardware.
@@ -33,9 +35,10 @@ def scan(
     errands: Errands | None = None,
     held_paths: Collection[str] = (),
     held_roles: Collection[str] = (),
+    memory: Memory | None = None,
 ) -> Facts:
     """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
-    look = _Look(root, errands or Errands(), resources)
+    look = _Look(root, errands or Errands(), memory or Memory(), resources)
     paths, refused = look.paths(nvml.library if nvml else "")
     usb, problems = look.usb()
     gpus = nvml.gpus if nvml else ()
@@ -58,13 +61,15 @@ def scan(
 
 
 class _Look:
-    def __init__(self, root: HostRoot, errands: Errands, resources: Sequence[Resource]) -> None:
-        self._root, self._errands, self._resources = root, errands, resources
+    def __init__(self, root: HostRoot, errands: Errands, memory: Memory, resources: Sequence[Resource]) -> None:
+        self._root, self._errands, self._memory, self._resources = root, errands, memory, resources
+        memory.begin(resources)
         self._sysfs = Sysfs(root, usb_strings=False)
         self._details = Details(root, self._sysfs, errands)
         self._candidates = Candidates(resources)
         self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
         self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
+        self._going_by_properties = {resource.name for resource in resources if _goes_by_properties(resource)}
         self.waits: dict[str, Wait] = {}
         self.complete = True
 
@@ -98,10 +103,8 @@ class _Look:
         users = [each.name for each in self._resources if any(group.usb or group.match for group in each.groups)]
         if not users:
             return (), ()
-        entries, problems = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property) or (
-            (),
-            (),
-        )
+        answer = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property)
+        entries, problems = answer or ((), ())
         return tuple(map(self._if_wanted, entries)), problems
 
     def nodes(self) -> tuple[Entry, ...]:
@@ -127,7 +130,7 @@ class _Look:
 
     def in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...] | None:
         entries = self._ask("/dev", (), self._in_roles, roles) if roles else ()
-        return entries and tuple(self._detailed(entry, ()) for entry in entries)
+        return entries and tuple(self._memory.details_of(entry) or self._kept(entry, ()) for entry in entries)
 
     def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
         errand = work.__name__, *arguments
@@ -136,10 +139,24 @@ class _Look:
         return answer
 
     def _if_wanted(self, entry: Entry) -> Entry:
-        takers = self._candidates.takers(entry)
-        return self._detailed(entry, takers, set[str]().union(*takers.values())) if takers else entry
+        if known := self._memory.details_of(entry):
+            return known
+        if takers := self._candidates.takers(entry):
+            return self._kept(entry, takers, set[str]().union(*takers.values()))
+        self._memory.keep_details(entry, entry)
+        return entry
+
+    def _kept(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
+        """With its details. Of those, only a USB device's strings are known not to change while it stays."""
+        detailed = self._detailed(entry, users, attributes)
+        is_whole = self.complete and not any(folder.unreadable for folder in detailed.chain)
+        if is_whole and all(name in USB_STRINGS for name in attributes):
+            self._memory.keep_details(entry, detailed)
+        return detailed
 
     def _detailed(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
+        if not self._going_by_properties.isdisjoint(users):
+            self._memory.records.update(map(record_of, (entry, *entry.below)))
         if not entry.chain and not entry.below:
             return entry
         entry, owed = self._details.of(entry, attributes)
@@ -172,14 +189,22 @@ class _Look:
 
     def _usb(self, properties: bool) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
         _folders(self._root, "/dev", depth=2)
-        entries = self._sysfs.usb()
-        return tuple(map(self._sysfs.with_properties, entries) if properties else entries), tuple(self._sysfs.problems)
+        sysfs = self._sysfs
+
+        def read(link: str) -> Entry | None:
+            entry = sysfs.raw_node(link)
+            return sysfs.with_properties(entry) if entry and properties else entry
+
+        entries = self._memory.listed(("usb", properties), sysfs.usb_links(), read, sysfs.node_stamp)
+        return tuple(entries), tuple(sysfs.problems)
 
     def _kfd(self) -> Topology:
         return kfd.topology(self._root)
 
     def _nodes(self, subsystems: frozenset[str] | None, properties: bool) -> tuple[Entry, ...]:
-        return tuple(self._sysfs.nodes(subsystems, properties))
+        read = partial(self._sysfs.node, properties=properties)
+        entries = self._memory.listed((subsystems, properties), self._sysfs.links(subsystems), read, self._sysfs.stamp)
+        return tuple({entry.chain[0].path: entry for entry in entries}.values())
 
     def _described(self, path: str) -> Entry:
         return self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
@@ -192,8 +217,19 @@ class _Look:
             for name in root.names(folder)
             if "disk" in roles or role_of(name) in roles
         )
-        entries = (self._described(path) for path in paths if root.resolve(path) == path)
-        return tuple(replace(entry, by_path=self._sysfs.by_path(entry)) for entry in entries if entry.chain)
+        return tuple(self._memory.listed("held", paths, self._own_node, self._sysfs.node_stamp))
+
+    def _own_node(self, path: str) -> Entry | None:
+        """None for a link, and for what sysfs does not know."""
+        if self._root.resolve(path) != path:
+            return None
+        entry = self._described(path)
+        return replace(entry, by_path=self._sysfs.by_path(entry)) if entry.chain else None
+
+
+def _goes_by_properties(resource: Resource) -> bool:
+    matches = (*resource.exclude, *(match for group in resource.groups for match in group.match))
+    return any(match.properties for match in matches)
 
 
 def _subsystems(matches: Sequence[Match]) -> frozenset[str] | None:

@@ -1,6 +1,7 @@
 """Devices as sysfs and udev's database describe them. Read directly, since libudev cannot be given another root."""
 
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,6 +16,11 @@ USB_STRINGS = ("serial", "manufacturer", "product")
 _PCI = ("vendor", "device", "numa_node")
 _BY_PATH = ("serial", "v4l", "snd", "dri", "disk", "input")
 UDEV_DATA = "/run/udev/data"
+
+
+def record_of(entry: Entry) -> str:
+    """The name of the node's file in udev's database."""
+    return f"{entry.kind[0]}{entry.major}:{entry.minor}"
 
 
 class Sysfs:
@@ -41,18 +47,29 @@ class Sysfs:
 
     def usb(self) -> Iterator[Entry]:
         """The raw bus node of each USB device."""
-        for name in self._root.names("/sys/bus/usb/devices"):
-            chain = () if ":" in name else self._chain(self._root.resolve(f"/sys/bus/usb/devices/{name}"))
-            if not chain or chain[0].bus != "usb":
-                continue
-            vendor, product, bus, address = (chain[0].attributes.get(key, "") for key in _USB)
-            if vendor and product and all(text.isascii() and text.isdigit() for text in (bus, address)):
-                yield replace(self._root.entry(f"/dev/bus/usb/{bus:0>3}/{address:0>3}"), chain=chain)
-            elif errors := chain[0].unreadable:
-                self.problems.append(f"USB device {printable(name)} has an unreadable {', '.join(errors)}")
+        return filter(None, map(self.raw_node, self.usb_links()))
+
+    def usb_links(self) -> list[str]:
+        return [f"/sys/bus/usb/devices/{name}" for name in self._root.names("/sys/bus/usb/devices") if ":" not in name]
+
+    def raw_node(self, link: str) -> Entry | None:
+        chain = self._chain(self._root.resolve(link))
+        if not chain or chain[0].bus != "usb":
+            return None
+        vendor, product, bus, address = (chain[0].attributes.get(key, "") for key in _USB)
+        if vendor and product and all(text.isascii() and text.isdigit() for text in (bus, address)):
+            return replace(self._root.entry(f"/dev/bus/usb/{bus:0>3}/{address:0>3}"), chain=chain)
+        if errors := chain[0].unreadable:
+            self.problems.append(f"USB device {chain[0].name} has an unreadable {', '.join(errors)}")
+        return None
 
     def nodes(self, subsystems: Collection[str] | None, properties: bool) -> Iterator[Entry]:
         """The device nodes of the subsystems that fit these globs, or of all."""
+        paths = dict.fromkeys(map(self._root.resolve, self.links(subsystems)))
+        return filter(None, (self.node(path, properties) for path in paths))
+
+    def links(self, subsystems: Collection[str] | None) -> list[str]:
+        """To the folders that `nodes` looks at. Two may lead to one."""
         root = self._root
         if subsystems is None:
             folders = ["/sys/dev/char", "/sys/dev/block"]
@@ -63,22 +80,38 @@ class Sysfs:
                 for name in root.names(f"/sys/{tree}")
                 if any(glob.matches(pattern, name) for pattern in subsystems)
             ]
-        for path in dict.fromkeys(
-            root.resolve(f"{folder}/{name}") for folder in folders for name in root.names(folder)
-        ):
-            name = self._keys(f"{path}/uevent").get("DEVNAME", "")
-            if not name or not name.isprintable() or ".." in name.split("/") or not (chain := self._chain(path)):
-                continue
-            entry = root.entry(glob.clean(f"/dev/{name.removeprefix('/dev/')}"))
-            entry = replace(entry, chain=chain, by_path=self.by_path(entry))
-            yield self.with_properties(entry) if properties else entry
+        return [f"{folder}/{name}" for folder in folders for name in root.names(folder)]
+
+    def node(self, link: str, properties: bool) -> Entry | None:
+        path = self._root.resolve(link)
+        name = self._keys(f"{path}/uevent").get("DEVNAME", "")
+        if not name or not name.isprintable() or ".." in name.split("/") or not (chain := self._chain(path)):
+            return None
+        entry = self._root.entry(glob.clean(f"/dev/{name.removeprefix('/dev/')}"))
+        entry = replace(entry, chain=chain, by_path=self.by_path(entry))
+        return self.with_properties(entry) if properties else entry
+
+    def stamp(self, link: str, entry: Entry | None) -> Hashable:
+        """For what one of `links` led to. None where a change could not be told."""
+        return self.node_stamp(link, entry) if entry else self._file_stamp(f"{link}/uevent")
+
+    def node_stamp(self, link: str, entry: Entry | None) -> Hashable:
+        """The kernel makes the node anew each time that its device comes; udev then adds its link and its record."""
+        if not entry or not (node := self._file_stamp(entry.resolved)):
+            return None
+        self._root.consult(entry.resolved.rpartition("/")[0])
+        record = None
+        if entry.properties:
+            self._root.consult(UDEV_DATA)
+            record = self._file_stamp(f"{UDEV_DATA}/{record_of(entry)}")
+        return node, self.by_path(entry), record
 
     def with_properties(self, entry: Entry) -> Entry:
         """With what the kernel and udev say of it, and of the nodes below it."""
         self._root.consult(UDEV_DATA)
         keys = self._keys(f"{entry.chain[0].path}/uevent") if entry.chain else {}
         if entry.is_device:
-            keys |= self._keys(self._root.resolve(f"{UDEV_DATA}/{entry.kind[0]}{entry.major}:{entry.minor}"), "E:")
+            keys |= self._keys(self._root.resolve(f"{UDEV_DATA}/{record_of(entry)}"), "E:")
         return replace(entry, properties=keys, below=tuple(map(self.with_properties, entry.below)))
 
     def by_path(self, entry: Entry) -> str | None:
@@ -101,6 +134,13 @@ class Sysfs:
             except OSError as error:
                 errors[key] = str(error.strerror)
         return replace(folder, attributes=values, unreadable=errors)
+
+    def _file_stamp(self, path: str) -> Hashable:
+        try:
+            info = os.lstat(self._root.local(path))
+        except OSError:
+            return None
+        return info.st_ino, info.st_ctime_ns, info.st_mode, info.st_gid, info.st_size
 
     def _keys(self, path: str, prefix: str = "") -> dict[str, str]:
         with suppress(OSError):

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 from .facts import Entry
-from .glob import matches
-from .groups.criteria import BUSES_WITHOUT_NODES
+from .glob import is_pattern, matches
+from .groups.index import BUSES_WITHOUT_NODES
 from .spec import Resource
 
 # A subsystem, a vendor and a product. None is any.
@@ -23,7 +24,7 @@ class Candidates:
                 for spec in group.usb:
                     self._wanted["usb", spec.vendor, spec.product][resource.name] |= excluding
                 for match in group.match:
-                    subsystem = None if match.subsystem in BUSES_WITHOUT_NODES else match.subsystem
+                    subsystem = None if match.subsystem in BUSES_WITHOUT_NODES else match.subsystem or None
                     self._wanted[subsystem, match.vendor, match.product][resource.name] |= {
                         *match.attributes,
                         *excluding,
@@ -34,6 +35,7 @@ class Candidates:
                             *match.attributes,
                             *excluding,
                         }
+        self._globs = [kind for kind in self._wanted if any(part and is_pattern(part) for part in kind)]
 
     def takers(self, entry: Entry) -> dict[str, set[str]]:
         """The resources by name, each with the sysfs attributes that it needs read."""
@@ -41,10 +43,10 @@ class Candidates:
         kind = entry.chain[0].subsystem or entry.chain[0].bus or "", seen.get("vendor"), seen.get("product")
         if kind not in self._answers:
             found = self._answers[kind] = defaultdict(set)
-            for wanted, takers in self._wanted.items():
-                if all(map(_fits, wanted, kind)):
-                    for name, attributes in takers.items():
-                        found[name] |= attributes
+            exact = product((kind[0], None), (kind[1], None), (kind[2], None))
+            for wanted in (*exact, *(each for each in self._globs if all(map(_fits, each, kind)))):
+                for name, attributes in self._wanted.get(wanted, {}).items():
+                    found[name] |= attributes
         return self._answers[kind]
 
 

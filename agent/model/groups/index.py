@@ -11,7 +11,7 @@ from . import kfd
 
 # These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
 BUSES_WITHOUT_NODES = ("pci", "platform")
-_OF_HARDWARE = ("vendor", "product", "serial", "port", "interface")
+_PLAIN_KEYS = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
 
 
 def uuids_of(entry: Entry, facts: Facts) -> list[str]:
@@ -31,7 +31,7 @@ def place_of(entry: Entry) -> str:
 
 def patterns_of(match: Match) -> dict[str, str]:
     """All that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
-    plain = {key: getattr(match, key) for key in (*_OF_HARDWARE, "driver", "uuid")}
+    plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
     return {
         **{key: pattern for key, pattern in plain.items() if pattern is not None},
         **{f"attribute {name}": pattern for name, pattern in match.attributes.items()},
@@ -52,7 +52,7 @@ def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[s
 
 
 def _needs_hardware(match: Match) -> bool:
-    return any(getattr(match, key) for key in _OF_HARDWARE)
+    return bool(match.vendor or match.product or match.serial or match.port or match.interface)
 
 
 def _is_of_kind(entry: Entry, subsystem: str | None, needs_hardware: bool) -> bool:
