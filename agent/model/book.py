@@ -18,7 +18,8 @@ from .tokens import tokens_for
 
 __all__ = ["Book", "Claim", "Holder", "Run"]
 _DEPARTED = 64
-_GUESSES = 20_000
+# How many former IDs are worked out at each change, while a stray has no paths. That takes 10 ms.
+_GUESSES = 4_000
 
 
 class Run(Struct, frozen=True):

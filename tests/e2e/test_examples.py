@@ -42,6 +42,8 @@ def with_busybox(example: Object) -> Object:
 
 def test_each_example_gets_its_devices(cluster: Cluster) -> None:
     texts = {path.stem: path.read_text() for path in DEPLOY.glob("examples/*.yaml")}
+    # test_live.py runs these.
+    del texts["octoprint"], texts["frigate-live"]
     assert set(texts) == {"frigate", "jellyfin", "non-root", "zigbee2mqtt"}, "give a new example its check below"
     needs = [re.match(r"# Needs the (.+?) presets?\b", text)[1] for text in texts.values()]
     presets = sorted({name for words in needs for name in words.split(" and ")})

@@ -15,3 +15,9 @@ devices:
   - name: by-property
     groups:
       - match: {subsystem: tty, properties: {ID_SERIAL_SHORT: KNOWN}}
+  - name: live-stick
+    groups:
+      - match: {subsystem: tty, vendor: "0403", product: "6001", serial: LIVE}
+        live: true
+        mountPath: /dev/stick/tty
+  - {name: live-coral, preset: coral-usb, live: true}

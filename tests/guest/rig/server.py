@@ -64,7 +64,7 @@ class Node:
 
     def admit(self, pod, resource, id):
         reply = self.kubelet.admit(pod, resource, id)
-        return {device["container_path"]: device["host_path"] for device in reply["devices"]}
+        return {each["container_path"]: each["host_path"] for each in reply["mounts"] or reply["devices"]}
 
     def status(self):
         return json.loads(self._get("/devices"))

@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=schema.json
+# Devices that come and go under a running container. See docs/live.md.
+devices:
+  # Offered even while the printer is off.
+  - name: printer
+    groups:
+      - match: {subsystem: tty, vendor: 1a86, product: "7523"}
+        live: all
+        mountPath: /dev/printer/tty
+  # Shows the Coral's address of the moment, and no other device of its bus.
+  - preset: coral-usb
+    live: true

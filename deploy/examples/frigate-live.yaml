@@ -1,0 +1,33 @@
+# Needs config/live.yaml. The container sees its Coral at each new address, and no other USB device.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: frigate
+spec:
+  selector:
+    matchLabels: {app: frigate}
+  # There is one Coral, so the old pod has to go before the new one can start.
+  strategy: {type: Recreate}
+  template:
+    metadata:
+      labels: {app: frigate}
+    spec:
+      containers:
+        - name: frigate
+          # Put the image from Frigate's installation guide here.
+          image: registry.example.com/frigate:stable
+          ports:
+            - {name: https, containerPort: 8971}
+          resources:
+            limits:
+              devic.es/coral-usb: 1
+          securityContext:
+            # With it, the container could make a node for any USB device of the host.
+            capabilities: {drop: [MKNOD]}
+          volumeMounts:
+            - {name: config, mountPath: /config}
+            - {name: frames, mountPath: /dev/shm}
+      volumes:
+        # Use a PersistentVolumeClaim to keep the settings.
+        - {name: config, emptyDir: {}}
+        - {name: frames, emptyDir: {medium: Memory, sizeLimit: 256Mi}}
