@@ -104,8 +104,8 @@ def test_one_release_gives_two_nodes_different_counts_by_label(cluster: Cluster,
     (small,) = workers.add(lambda node: node.mknod("/dev/thing", 60, 0))
     cluster.mknod("/dev/thing", 60, 0)
     cluster.kubectl("label", "node", small.name, "size=small")
-    thing = {"name": "thing", "groups": [{"paths": [{"path": "/dev/thing"}]}]}
-    devices = [thing | {"count": 2, "nodes": {"labels": {"size": "small"}}}, thing | {"count": 7}]
+    few, many = ({"name": "thing", "groups": [{"count": n, "paths": [{"path": "/dev/thing"}]}]} for n in (2, 7))
+    devices = [few | {"nodes": {"labels": {"size": "small"}}}, many]
     upgrade(cluster, {"config": {"presets": [], "devices": devices}, "publishCapacity": True})
     agent = ready_agent(cluster, node=small.name)
     cluster.wait_allocatable({"devic.es/thing": 2}, small.name)
