@@ -103,7 +103,16 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
         by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
     devices = tuple(device for same in by_seed.values() for device in same)
     devices = with_extras(resource, devices, facts)
+    if resource.real_paths:
+        devices = tuple(
+            replace(each, nodes=_as_on_host(each.nodes), extras=_as_on_host(each.extras)) for each in devices
+        )
     return Found(resource, devices, tuple(skipped))
+
+
+def _as_on_host(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """CRI-O refuses a privileged container two paths that differ, and in a user namespace runc goes by the second."""
+    return tuple(node if node.mount else replace(node, container_path=node.entry.path, link=None) for node in nodes)
 
 
 def _above(device: Device, slot: int) -> Device | None:

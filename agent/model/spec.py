@@ -159,10 +159,26 @@ class Resource(Spec, frozen=True):
     nodes: Annotated[Nodes | None, "The nodes that this entry is for. Of one name, the first that fits counts."] = None
     exclude: Annotated[tuple[Match, ...], "Devices with a node that fits any of these are left out.", ONE_OR_MANY] = ()
     live: Annotated[Liveness, "As live in each of its groups."] = False
+    real_paths: Annotated[bool, "Give each node under its host path: no link, no mountPath. Implies waitForDevice."] = (
+        False
+    )
+    wait_for_device: Annotated[
+        bool, "Have the kubelet ask before each container start whether the device is there."
+    ] = False
 
     def __post_init__(self) -> None:
         if (self.require or self.expose) and not self.probes:
             raise ValueError("require and expose name capabilities, which come from probes; add probes: [...]")
+        if self.real_paths and any(group.whole_bus for group in self.groups):
+            raise ValueError("realPaths cannot go with wholeBus, whose further nodes the host lacks; remove one")
+        if self.checks_starts and (self.live or self.is_live):
+            raise ValueError(
+                "a live device is given as a folder, so realPaths and waitForDevice do not apply; remove them"
+            )
+
+    @property
+    def checks_starts(self) -> bool:
+        return self.real_paths or self.wait_for_device
 
     @property
     def heal_seconds(self) -> int | None:
