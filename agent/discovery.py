@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from .config.settings import Settings
 from .host.errands import Errands
 from .host.events import FolderWatch
+from .host.memory import Memory
 from .host.state import State
 from .model.activity import Activity
 from .model.book import Book
@@ -28,6 +29,8 @@ from .survey import Request, Survey, survey
 
 # Behind the events, in case one is lost or none can be had.
 _RESCAN = 30
+# That scan reads every device anew. Where events leave no such pause, one that follows them does, this often.
+_REREAD = 300
 # sysfs and udev's database settle after the node does, and raise no event that a pod can see.
 _SETTLE = 0.5
 # How long a part of the scan that hangs can hold up the other resources.
@@ -57,7 +60,8 @@ class Discovery:
         self._loop = asyncio.get_running_loop()
         self._state = State(settings.state_dir)
         self._errands = Errands(self._on_late_answer, _PATIENCE) if serving else Errands()
-        self._watch = FolderWatch(self.on_event, "ATTRIB")
+        self._memory = Memory()
+        self._watch = FolderWatch(self.on_event, "ATTRIB", self._memory.is_unrelated)
         self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
         self._turn = asyncio.Lock()
         self._resources: list[Resource] = []
@@ -68,6 +72,8 @@ class Discovery:
         self._first_event: float | None = None
         # When to scan the host again, and when to go over the last scan's answers again.
         self._next_scan = self._next_review = math.inf
+        # When the last scan began, and the last that read every device anew.
+        self._last_scan = self._last_reread = time.monotonic()
         # Those that the last survey was asked about.
         self._holds: set[Hold] = set()
         ledger.observers.append(self._on_ledger_change)
@@ -115,6 +121,8 @@ class Discovery:
             stale, event = self._stale, self._first_event
             if afresh:
                 self._stale, self._first_event = False, None
+            if afresh:
+                self._forget_if_due(stale)
             request = self._request()
             result = await self._survey(request, afresh)
             now = time.monotonic()
@@ -129,6 +137,15 @@ class Discovery:
             self._follow_nvml()
             if afresh and event and any(each is not request.before.get(each.name) for each in result.families):
                 self._activity.hotplug_seconds.add(time.monotonic() - event)
+
+    def _forget_if_due(self, stale: bool) -> None:
+        now = time.monotonic()
+        is_quiet = not stale and now - self._last_scan >= _RESCAN
+        if is_quiet or now - self._last_reread >= _REREAD:
+            self._memory.forget()
+            self._errands.forget_unasked()
+            self._last_reread = now
+        self._last_scan = now
 
     def _request(self) -> Request:
         settings, books = self._settings, self._ledger.books
@@ -153,6 +170,7 @@ class Discovery:
             before={name: book.family for name, book in books.items()},
             holds=self._holds,
             errands=self._errands,
+            memory=self._memory,
             watch=self._watch.add,
             live_dir=settings.live_dir,
         )

@@ -45,10 +45,13 @@ class Errands:
 
     def begin(self, *, afresh: bool) -> None:
         """Starts a scan. Unless `afresh`, the answers of the last one still hold, and it only collects late ones."""
-        self._errands = {key: each for key, each in self._errands.items() if key in self._asked or _is_running(each)}
-        self._asked = set()
         self._deadline = time.monotonic() + self._patience
         self._generation += afresh
+
+    def forget_unasked(self) -> None:
+        """Drops the parts that no scan has asked for since the last call. A scan skips those that it remembers."""
+        self._errands = {key: each for key, each in self._errands.items() if key in self._asked or _is_running(each)}
+        self._asked = set()
 
     def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:
         """The latest answer, or None before the first. With a `version`, it works again only when that changes."""
