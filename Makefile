@@ -5,13 +5,20 @@ BIN := $(VENV)/bin
 TOOLS := .venv-tools
 ARGS ?=
 
-.PHONY: demo test lint e2e guest soak bench binary protos schema chart lock
+.PHONY: demo test coverage package lint e2e guest soak bench binary protos schema chart lock
 
 demo: $(VENV)/ready
 	$(BIN)/device-agent demo $(ARGS)
 
 test: $(VENV)/ready
 	$(BIN)/pytest -n 3 $(ARGS)
+
+coverage: $(VENV)/ready
+	rm -rf build/coverage
+	$(BIN)/coverage run -m pytest -n 3 $(ARGS); status=$$?; $(BIN)/coverage combine -q; $(BIN)/coverage report; exit $$status
+
+package: $(VENV)/ready
+	$(BIN)/pytest tests/package $(ARGS)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -57,7 +57,8 @@ class Node(Host):
         return [*AGENT, *map(str, words)]
 
     def environment(self, env=None):
-        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | (env or {})
+        measuring = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
+        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | measuring | (env or {})
 
     def start(self, *args, env=None, launcher=(), **options):
         self.address = free_address()

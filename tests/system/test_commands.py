@@ -159,12 +159,13 @@ def test_without_http_its_libraries_are_not_loaded(node):
     until(lambda: "pyudev" in node.log())
     loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
     assert "agent.kubelet.plugins" in loaded
-    assert not loaded & {"aiohttp", "prometheus_client", "agent.cluster", "agent.cluster.dra", "pynvml", "tomlkit"}
+    assert not loaded & {"aiohttp", "agent.status", "agent.cluster", "agent.probes.nvml", "pynvml", "tomlkit"}
 
 
 def test_without_api_access_openssl_is_not_loaded(node):
     (node.bin / "config.yaml").write_text("presets: [dri, zigbee, video, nvidia]")
-    agent = node.start()
+    # coverage.py would load it.
+    agent = node.start(env={"COVERAGE_PROCESS_CONFIG": ""})
     node.offers(dri=0)
     assert [node.get(route)[0] for route in ("/", "/devices", "/metrics")] == [200] * 3
     libraries = Path(f"/proc/{agent.pid}/maps").read_text()
