@@ -230,3 +230,10 @@ def test_amd_compute_where_kfd_does_not_answer(amd):
     assert cards(found) == [("card0", "05"), ("card4", "06")]
     assert "cannot tell which partitions are in use" in reasons(found)[-1]
     assert not found_by(amd, {"preset": "amd-compute", "exclude": {"uuid": "GPU-1"}}).devices
+
+
+def test_a_codec_comes_with_the_dma_heaps(host):
+    host.child(host.sysfs("/sys/devices/platform/codec", "bus/platform"), "video4linux", "video19")
+    host.mknod("/dev/dma_heap/system")
+    (device,) = found_by(host, "v4l2-codec").devices
+    assert [node.container_path for node in device.extras] == ["/dev/dma_heap/system"]
