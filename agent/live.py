@@ -1,6 +1,8 @@
 """Keeps the folders of live devices in step with the ledger."""
 
 import asyncio
+import math
+import time
 from functools import partial
 
 from .host import live as files
@@ -15,7 +17,7 @@ from .model.wake import Wake, within
 # Mends what somebody else has changed.
 _REVIEW = 30
 # The kubelet admits no other pod while it waits for a reply.
-_PATIENCE = 5
+_PATIENCE = 10
 
 
 class LiveFolders:
@@ -35,7 +37,17 @@ class LiveFolders:
 
     async def furnish(self, resource: str) -> None:
         """Returns once the folders of the resource's claims are there. Raises Refused."""
-        if not await within(_PATIENCE, self.sync(again=True)):
+        # The kubelet cannot record an allocation before it has our reply, so its silence proves nothing until then.
+        book = self._ledger.books.get(resource)
+        unanswered = [claim for claim in book.claims.values() if not claim.confirmed] if book else []
+        for claim in unanswered:
+            claim.renewed = math.inf
+        try:
+            in_time = await within(_PATIENCE, self.sync(again=True))
+        finally:
+            for claim in unanswered:
+                claim.renewed = time.monotonic()
+        if not in_time:
             raise Refused(f"{resource}: {self._folder} does not answer; set --live-dir to a folder in the host's /dev")
         if error := self._errors.get(resource):
             raise Refused(error)

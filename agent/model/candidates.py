@@ -25,10 +25,9 @@ class Candidates:
                     self._wanted["usb", spec.vendor, spec.product][resource.name] |= excluding
                 for match in group.match:
                     subsystem = None if match.subsystem in BUSES_WITHOUT_NODES else match.subsystem or None
-                    self._wanted[subsystem, match.vendor, match.product][resource.name] |= {
-                        *match.attributes,
-                        *excluding,
-                    }
+                    # Only USB and PCI devices have these, and a host has dozens of consoles.
+                    vendor = match.vendor or ("*" if match.serial or match.port or match.interface else None)
+                    self._wanted[subsystem, vendor, match.product][resource.name] |= {*match.attributes, *excluding}
                     # A device that lacks its node, perhaps for want of a driver, is explained from its raw one.
                     if match.vendor or match.product:
                         self._wanted["usb", match.vendor, match.product][resource.name] |= {

@@ -1,0 +1,30 @@
+import asyncio
+import time
+
+from agent.live import LiveFolders
+from agent.model.activity import Activity
+from agent.model.device import Device, Family, Live
+from agent.model.ledger import Ledger
+from agent.model.live import home_of
+from agent.model.spec import Resource
+
+NAME = "a/printer"
+
+
+def test_claim_is_not_released_while_its_reply_waits_for_the_folder(monkeypatch):
+    live = Live(
+        home=home_of("/live", NAME), folders=("/dev/usb",), mount_path="", ranges=(), permissions="rw", standing=True
+    )
+    device = Device(seed="s", slots=1, group=0, nodes=(), live=live)
+    ledger, activity, released = Ledger(lambda path: True), Activity(), []
+    activity.owned = {NAME}
+    ledger.update([Family(resource=Resource(name=NAME), devices=(device,), names={NAME: frozenset()})])
+    ledger.allocate(ledger.books[NAME], NAME, [device.ids], time.monotonic() - 60)
+
+    def slow_disk(*arguments, **options):
+        released.append(ledger.settle([], [], time.monotonic()))
+
+    monkeypatch.setattr("agent.host.live.sync", slow_disk)
+    asyncio.run(LiveFolders("/live", ledger, activity).furnish(NAME))
+    assert released == [[]]
+    assert len(ledger.settle([], [], time.monotonic() + 2)) == 1
