@@ -2,6 +2,9 @@
 
 The kubelet refuses every pod that reaches it while no agent is registered, and takes up to 10 s to tell the scheduler.
 So the scheduler is told first, and the pods that it has sent already are still served.
+
+Each of the kubelet's reports puts the amounts back, and the scheduler then sends all the pods that wait. So on a node
+where pods are coming, the agent stays for one report, and leaves well before the next.
 """
 
 import asyncio
@@ -15,11 +18,14 @@ from ..model.wake import within
 from .api import Api, ApiError, Json, connect
 
 log = logging.getLogger(__name__)
-# In seconds: how long no pod must have come, the longest wait for that, and the longest for the API server. A pod has
-# 30 s to end.
-_CALM, _LONGEST, _ANSWER = 1, 15, 5
-# A pod takes about this many requests from the scheduler to the kubelet, so a slow API server means a longer wait.
-_HOPS = 4
+# In seconds: the longest wait for a good moment, and for the API server. A pod has 30 s to end.
+_LONGEST, _ANSWER = 22, 5
+# How long no pod must have come. On its way a pod takes a few requests, so a slow API server adds to that.
+_CALM, _LONGEST_CALM, _HOPS = 1, 3, 4
+# After a report, the next does not come before the first of these. If none has come by the second, none will.
+_NEXT_REPORT, _NO_REPORT = 7, 12
+# Pods count as coming for at least this long after an allocation.
+_BUSY = 30
 
 
 class Leaving:
@@ -33,14 +39,17 @@ class Leaving:
 
     async def drain_when_cancelled(self, publisher: asyncio.Task[None]) -> None:
         """Await it in the task that owns the plugins' tasks: those are cancelled only once this has ended."""
+        earlier = latest = 0
         try:
-            await asyncio.Event().wait()
+            while True:
+                await asyncio.sleep(_BUSY)
+                earlier, latest = latest, self._activity.allocations.total()
         finally:
             publisher.cancel()
             # Names that another agent serves are not registered, and stay as they are.
             self._names = set(self._activity.registered)
             self._api = await self._session.enter_async_context(connect(self._kubeconfig))
-            await within(_LONGEST, self._until_calm())
+            await within(_LONGEST, self._until_calm(earlier))
 
     async def confirm(self) -> None:
         """For when the plugins have ended. Until then, a report of the kubelet's could put the amounts back."""
@@ -48,19 +57,24 @@ class Leaving:
             if await self._withdraw() is not None:
                 log.info("amounts taken off the Node")
 
-    async def _until_calm(self) -> None:
-        last, since, slowest = None, 0.0, 0.0
+    async def _until_calm(self, earlier_allocations: int) -> None:
+        began = stirred = time.monotonic()
+        version, allocations, reported, slowest = None, earlier_allocations, None, 0.0
         while True:
             asked = time.monotonic()
             if (node := await self._withdraw()) is None:
                 return
             now = time.monotonic()
             slowest = max(slowest, now - asked)
-            # A patch that changes nothing keeps the version. So a new one may mean that the amounts had come back.
-            seen = node.get("metadata", {}).get("resourceVersion"), self._activity.allocations.total()
-            if seen != last:
-                last, since = seen, now
-            elif now - since >= _CALM + _HOPS * slowest:
+            # A patch that changes nothing keeps the version. So a new one means that the amounts had come back.
+            before, version = version, node.get("metadata", {}).get("resourceVersion")
+            if before and version != before:
+                reported = now
+            if version != before or allocations != self._activity.allocations.total():
+                stirred, allocations = now, self._activity.allocations.total()
+            calm = now - stirred >= min(_CALM + _HOPS * slowest, _LONGEST_CALM)
+            no_report_due = now - reported < _NEXT_REPORT if reported else now - began > _NO_REPORT
+            if calm and (allocations == earlier_allocations or no_report_due):
                 return
             await asyncio.sleep(_CALM / 4)
 

@@ -46,9 +46,18 @@ def test_the_amounts_go_first_and_a_pod_on_its_way_is_still_served(node, api):
     until(lambda: api.patches[-1] == WITHDRAWN)
     assert node.kubelet.admit("late", STICK)["ids"]
     api.open.set()
+    # With pods coming, it stays for the kubelet's report: longer than the longest calm, at four patches a second.
+    until(lambda: api.patches.count(WITHDRAWN) > 16)
+    api.edit_node()
     assert node.agent.wait(30) == 0
     assert api.patches[-1] == WITHDRAWN
     assert "amounts taken off the Node" in node.log()
+
+
+def test_with_no_pods_coming_it_waits_for_no_report(node, api):
+    node.agent.terminate()
+    assert node.agent.wait(30) == 0
+    assert 1 < api.patches.count(WITHDRAWN) <= 16
 
 
 @pytest.mark.parametrize(("fault", "told"), [("refuses", "403"), ("hangs", "does not answer")])
