@@ -1,0 +1,236 @@
+"""The chart with unattended.yaml on two workers, and what befalls them. The first has a GPU and a Zigbee stick."""
+
+import json
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.e2e.image_chart import NAMESPACE, ready_agent
+from tests.e2e.lab import SCRATCH, Cluster, Object, deployment, pod, until
+from tests.e2e.mishaps import (
+    CORAL,
+    DRI,
+    H264,
+    HEVC,
+    NULL,
+    PROFILES,
+    ZIGBEE,
+    agent_start,
+    bare_pod,
+    equip,
+    events,
+    household,
+    install_unattended,
+    making_pods,
+    on,
+    plug_stick,
+    refusals,
+    running,
+    wait_running,
+    wait_unschedulable,
+)
+from tests.e2e.workers import ON_WORKERS, Worker, Workers
+
+Pair = list[Worker]
+
+
+@pytest.fixture(scope="module")
+def pair(session_cluster: Cluster) -> Iterator[Pair]:
+    with closing(Workers(session_cluster)) as workers:
+        added = workers.add(equip, None)
+        install_unattended(session_cluster)
+        yield added
+    session_cluster.reset()
+
+
+@pytest.fixture
+def cluster(session_cluster: Cluster, pair: Pair) -> Iterator[Cluster]:
+    """Unlike the usual one, it keeps the chart. A test puts the hardware back as it was."""
+    cluster = session_cluster
+    for worker in pair:
+        ready_agent(cluster, node=worker.name)
+    cluster.wait_allocatable({H264: 2, HEVC: 2, ZIGBEE: 1, NULL: 100}, pair[0].name)
+    yield cluster
+    cluster.kubectl("delete", "deployments,statefulsets,replicasets,pods", "--all")
+    cluster.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
+
+
+def only_pod(cluster: Cluster, app: str) -> Object:
+    (found,) = (each for each in cluster.pods("-l", f"app={app}") if "deletionTimestamp" not in each["metadata"])
+    return found
+
+
+def healed(cluster: Cluster) -> str:
+    return " ".join(event["message"] for event in until(lambda: events(cluster, "PodHealed"), "the healer's Event"))
+
+
+def gpu_of(cluster: Cluster, worker: Worker) -> Object:
+    devices = cluster.status(ready_agent(cluster, node=worker.name)["status"]["podIP"])["devices"]
+    gpus = [device for device in devices if device["resource"] == DRI]
+    assert len(gpus) == 1, devices
+    return gpus[0]
+
+
+def break_gpu(worker: Worker) -> None:
+    worker.path(f"{SCRATCH}/vainfo/renderD128").unlink()
+
+
+def mend_gpu(worker: Worker) -> None:
+    """With the node as it is, so that only a repeated probe can tell."""
+    worker.describe_gpu(128, PROFILES)
+
+
+def test_after_a_reboot_all_controlled_pods_run_and_the_others_are_left(cluster: Cluster, pair: Pair, capsys) -> None:
+    first, second = pair
+    others = [
+        bare_pod("bare", NULL, first),
+        deployment("overdue", {NULL: 1}, **on(first)),
+        deployment("elsewhere", {NULL: 1}, **on(second)),
+    ]
+    cluster.apply(*household(first), *others)
+    wait_running(cluster, 7)
+    overdue, elsewhere = (only_pod(cluster, app)["metadata"]["name"] for app in ("overdue", "elsewhere"))
+    cluster.kubectl("patch", "pod", overdue, "-p", json.dumps({"spec": {"activeDeadlineSeconds": 1}}))
+    cluster.wait_phase(overdue, "Failed")
+    before = wait_running(cluster, 7)
+
+    for worker in pair:
+        worker.power_off()
+    # The second comes back with no agent, so only the first one's healer could delete its pod.
+    cluster.kubectl("label", "node", second.name, *(f"{label}-" for label in ON_WORKERS))
+    cluster.kubectl("-n", NAMESPACE, "delete", "pods", f"--field-selector=spec.nodeName={second.name}", "--force")
+    try:
+        second.power_on()
+        assert cluster.wait_phase(elsewhere, "Failed")["status"]["reason"] == "UnexpectedAdmissionError"
+        first.power_on()
+        wait_running(cluster, 5, after=before)
+        with capsys.disabled():
+            print(f"\nA reboot: all run {time.time() - agent_start(cluster, first):.0f} s after the agent's start")
+
+        def failed() -> set[str]:
+            return set(cluster.phases("--field-selector=status.phase=Failed"))
+
+        until(lambda: failed() <= {"bare", overdue, elsewhere}, "the refused pods to be deleted")
+        assert "did not admit" in healed(cluster)
+        assert failed() == {"bare", overdue, elsewhere}
+    finally:
+        cluster.kubectl("label", "node", second.name, *map("=".join, ON_WORKERS.items()))
+    until(lambda: elsewhere not in failed(), "the second worker's own healer")
+
+
+def test_an_upgrade_fails_no_pod_of_a_growing_deployment(cluster: Cluster, pair: Pair) -> None:
+    worker = pair[0]
+    old = ready_agent(cluster, node=worker.name)
+    with ThreadPoolExecutor() as thread, making_pods(cluster, worker) as sizes:
+        log = thread.submit(cluster.kubectl, "-n", NAMESPACE, "logs", "-f", "--tail=0", old["metadata"]["name"])
+        cluster.kubectl("-n", NAMESPACE, "rollout", "restart", "daemonset/device-agent")
+        ready_agent(cluster, replacing=old, node=worker.name)
+    assert "amounts taken off the Node" in log.result()
+    wait_running(cluster, sizes[-1])
+    assert refusals(cluster) == [], log.result()
+    assert events(cluster, "FailedScheduling"), "no pod was made while the agent was away"
+    cluster.kubectl("-n", NAMESPACE, "rollout", "status", "daemonset/device-agent")
+
+
+def test_a_pod_follows_its_stick_to_another_node(cluster: Cluster, pair: Pair) -> None:
+    first, second = pair
+    cluster.apply(deployment("hub", {ZIGBEE: 1}))
+    before = wait_running(cluster, 1)
+    first.host.unplug("1-1")
+    plug_stick(second)
+    try:
+        wait_running(cluster, 1, after=before)
+        assert only_pod(cluster, "hub")["spec"]["nodeName"] == second.name
+        assert "has been away" in healed(cluster)
+        assert refusals(cluster) == []
+    finally:
+        second.host.unplug("1-1")
+        plug_stick(first)
+
+
+def test_a_pod_follows_its_coral_to_another_port(cluster: Cluster, pair: Pair) -> None:
+    host = pair[0].host
+    host.plug("1-2", "1a6e:089a", 2)
+    cluster.apply(deployment("frigate", {CORAL: 1}))
+    before = wait_running(cluster, 1)
+    host.unplug("1-2")
+    host.plug("1-3", "1a6e:089a", 3)
+    try:
+        assert wait_running(cluster, 1, after=before).keys() != before.keys()
+        assert cluster.shell("deployment/frigate", "stat -c %t:%T /dev/bus/usb/001/003") == "bd:2\n"
+        assert refusals(cluster) == []
+    finally:
+        host.unplug("1-3")
+
+
+def test_a_replug_replaces_the_pod_that_does_not_exit(cluster: Cluster, pair: Pair) -> None:
+    worker = pair[0]
+    cluster.apply(deployment("hub", {ZIGBEE: 1}))
+    before = wait_running(cluster, 1)
+    # Start times are whole seconds, so a container of the replug's own second gets the benefit of the doubt.
+    cluster.shell("deployment/hub", "sleep 1")
+    worker.host.unplug("1-1")
+    plug_stick(worker, tty=1)
+    assert wait_running(cluster, 1, after=before).keys() != before.keys()
+    numbers = worker.run("stat", "-c", "%t:%T", "/dev/ttyUSB1")
+    assert cluster.shell("deployment/hub", "stat -c %t:%T /dev/zigbee") == numbers
+    assert "came back as" in healed(cluster)
+
+
+def test_a_gpu_that_breaks_loses_its_pod_and_takes_no_new_one_until_it_works(cluster: Cluster, pair: Pair) -> None:
+    worker = pair[0]
+    cluster.apply(deployment("player", {H264: 1}))
+    before = wait_running(cluster, 1)
+    break_gpu(worker)
+    try:
+        until(lambda: gpu_of(cluster, worker)["health"] == "Unhealthy", "the GPU to be Unhealthy")
+        wait_unschedulable(cluster, 1)
+        assert "Failed to open" in healed(cluster)
+        assert running(cluster) == {}
+    finally:
+        mend_gpu(worker)
+    wait_running(cluster, 1, after=before)
+    assert refusals(cluster) == []
+
+
+def test_a_held_gpu_that_fails_its_first_probe_takes_no_new_pod(cluster: Cluster, pair: Pair) -> None:
+    worker = pair[0]
+    player = deployment("player", {H264: 1})
+    player["spec"]["template"]["metadata"]["annotations"] = {"device-agent/heal": "false"}
+    cluster.apply(player)
+    before = wait_running(cluster, 1)
+    old = ready_agent(cluster, node=worker.name)
+    break_gpu(worker)
+    try:
+        cluster.kubectl("-n", NAMESPACE, "delete", "pod", old["metadata"]["name"])
+        ready_agent(cluster, replacing=old, node=worker.name)
+        until(lambda: gpu_of(cluster, worker)["health"] == "Unhealthy", "the GPU to be Unhealthy")
+        assert running(cluster) == before
+        cluster.kubectl("delete", "pods", "--all")
+        wait_unschedulable(cluster, 1)
+    finally:
+        mend_gpu(worker)
+    wait_running(cluster, 1, after=before)
+    assert refusals(cluster) == []
+
+
+def test_pods_from_before_the_slots_policy_are_counted(cluster: Cluster, pair: Pair) -> None:
+    def policy_applies() -> bool:
+        trial = json.dumps(pod("trial", {H264: 1}))
+        return "dri.slots" in cluster.kubectl("create", "--dry-run=server", "-o", "json", "-f", "-", stdin=trial)
+
+    install_unattended(cluster, slotsPolicy=False)
+    until(lambda: not policy_applies(), "the policy to go")
+    cluster.apply(deployment("old", {H264: 1}))
+    wait_running(cluster, 1)
+    install_unattended(cluster)
+    until(policy_applies, "the policy to come")
+
+    # Each name has room for one, and the GPU has room for one in all.
+    cluster.apply(deployment("new", {H264: 1}, replicas=2), deployment("newer", {HEVC: 1}, replicas=2))
+    wait_running(cluster, 2)
+    wait_unschedulable(cluster, 3)
+    assert refusals(cluster) == []
