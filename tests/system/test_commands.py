@@ -121,6 +121,12 @@ def test_discover_tells_what_is_not_offered_and_why(node):
     assert f"{skip['reason']}\n      Remedy: {skip['remedy']}" in text
 
 
+def test_discover_shows_a_probes_note(node):
+    node.gpu(128, script="printf 'VAProfileH264High/VAEntrypointEncSliceLP\\n  VA_RC_CQP\\n'")
+    text = node.run("discover", paths("dri", "/dev/dri/*", probes=["vaapi"])).stdout
+    assert re.search(r"Skipped:\n  devic.es/dri.*in place of -encode for VAProfileH264High.*\n +Remedy: .*HuC", text)
+
+
 def test_suggestion_mentions_a_failed_probe(node):
     node.vainfo(128, script="echo 'no driver' >&2; echo 'presets: [kvm]' >&2; exit 1")
     node.child(node.pci("0000:06:00.0", "1002:73df"), "drm", "dri/renderD128")
