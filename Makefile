@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .venv-tools
 ARGS ?=
 
-.PHONY: demo test coverage package lint e2e guest soak bench binary protos schema chart lock
+.PHONY: demo test coverage package lint e2e e2e-1.30 guest soak bench binary protos schema chart lock
 
 demo: $(VENV)/ready
 	$(BIN)/device-agent demo $(ARGS)
@@ -27,6 +27,10 @@ lint: $(VENV)/ready
 
 e2e: $(VENV)/ready
 	$(BIN)/pytest tests/e2e $(ARGS)
+
+# The oldest Kubernetes that the chart's policies work on.
+e2e-1.30: $(VENV)/ready
+	LAB_K8S=1.30.3 $(BIN)/pytest tests/e2e/test_pods.py $(ARGS)
 
 guest: $(VENV)/ready
 	$(BIN)/pytest tests/guest $(ARGS)

@@ -14,7 +14,6 @@ from pathlib import Path
 from tests.support import as_user
 from tests.support.host import REAL_NODES, Host
 from tests.support.kubelet import Kubelet
-from tests.support.needs import need as need
 from tests.support.waiting import until
 
 AGENT = [sys.executable, "-m", "agent"] if REAL_NODES else [sys.executable, "-P", as_user.__file__]
