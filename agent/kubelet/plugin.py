@@ -13,6 +13,7 @@ from ..model.activity import Activity
 from ..model.book import Book
 from ..model.ledger import Ledger, Refused
 from ..model.placement import prefer
+from ..model.starting import check_start
 from ..model.wake import Wake, within
 from . import wire
 from .generated import v1beta1 as api
@@ -21,9 +22,18 @@ log = logging.getLogger(__name__)
 OPTIONS = api.Options(get_preferred_allocation_available=True)
 
 
+def options_for(name: str, book: Book) -> api.Options:
+    """PreStartContainer only on request, since a container then cannot start while the agent is down."""
+    if name == book.slots_name or not book.family.resource.checks_starts:
+        return OPTIONS
+    return api.Options(pre_start_required=True, get_preferred_allocation_available=True)
+
+
 class Plugin(api.DevicePluginBase):
     def __init__(self, name: str, book: Book, ledger: Ledger, activity: Activity, on_claim: Callable[[], None]) -> None:
         self.name, self.book = name, book
+        # The kubelet reads them once for each registration.
+        self.options = options_for(name, book)
         self.watched = asyncio.Event()
         # Set when the last stream has ended. The kubelet does not dial again.
         self.dropped = asyncio.Event()
@@ -57,7 +67,7 @@ class Plugin(api.DevicePluginBase):
             await within(0.2, self.dropped.wait())
 
     async def get_device_plugin_options(self, message: api.Empty) -> api.Options:
-        return OPTIONS
+        return self.options
 
     async def _stream_lists(self, stream: Stream[api.Empty, api.DeviceList]) -> None:
         await stream.recv_message()
@@ -109,6 +119,13 @@ class Plugin(api.DevicePluginBase):
         return wire.allocate_reply(grants)
 
     async def pre_start_container(self, message: api.Ids) -> api.Empty:
+        if not self.options.pre_start_required:
+            return api.Empty()
+        try:
+            for id in message.ids:
+                check_start(self._ledger.book_of(self.name, id) or self.book, self.name, id)
+        except Refused as refusal:
+            raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         return api.Empty()
 
 

@@ -14,7 +14,7 @@ from ..model.book import Book
 from ..model.names import digest
 from . import rpc
 from .generated import v1beta1 as api
-from .plugin import OPTIONS, Plugin
+from .plugin import Plugin, options_for
 
 log = logging.getLogger(__name__)
 # The kubelet dials back inside Register, and gives that 10 s.
@@ -46,9 +46,10 @@ class Registration:
         self._kubelet: object = None
 
     def is_stale(self, kubelet: object) -> bool:
-        """Whether the last attempt was with another kubelet, or its socket was removed."""
+        """Whether the last attempt was with another kubelet or other options, or its socket was removed."""
         wiped = self.endpoint is not None and not os.path.exists(f"{self._folder}/{self.endpoint}")
-        return wiped or kubelet not in (None, self._kubelet)
+        outdated = self.plugin is not None and self.plugin.options != options_for(self.name, self.book)
+        return wiped or outdated or kubelet not in (None, self._kubelet)
 
     async def run(self) -> None:
         backoff = Backoff(0.005, 3)
@@ -73,7 +74,7 @@ class Registration:
         async with rpc.serve(f"{self._folder}/{endpoint}", plugin):
             self.plugin, self.endpoint = plugin, endpoint
             try:
-                request = api.RegisterRequest("v1beta1", endpoint, self.name, OPTIONS)
+                request = api.RegisterRequest("v1beta1", endpoint, self.name, plugin.options)
                 async with self._turns:
                     await rpc.call(
                         self._kubelet_socket, lambda to: api.RegistrationStub(to).register(request), _DEADLINE

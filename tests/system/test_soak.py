@@ -118,7 +118,7 @@ def test_storms_restarts_and_stalled_peers(node, capsys):
                     port = f"1-{rng.randrange(3)}"
                     plugged = node.at(f"/sys/bus/usb/devices/{port}").exists()
                     node.unplug(port) if plugged else node.plug(
-                        port, "10c4:ea60", int(port[2]) + 2, port[2], serial="1"
+                        port, "10c4:ea60", int(port[2]) + 2, int(port[2]), serial="1"
                     )
                     churn_pods()
             if number % 4 == 2:
@@ -214,5 +214,5 @@ def test_names_stay_within_a_hard_limit_of_open_files(node):
     node.mknod("/dev/thing")
     many = paths("thing", "/dev/thing", probes=[{"command": ["seq", "100"]}])
     node.start(many, launcher=["sh", "-c", 'ulimit -n 200 && exec "$@"', "sh"])
-    until(lambda: "over the limit of 36 resource names" in node.skipped())
+    until(lambda: "share of 36 names" in node.skipped())
     until(lambda: len(node.kubelet.lists) == 36)
