@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from tests.e2e.image_chart import IMAGE, load_images
-from tests.e2e.lab import REPOSITORY, SCRATCH, call, container, missing, pod
+from tests.e2e.lab import REPOSITORY, SCRATCH, call, container, pod
+from tests.support.needs import need
 from tests.support.nvml import Nvml, gpu
 from tests.support.va import SOURCES
 
@@ -25,8 +26,7 @@ INTEL = {
 
 
 def compile_library(target, *arguments, **options):
-    if not shutil.which("gcc"):
-        missing("the test libraries need gcc")
+    need(shutil.which("gcc"), "gcc")
     target.parent.mkdir(parents=True, exist_ok=True)
     call("gcc", "-shared", "-fPIC", "-o", target, *arguments, **options)
 
