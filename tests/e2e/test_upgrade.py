@@ -1,0 +1,138 @@
+"""From the first release to this checkout, under running pods, with the files that the old agent left."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.lab import REPOSITORY, Cluster, Failed, Object, call, missing, until
+from tests.e2e.mishaps import (
+    CORAL,
+    H264,
+    HEVC,
+    ZIGBEE,
+    bare_pod,
+    equip,
+    plug_stick,
+    refusals,
+    running,
+    wait_running,
+    wait_unschedulable,
+)
+from tests.e2e.workers import HOST_ROOT, Worker, Workers
+
+RELEASED = "6ca36c5"
+GPU = {"name": "dri", "groups": [{"count": 2, "paths": [{"path": "/dev/dri/renderD*"}]}], "probes": ["vaapi"]}
+DEVICES = [
+    GPU | {"expose": ["VAProfileH264High", "VAProfileHEVCMain"]},
+    {"name": "zigbee", "preset": "zigbee"},
+    {"name": "coral", "preset": "coral-usb"},
+]
+FLAGS = [f"--host-root={HOST_ROOT}", *(f"--device={json.dumps(each)}" for each in DEVICES)]
+SLOTS = "devic.es/dri.slots"
+# The old agent did not give these variables. Under DRA, a container gains them when it restarts.
+ADDED = ("DEVICE_", "DEVICES_REQUEST_")
+HOLDERS = {"player": H264, "recorder": H264, "hub": ZIGBEE, "frigate": CORAL}
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory: pytest.TempPathFactory) -> list[str]:
+    """The command of the old agent. It runs on today's libraries."""
+    folder = tmp_path_factory.mktemp("released")
+    try:
+        call("git", "-C", REPOSITORY, "archive", f"--output={folder}/agent.tar", RELEASED, "agent")
+    except Failed:
+        missing(f"needs commit {RELEASED}; in a shallow clone, run git fetch --unshallow")
+    call("tar", "-C", folder, "-xf", folder / "agent.tar")
+    python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
+    assert call(*python, "-c", "import agent; print(agent.__file__)").startswith(str(folder))
+    return [*python, "-m", "agent"]
+
+
+def inside(cluster: Cluster, name: str) -> list[str]:
+    """What a container has of its devices."""
+    seen = cluster.shell(name, "env | grep ^DEVICE; find /dev -type c | xargs stat -c '%n %t:%T %a'")
+    return sorted(line for line in seen.splitlines() if not line.startswith(ADDED))
+
+
+def as_the_agent_tells(worker: Worker) -> Object:
+    """The fields of /devices that both agents have."""
+    status = worker.status()
+    assert all(each["registered"] for each in status["resources"]), status
+    devices = {}
+    for each in status["devices"]:
+        holders = sorted((claim["pod"], claim["resource"], claim["id"]) for claim in each["claims"])
+        devices[each["resource"], each["id"]] = each["health"], each["free"], each["nodes"], holders
+    amounts = {each["name"]: (each["capacity"], each["free"]) for each in status["resources"]}
+    return {"devices": devices, "amounts": amounts, "warnings": status["warnings"]}
+
+
+def as_kubernetes_has_it(cluster: Cluster, worker: Worker, api: str) -> Object:
+    if api == "dra":
+        slices = [each["spec"] for each in cluster.get("resourceslices")["items"]]
+        offered = {(spec["pool"]["name"], device["name"]) for spec in slices for device in spec["devices"]}
+        return {"offered": offered, "given": list(map(cdi_edits, cdi_specs(worker)))}
+    stored = json.loads(worker.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint").read_text())["Data"]
+    offered = {name: sorted(ids or ()) for name, ids in stored["RegisteredDevices"].items()}
+    return {"offered": offered, "given": sorted(map(json.dumps, stored["PodDeviceEntries"]))}
+
+
+def cdi_specs(worker: Worker) -> list[Path]:
+    return sorted(worker.path("/run/cdi").glob("*"))
+
+
+def cdi_edits(spec: Path) -> Object:
+    edits = {device["name"]: device["containerEdits"] for device in json.loads(spec.read_text())["devices"]}
+    for each in edits.values():
+        each["env"] = [line for line in each["env"] if not line.startswith(ADDED)]
+    return edits
+
+
+@pytest.mark.parametrize("api", ["device-plugin", "dra"])
+def test_nothing_changes_for_running_pods(cluster: Cluster, workers: Workers, released: list[str], api: str) -> None:
+    (worker,) = workers.add(equip, images=False)
+    worker.host.plug("1-2", "1a6e:089a", 2)
+    flags = [*FLAGS, "--api=dra" if api == "dra" else "--publish-capacity", f"--kubeconfig={worker.kubeconfig}"]
+    if api == "dra":
+        cluster.apply(call(*released, "manifests", *FLAGS, "--api=dra"))
+    old = worker.start_agent(*flags, program=released)
+    cluster.apply(*(bare_pod(name, resource, worker) for name, resource in HOLDERS.items()))
+    containers = wait_running(cluster, len(HOLDERS))
+    seen = {name: inside(cluster, name) for name in HOLDERS}
+    told, recorded = as_the_agent_tells(worker), as_kubernetes_has_it(cluster, worker, api)
+    assert {holder[0] for device in told["devices"].values() for holder in device[-1]} == HOLDERS.keys()
+    if api == "device-plugin":
+        # These pods have no token. The old agent did not count them, and so let pods come that the kubelet refused.
+        assert told["amounts"][SLOTS] == (2, 2)
+        told["amounts"][SLOTS], recorded["offered"][SLOTS] = (0, 0), []
+
+    assert old.stop() == 0
+    worker.start_agent(*flags)
+
+    def unchanged() -> bool:
+        assert as_the_agent_tells(worker) == told
+        assert as_kubernetes_has_it(cluster, worker, api) == recorded
+        return True
+
+    until(unchanged, "the new agent to take over")
+    assert running(cluster) == containers
+
+    # A new container is made from what the old agent answered, so its links and specs must still lead to the devices.
+    worker.host.unplug("1-1")
+    plug_stick(worker, "1-4", tty=3)
+    until(lambda: "/dev/ttyUSB3" in json.dumps(worker.status()["devices"]), "the replug to be seen")
+    for name in HOLDERS:
+        cluster.kubectl("exec", name, "--", "kill", "1", check=False)
+    assert wait_running(cluster, len(HOLDERS), after=containers).keys() == containers.keys()
+    assert cluster.shell("hub", "stat -c %t:%T /dev/zigbee") == worker.run("stat", "-c", "%t:%T", "/dev/ttyUSB3")
+    for name in HOLDERS.keys() - {"hub"}:
+        assert inside(cluster, name) == seen[name]
+
+    # The old pods still fill the GPU under its other names, until they end.
+    cluster.apply(bare_pod("newcomer", HEVC, worker))
+    wait_unschedulable(cluster, 1)
+    cluster.kubectl("delete", "pods", *HOLDERS)
+    cluster.wait_phase("newcomer")
+    assert len(cdi_specs(worker)) == (1 if api == "dra" else 0)
+    assert refusals(cluster) == []
