@@ -16,6 +16,7 @@ from tests.e2e.lab import NODE, REPOSITORY, TOOLS, Cluster, Machine, Object, cal
 DEPLOY = REPOSITORY / "deploy"
 CHART = DEPLOY / "chart"
 IMAGE = "lab.local/device-agent"
+TARGETS = ("slim", "minimal", "intel", "full")
 IMAGE_SCRIPT = Path(__file__).with_name("image")
 NAMESPACE = "device-agent"
 # A folder that keeps the images between runs and checkouts, on the file system of TOOLS. They are then built again only
@@ -35,7 +36,7 @@ def render(*options: str, **values: Any) -> list[Object]:
 
 
 def _store(cluster: Cluster) -> Path:
-    """A containerd root with IMAGE:slim and IMAGE:full, built at the first call."""
+    """A containerd root with IMAGE:TARGET for each target, built at the first call."""
     return Path(call(IMAGE_SCRIPT, "store", KEPT or cluster.folder / "images", env=cluster.env, timeout=1800).strip())
 
 
@@ -45,7 +46,7 @@ def archives(cluster: Cluster) -> list[Path]:
 
 
 def preload_images(cluster: Cluster, machine: Machine) -> None:
-    """Puts both images on the disk of a node that has yet to boot. Hard links make that far quicker than an import."""
+    """Puts the images on the disk of a node that has yet to boot. Hard links make that far quicker than an import."""
     store, root = _store(cluster), machine.folder / "containerd"
     machine.folder.mkdir(parents=True, exist_ok=True)
     call("cp", "-al", store, root)
@@ -72,10 +73,10 @@ def new_cluster() -> Iterator[Cluster]:
 
 
 def load_images(cluster: Cluster) -> None:
-    """Builds IMAGE:slim and IMAGE:full and puts them on the first node, unless it has them already."""
+    """Builds the images and puts them on the first node, unless it has them already."""
     if f"{IMAGE}:full" in cluster.run("ctr", "-n", "k8s.io", "images", "ls", "-q"):
         return
-    for target in ("slim", "full"):
+    for target in TARGETS:
         cluster.script("load", _store(cluster).with_name(f"{target}.tar"))
 
 
