@@ -74,7 +74,7 @@ def run(programs):
             with running(program) as (node, pid, took):
                 results["Start to all listed, ms"][name].append(took)
                 for route in ("/health", "/metrics"):
-                    node.get(route)
+                    assert node.get(route)[0] == 200
                 results["Resident memory, MiB"][name].append(resident_mib(pid))
                 results["Allocate, ms"][name].append(allocate_ms(node.kubelet))
     for _ in range(3):

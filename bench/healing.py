@@ -65,9 +65,11 @@ def reboot(cluster, worker, began, gpu=mishaps.H264, runs=RUNS):
         forget_failures(cluster)
         worker.reboot()
         before = mishaps.wait_running(cluster, 4, after=before)
-        figures["Until all run, s"].append(time.time() - began(cluster, worker))
+        ended, start = time.time(), began(cluster, worker)
+        figures["Until all run, s"].append(ended - start)
+        time.sleep(max(0, start + 20 - time.time()))
         figures["Pods refused"].append(len(mishaps.refusals(cluster)))
-        figures["Left Failed"].append(len(cluster.pods("--field-selector=status.phase=Failed")))
+        figures["Failed at 20 s"].append(len(cluster.pods("--field-selector=status.phase=Failed")))
         figures["Load"].append(os.getloadavg()[0])
     return figures
 
