@@ -27,13 +27,26 @@ class LiveFolders:
         self._books: dict[str, Book] = {}
         self._written: dict[str, tuple[Home, bool]] = {}
         self._errors: dict[str, str] = {}
-        self._turn, self._wake = asyncio.Lock(), Wake()
+        # Each is set after the next round.
+        self._waiting: list[asyncio.Event] = []
+        self._wake = Wake()
         ledger.readers.append(self._wake.set)
         activity.readers.append(self._wake.set)
 
     async def run(self) -> None:
+        """The one writer, so that a write which hangs is never joined by a second."""
         while True:
-            await self.sync(again=not await self._wake.next(_REVIEW))
+            woken = await self._wake.next(_REVIEW)
+            waiting, self._waiting = self._waiting, []
+            await self._sync(again=bool(waiting) or not woken)
+            for each in waiting:
+                each.set()
+
+    async def catch_up(self) -> bool:
+        """Waits until the folders are as the ledger has them now. False if that takes too long."""
+        self._waiting.append(done := asyncio.Event())
+        self._wake.set()
+        return await within(_PATIENCE, done.wait())
 
     async def furnish(self, resource: str) -> None:
         """Returns once the folders of the resource's claims are there. Raises Refused."""
@@ -43,7 +56,7 @@ class LiveFolders:
         for claim in unanswered:
             claim.renewed = math.inf
         try:
-            in_time = await within(_PATIENCE, self.sync(again=True))
+            in_time = await self.catch_up()
         finally:
             for claim in unanswered:
                 claim.renewed = time.monotonic()
@@ -52,30 +65,29 @@ class LiveFolders:
         if error := self._errors.get(resource):
             raise Refused(error)
 
-    async def sync(self, *, again: bool = False) -> None:
+    async def _sync(self, *, again: bool) -> None:
         """Unless `again`, it passes over the resources whose folders should be as they were last written."""
-        async with self._turn:
-            books = self._ledger.books
-            ours = {name: book for name, book in books.items() if name in self._activity.owned}
-            # One that is no longer ours, and still has claims, has passed to another agent.
-            ended = {name: book for name, book in self._books.items() if not book.claims}
-            live = {name: book for name, book in ours.items() if book.is_live or name in self._books}
-            self._books = ended | live
-            warnings = []
-            for name, book in list(self._books.items()):
-                homes, more = plan(book)
-                await self._write(name, homes.pop(home_of(self._folder, name), Home()), again)
-                warnings += more
-                warnings += (
-                    f"a pod of {name} has its folders in {other}, which is not in --live-dir, so they no longer "
-                    "follow its device; replace the pod"
-                    for other in homes
-                )
-                if name not in ours:
-                    del self._books[name]
-            self._written = {name: each for name, each in self._written.items() if name in self._books}
-            self._errors = {name: each for name, each in self._errors.items() if name in self._books}
-            self._activity.warn("live", *self._errors.values(), *warnings, *clashes(books.values()))
+        books = self._ledger.books
+        ours = {name: book for name, book in books.items() if name in self._activity.owned}
+        # One that is no longer ours, and still has claims, has passed to another agent.
+        ended = {name: book for name, book in self._books.items() if not book.claims}
+        live = {name: book for name, book in ours.items() if book.is_live or name in self._books}
+        self._books = ended | live
+        warnings = []
+        for name, book in list(self._books.items()):
+            homes, more = plan(book)
+            await self._write(name, homes.pop(home_of(self._folder, name), Home()), again)
+            warnings += more
+            warnings += (
+                f"a pod of {name} has its folders in {other}, which is not in --live-dir, so they no longer "
+                "follow its device; replace the pod"
+                for other in homes
+            )
+            if name not in ours:
+                del self._books[name]
+        self._written = {name: each for name, each in self._written.items() if name in self._books}
+        self._errors = {name: each for name, each in self._errors.items() if name in self._books}
+        self._activity.warn("live", *self._errors.values(), *warnings, *clashes(books.values()))
 
     async def _write(self, name: str, home: Home, again: bool) -> None:
         path, known = home_of(self._folder, name), self._activity.holders_known

@@ -27,7 +27,6 @@ from .model.feed import NodeFeed
 from .model.ledger import Ledger
 from .model.names import MAX_NAMES
 from .model.view import NodeView
-from .model.wake import within
 from .reload import Reloader
 from .selection import Selection
 
@@ -65,12 +64,11 @@ class Service:
             self.ledger.set_grace(settings.boot_grace_seconds > 0)
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
             keeper = Keeper(settings.state_dir, self.ledger, self.activity)
-
             live = _LiveWhenNeeded(settings.live_dir, self.ledger, self.activity, tasks)
 
             async def scan() -> None:
                 await discovery.refresh()
-                await live.sync()
+                await live.catch_up()
 
             async def catch_up() -> None:
                 with suppress(RuntimeError):
@@ -176,9 +174,9 @@ class _LiveWhenNeeded:
         self._folders: LiveFolders | None = None
         ledger.observers.append(self._on_change)
 
-    async def sync(self) -> None:
+    async def catch_up(self) -> None:
         if self._folders:
-            await within(1, self._folders.sync())
+            await self._folders.catch_up()
 
     def _on_change(self, book: Book, urgent: bool) -> None:
         if not self._folders and book.is_live:

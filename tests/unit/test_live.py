@@ -24,7 +24,14 @@ def test_claim_is_not_released_while_its_reply_waits_for_the_folder(monkeypatch)
     def slow_disk(*arguments, **options):
         released.append(ledger.settle([], [], time.monotonic()))
 
+    async def furnish():
+        folders = LiveFolders("/live", ledger, activity)
+        async with asyncio.TaskGroup() as tasks:
+            writer = tasks.create_task(folders.run())
+            await folders.furnish(NAME)
+            writer.cancel()
+
     monkeypatch.setattr("agent.host.live.sync", slow_disk)
-    asyncio.run(LiveFolders("/live", ledger, activity).furnish(NAME))
+    asyncio.run(furnish())
     assert released == [[]]
     assert len(ledger.settle([], [], time.monotonic() + 2)) == 1
