@@ -6,7 +6,7 @@ FROM ${BASE} AS python
 # pyudev loads libudev at run time. PyYAML needs libyaml where it is compiled here.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3 libudev1 libyaml-0-2 \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin
 
 FROM python AS build
 # Every dependency has a wheel for amd64 and arm64. On arm/v7, msgspec and PyYAML have none and are compiled.
@@ -74,11 +74,11 @@ RUN case "$INTEL_DRIVER" in \
  && if [ "$(dpkg --print-architecture)" != amd64 ]; then intel=; fi \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends vainfo $intel \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin
 
 FROM intel AS full
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends mesa-va-drivers \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin
 # Mesa has nowhere to write its cache.
 ENV MESA_SHADER_CACHE_DISABLE=true
