@@ -59,7 +59,7 @@ def test_gpu_that_breaks_is_unhealthy_with_the_error_and_returns_by_itself(node)
     assert "vaInitialize failed" in device["reason"]
     gpu.broken.unlink()
     until(lambda: node.kubelet.healthy(DRI) == ids)
-    assert [claim["pod"] for claim in node.claims()] == ["a"]
+    until(lambda: [claim["pod"] for claim in node.claims()], equals=["a"])
 
 
 def test_one_failed_run_sends_the_kubelet_nothing(node):
@@ -157,6 +157,6 @@ def test_holder_keeps_a_device_that_a_new_agent_no_longer_counts(node):
     node.start(paths("codec", "/dev/video*", count=2, probes=[{"command": ["echo", "m2m"]}], require=["codec"]))
     until(lambda: "lacks the required codec" in node.skipped())
     until(lambda: node.kubelet.lists.get("devic.es/codec") == {before["ids"][0]: "Healthy"})
-    assert [claim["pod"] for claim in node.claims()] == ["a"]
+    until(lambda: [claim["pod"] for claim in node.claims()], equals=["a"])
     node.kubelet.finished.add("a")
     until(lambda: not node.kubelet.healthy("devic.es/codec"))

@@ -308,7 +308,7 @@ def test_probe_that_uses_up_the_pid_limit_ends_nothing(node, pid_limit):
     node.kubelet.admit("a", "devic.es/late")
     hold.unlink()
     node.offers(good=1, **{"bad-done": 1})
-    assert [claim["pod"] for claim in node.claims()] == ["a"]
+    until(lambda: [claim["pod"] for claim in node.claims()], equals=["a"])
 
 
 def test_program_and_library_on_a_dead_mount_block_neither_hotplug_nor_the_exit(node):
