@@ -9,13 +9,14 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import cluster, compare, footprint, healing, plugging, size
+from bench import cluster, compare, footprint, healing, live, plugging, size
 
 PARTS = {
     "compare": compare.run,
     "size": lambda programs: size.run(),
     "plugging": lambda programs: plugging.run(),
     "footprint": lambda programs: footprint.run(),
+    "live": lambda programs: live.run(),
     "cluster": cluster.run,
     "reboot": healing.reboots,
     "upgrade": healing.upgrades,
