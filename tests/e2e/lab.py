@@ -15,9 +15,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
-
-import pytest
+from typing import Any, TypeVar
 
 from tests.support import waiting
 from tests.support.needs import need
@@ -46,13 +44,6 @@ cat "$answer"
 _MUTATING = "mutatingadmissionpolicybindings,mutatingadmissionpolicies"
 _CONTROLLERS = "deployments,replicasets,statefulsets,daemonsets,jobs"
 _CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
-
-
-def missing(reason: str) -> NoReturn:
-    """Skips for want of a prerequisite, except in CI, where a skipped suite would pass for a green one."""
-    if os.environ.get("CI") == "true":
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
 
 
 def call(*command: str | Path, check: bool = True, timeout: float = 120, **options: Any) -> str:

@@ -4,8 +4,6 @@ import json
 import platform
 import shutil
 
-import pytest
-
 from tests.e2e.image_chart import IMAGE, load_images
 from tests.e2e.lab import REPOSITORY, SCRATCH, call, container, pod
 from tests.support.needs import need
@@ -39,8 +37,7 @@ def manual_row(first):
 
 def pretend_intel_gpu(cluster):
     """Makes SCRATCH/intel/vainfo, which runs the image's own on the GPU that the shim's variables describe."""
-    if platform.machine() != "x86_64":
-        pytest.skip("the image has Intel's driver only on amd64")
+    need(platform.machine() == "x86_64", "amd64, where alone the image has Intel's driver", in_ci=False)
     compile_library(cluster.path(f"{SCRATCH}/intel/shim.so"), SOURCES / "i915_shim.c")
     cluster.write("intel/vainfo", '#!/bin/sh\nLD_PRELOAD=${0%/*}/shim.so exec /usr/bin/vainfo "$@"\n', 0o755)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.lab import REPOSITORY, Cluster, Failed, Object, call, missing, until
+from tests.e2e.lab import REPOSITORY, Cluster, Failed, Object, call, until
 from tests.e2e.mishaps import (
     CORAL,
     H264,
@@ -21,6 +21,7 @@ from tests.e2e.mishaps import (
     wait_unschedulable,
 )
 from tests.e2e.workers import HOST_ROOT, Worker, Workers
+from tests.support.needs import need
 
 RELEASED = "6ca36c5"
 GPU = {"name": "dri", "groups": [{"count": 2, "paths": [{"path": "/dev/dri/renderD*"}]}], "probes": ["vaapi"]}
@@ -43,7 +44,7 @@ def released(tmp_path_factory: pytest.TempPathFactory) -> list[str]:
     try:
         call("git", "-C", REPOSITORY, "archive", f"--output={folder}/agent.tar", RELEASED, "agent")
     except Failed:
-        missing(f"needs commit {RELEASED}; in a shallow clone, run git fetch --unshallow")
+        need(False, f"commit {RELEASED}; in a shallow clone, run git fetch --unshallow")
     call("tar", "-C", folder, "-xf", folder / "agent.tar")
     python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
     assert call(*python, "-c", "import agent; print(agent.__file__)").startswith(str(folder))
