@@ -121,7 +121,6 @@ class Discovery:
             stale, event = self._stale, self._first_event
             if afresh:
                 self._stale, self._first_event = False, None
-            if afresh:
                 self._forget_if_due(stale)
             request = self._request()
             result = await self._survey(request, afresh)

@@ -13,18 +13,26 @@ from .ledger import Ledger
 from .spec import Resource
 from .view import DeviceView, FailedProbeView, HolderView, NodeView, PathView, ProbeView, ResourceView, SkipView
 
+# By resource and key: a device, the config that found it, and its view.
+Kept = dict[tuple[str, str], tuple[Device, Resource, DeviceView]]
 _NAMELESS = NodeView()
 # A Coral leaves the bus while it loads its firmware, and its pod must be left alone meanwhile.
 _FIRMWARE_SECONDS = 30
 
 
-def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS) -> NodeView:
-    """`about` has what never changes: the node's name, the version and the API."""
+def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kept: Kept | None = None) -> NodeView:
+    """`about` has what never changes: the node's name, the version and the API.
+
+    `kept` carries the views of idle devices from one call to the next, as 2,000 would hold the loop for 30 ms.
+    """
     books = ledger.books.values()
+    kept = {} if kept is None else kept
+    before = kept.copy()
+    kept.clear()
     return replace(
         about,
         resources=tuple(_resource(book, name, activity) for book, name in listed_names(ledger, activity)),
-        devices=tuple(device for book in books for device in _devices(book)),
+        devices=tuple(device for book in books for device in _devices(book, before, kept)),
         skipped=tuple(
             SkipView(resource=book.name, group=skip.group, reason=skip.reason, remedy=skip.remedy)
             for book in books
@@ -64,10 +72,18 @@ def _resource(book: Book, name: str, activity: Activity) -> ResourceView:
     )
 
 
-def _devices(book: Book) -> Iterator[DeviceView]:
+def _devices(book: Book, before: Kept, kept: Kept) -> Iterator[DeviceView]:
+    resource = book.family.resource
     for device in book.family.devices:
-        if not device.withheld or book.used(device):
+        if book.used(device) or (device.key in book.blocked and not device.withheld):
             yield _device(book, device, book.holders(device), device.fault)
+        elif not device.withheld:
+            key = book.name, device.key
+            old = before.get(key)
+            if not old or old[0] is not device or old[1] is not resource:
+                old = device, resource, _device(book, device, [], device.fault)
+            kept[key] = old
+            yield old[2]
     homeless: dict[frozenset[str] | str, list[Claim]] = defaultdict(list)
     for claim in book.strays():
         if not claim.devices:

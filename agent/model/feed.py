@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from .activity import Activity
-from .describe import view_of
+from .describe import Kept, view_of
 from .ledger import Ledger
 from .view import NodeView
 from .wake import Wake
@@ -21,6 +21,7 @@ class NodeFeed:
         self.look: Callable[[], Awaitable[None]] | None = None
         self._ledger, self._activity, self._about = ledger, activity, about
         self._latest: NodeView | None = None
+        self._kept: Kept = {}
         # How long the latest took to build.
         self._cost = 0.0
         self._followers: set[Wake] = set()
@@ -30,7 +31,7 @@ class NodeFeed:
     def latest(self) -> NodeView:
         if self._latest is None:
             began = time.monotonic()
-            self._latest = view_of(self._ledger, self._activity, self._about)
+            self._latest = view_of(self._ledger, self._activity, self._about, self._kept)
             self._cost = time.monotonic() - began
         return self._latest
 
