@@ -190,8 +190,17 @@ class _LiveWhenNeeded:
 async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
     """Runs `work` until it ends, or until SIGTERM or SIGINT."""
     task = asyncio.create_task(work)
+    signalled = False
+
+    def stop() -> None:
+        # The task cannot tell: it also counts as cancelling while one of its own timeouts expires.
+        nonlocal signalled
+        if not signalled:
+            signalled = True
+            task.cancel()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await task
 

@@ -1,7 +1,11 @@
 """Live folders on the kernel's own /dev, with real drivers behind their nodes."""
 
+import pytest
+
 from tests.guest.rig.waiting import until
 from tests.guest.test_coral import COLD, WARM, ids_behind
+
+pytestmark = pytest.mark.parametrize("agent", ["host"], indirect=True)
 
 
 def nodes_in(machine, folder):

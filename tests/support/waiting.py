@@ -3,7 +3,7 @@ import time
 _ANYTHING_TRUE = object()
 
 
-def until(condition, seconds=20, *, equals=_ANYTHING_TRUE, what="", every=0.005, not_yet=()):
+def until(condition, seconds=60, *, equals=_ANYTHING_TRUE, what="", every=0.005, not_yet=()):
     """Returns the condition's first true value, or the first that `equals` that one. Fails with the last that it saw.
 
     The limit is for a loaded machine; it measures nothing. An error of a kind in `not_yet` counts as a false value.

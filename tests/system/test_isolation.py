@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.host import USB_BUS
+from tests.support.kubelet import grpc
 from tests.support.node import matching, paths
 from tests.support.protobuf import pack
 from tests.support.waiting import until
@@ -102,15 +103,13 @@ def test_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted(node
     unread, pipe = os.pipe()
     node.start(UART, launcher=["sh", "-c", f'exec "$@" >/dev/fd/{pipe}', "-"], pass_fds=[pipe])
     os.close(pipe)
-    (id,) = until(lambda: node.kubelet.healthy("devic.es/uart"))
-
-    def dropped():
-        for _ in range(200):
-            node.kubelet.allocate("devic.es/uart", id)
-        lines = node.get("/metrics")[1].splitlines()
-        return any("dropped" in line and line[0] != "#" and float(line.split()[-1]) for line in lines)
-
-    until(dropped, 90)
+    node.offers(uart=1)
+    # A refusal is logged with the ID, so these are megabytes.
+    for _ in range(400):
+        with pytest.raises(grpc.RpcError):
+            node.kubelet.allocate("devic.es/uart", "x" * 5000)
+    (line,) = (line for line in node.get("/metrics")[1].splitlines() if "dropped" in line and line[0] != "#")
+    assert float(line.split()[-1]) > 0
     node.agent.terminate()
     assert node.agent.wait(10) == 0
     os.close(unread)

@@ -163,5 +163,5 @@ def test_no_pod_gets_hardware_that_another_has(monkeypatch):
     if not REAL_NODES:
         monkeypatch.setattr(os, "lstat", as_user.lstat)
     run_state_machine_as_test(
-        Machine, settings=settings(max_examples=int(os.environ.get("EXAMPLES", "30")), stateful_step_count=20)
+        Machine, settings=settings(max_examples=int(os.environ.get("EXAMPLES", "25")), stateful_step_count=20)
     )

@@ -1,0 +1,23 @@
+import asyncio
+import signal
+
+from agent.model.wake import within
+from agent.service import until_signalled
+
+
+def test_signal_that_comes_as_a_timeout_expires_is_not_lost(monkeypatch):
+    handlers, went_on = {}, []
+
+    async def work():
+        # The loop runs the timeout, then the handler, and only then this task again.
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, handlers[signal.SIGTERM])
+        await within(0, asyncio.Event().wait())
+        went_on.append(True)
+
+    async def main():
+        monkeypatch.setattr(asyncio.get_running_loop(), "add_signal_handler", handlers.__setitem__)
+        await until_signalled(work())
+
+    asyncio.run(main())
+    assert not went_on
