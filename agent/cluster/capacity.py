@@ -44,7 +44,8 @@ async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[i
     deadline, backoff = time.monotonic() + 2, Backoff(0.005, 2)
     while time.monotonic() < deadline:
         await asyncio.sleep(backoff.next())
-        activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in activity.served}
+        ours = activity.served.keys() - activity.retired
+        activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in ours}
         with suppress(OSError, ValueError):
             stored = await checkpoint.read(plugin_folder)
             # The kubelet does not record a name that has never had a device.

@@ -47,7 +47,7 @@ class Leaving:
         finally:
             publisher.cancel()
             # Names that another agent serves are not registered, and stay as they are.
-            self._names = set(self._activity.registered)
+            self._names = self._activity.registered - self._activity.retired
             self._api = await self._session.enter_async_context(connect(self._kubeconfig))
             await within(_LONGEST, self._until_calm(earlier))
 

@@ -150,6 +150,7 @@ class DevicePlugins:
             self._registrations[name] = each
         for name in old:
             self._activity.forget(name)
+        self._activity.retired = {name for name, book in wanted.items() if book.family.retired}
         parents = {name: book.name for name, book in wanted.items()}
         if parents != self._activity.served:
             self._activity.served = parents

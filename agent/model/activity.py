@@ -30,6 +30,8 @@ class Activity:
         # Each name that is served, with its configured resource.
         self.served: dict[str, str] = {}
         self.registered: set[str] = set()
+        # Those of the served names whose resource has left the config. The chart's policy refuses a patch that has one.
+        self.retired: set[str] = set()
         # The configured resources that no other agent serves.
         self.owned: set[str] = set()
         # The config has nothing for this node, so there is nothing to register.

@@ -58,8 +58,11 @@ class Failed(AssertionError):
     """A program or a request ended with an error."""
 
 
-def until(condition: Callable[[], T], what: str = "", timeout: float = 60, every: float = 0.2) -> T:
-    """At a cluster's pace, where a failed assertion, program or connection in the condition means "not yet"."""
+def until(condition: Callable[[], T], what: str = "", timeout: float = 90, every: float = 0.5) -> T:
+    """At a cluster's pace, as each kubectl takes a tenth of a second of CPU.
+
+    A failed assertion, program or connection in the condition means "not yet".
+    """
     return waiting.until(condition, timeout, what=what, every=every, not_yet=(AssertionError, ConnectionError))
 
 

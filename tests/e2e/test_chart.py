@@ -133,6 +133,10 @@ def test_the_unprivileged_slim_agent_serves_fuse(node: Cluster) -> None:
 
 
 def test_generic_device_plugins_daemonset_needs_only_another_image_and_limits(node: Cluster) -> None:
+    # Without pod-resources, the agent could not tell that the pods of earlier tests have ended.
+    sweeper = node.start_agent("--preset=fuse")
+    until(lambda: not any(each["claims"] for each in node.status()["devices"]), "the kubelet to forget them")
+    sweeper.stop()
     node.mknod("/dev/ttyUSB0", *FUSE)
     daemonset = yaml.safe_load(Path(__file__).with_name("image_migrated.yaml").read_text())
     daemonset["spec"]["template"]["spec"]["containers"][0]["image"] = f"{IMAGE}:slim"

@@ -1,5 +1,6 @@
 """From the first release to this checkout, under running pods, with the files that the old agent left."""
 
+import base64
 import json
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ from tests.e2e.mishaps import (
 )
 from tests.e2e.workers import HOST_ROOT, Worker, Workers
 from tests.support.needs import need
+from tests.support.protobuf import unpack
 
 RELEASED = "6ca36c5"
 GPU = {"name": "dri", "groups": [{"count": 2, "paths": [{"path": "/dev/dri/renderD*"}]}], "probes": ["vaapi"]}
@@ -76,6 +78,10 @@ def as_kubernetes_has_it(cluster: Cluster, worker: Worker, api: str) -> Object:
         return {"offered": offered, "given": list(map(cdi_edits, cdi_specs(worker)))}
     stored = json.loads(worker.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint").read_text())["Data"]
     offered = {name: sorted(ids or ()) for name, ids in stored["RegisteredDevices"].items()}
+    for entry in stored["PodDeviceEntries"]:
+        # The kubelet writes a reply's variables in any order.
+        reply = unpack(base64.b64decode(entry["AllocResp"]))
+        entry["AllocResp"] = {field: sorted(map(bytes.hex, reply[field])) for field in sorted(reply)}
     return {"offered": offered, "given": sorted(map(json.dumps, stored["PodDeviceEntries"]))}
 
 

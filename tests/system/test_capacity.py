@@ -71,3 +71,19 @@ def test_nothing_is_published_before_the_kubelet_has_it(node, api):
     node.mknod("/dev/ttyUSB1")
     until(lambda: api.patches[-1] == published(2))
     assert published(1) not in api.patches
+
+
+def test_a_name_that_is_only_held_is_left_to_the_kubelet(node, api):
+    """The chart's policy knows only the names in the config, and refuses a whole patch for one other."""
+    node.mknod("/dev/ttyUSB0")
+    node.offers(stick=1)
+    node.kubelet.admit("a", "devic.es/stick")
+    node.kill()
+    api.patches.clear()
+    node.start(
+        "--publish-capacity", "--node-name=pi", "--kubeconfig", node.dir / "kubeconfig", paths("new", "/dev/new")
+    )
+    until(lambda: node.kubelet.healthy("devic.es/stick"))
+    node.mknod("/dev/new")
+    until(lambda: any(body["status"]["capacity"].get("devic.es/new") == "1" for _, _, body in api.patches))
+    assert {name for _, _, body in api.patches for name in body["status"]["capacity"]} == {"devic.es/new"}
