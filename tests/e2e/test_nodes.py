@@ -34,6 +34,7 @@ def test_pods_that_ask_for_a_codec_land_on_the_node_whose_gpu_works(cluster: Clu
     (failure,) = until(lambda: cluster.status(agents[dead.name])["failedProbes"], "the dead GPU's probe")
     assert "Failed to open" in failure["error"]
 
+    until(lambda: not cluster.allocatable(NODE), "the first node to forget the pods of earlier tests")
     cluster.apply(deployment("player", {H264: 1}, replicas=6))
     until(lambda: list(cluster.phases().values()) == ["Running"] * 6, "all six pods to run", every=1)
     assert {each["spec"]["nodeName"] for each in cluster.pods()} == {working.name}
