@@ -9,10 +9,10 @@ from tests.guest.rig.waiting import until
 @pytest.mark.parametrize("agent", ["no-udevd"], indirect=True)
 def test_a_kernel_event_that_leaves_dev_alone_is_followed(machine, agent, hardware):
     tty = hardware.plug_ftdi("1", "TUNED").removeprefix("/dev/")
-    # The 30 s timer can serve at most one of two steps in a row.
+    # Each scan starts the 30 s timer anew, so that can serve only the first step in time.
     for latency, offered in [(1, 1), (16, 0)] * 2:
         machine.sh(f"cd /sys/class/tty/{tty}; echo {latency} >device/latency_timer; echo change >uevent")
-        agent.offers("low-latency", offered, seconds=14)
+        agent.offers("low-latency", offered)
 
 
 def test_udev_properties_match_only_where_its_database_is_visible(agent, hardware):
