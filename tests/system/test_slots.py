@@ -49,7 +49,8 @@ def test_slot_is_taken_under_every_name_and_returns(node, kubelet):
     )
     with pytest.raises(grpc.RpcError, match=r"0 of 2 slots free; held by default/a .* default/b"):
         kubelet.allocate(HEVC, stale)
-    assert len(kubelet.healthy("devic.es/dri.slots")) == 2
+    # Neither pod asked for a token, so each takes one from the list.
+    node.offers(**{"dri.slots": 0})
     kubelet.finished.add("a")
     free(node, 1)
 
