@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ..model.activity import Activity
 from ..model.backoff import Backoff
 from ..model.book import Claim, Holder
+from ..model.deleted import DeletedPods
 from ..model.ledger import Ledger, Record
 from ..model.wake import Wake, within
 from . import checkpoint, rpc
@@ -31,6 +32,7 @@ class Holders:
         self._round = asyncio.Lock()
         self._last_round = 0.0
         self._waiting: float | None = None
+        self._deleted = DeletedPods()
         # What the last refresh that freed nothing was about, and how long to leave it.
         self._suspects: object = None
         self._patience, self._not_before = Backoff(0.5, 300, factor=3), 0.0
@@ -99,6 +101,7 @@ class Holders:
                 ledger.keep_for_holders([*(stored or ()), *listed])
             ledger.adopt(listed, stored or [], began)
             self._complete |= answer is not None and stored is not None
+        self._deleted.note_holders(ledger.claims(), listed)
         suspects = ledger.unconfirmed(listed, began)
         if answer is None or not suspects or not self._is_due(suspects, pods):
             return answer is not None
@@ -161,7 +164,7 @@ class Holders:
             )
             return None
         self._activity.clear("checkpoint")
-        return records
+        return self._deleted.without(records)
 
     async def _list(self, seconds: float) -> tuple[list[Record], frozenset[str] | None] | None:
         """The held IDs, and the pods. The call also makes the kubelet forget the devices of ended pods."""
@@ -169,11 +172,16 @@ class Holders:
         if not os.path.isdir(self._pod_resources):
             return [], None
         socket, request = f"{self._pod_resources}/kubelet.sock", api.ListRequest()
+        kubelet = rpc.signature(socket)
         try:
             pods = (await rpc.call(socket, lambda to: api.PodResourcesListerStub(to).list(request), seconds)).pods
         except rpc.CALL_ERRORS as error:
             log.debug("pod-resources did not answer", extra={"error": rpc.explain(error)})
             return None
+        if rpc.signature(socket) != kubelet:
+            return None
+        names = frozenset(f"{pod.namespace}/{pod.name}" for pod in pods)
+        self._deleted.note_pods(kubelet, names)
         records = [
             Record(held.resource_name, id, Holder(container.name, pod.name, pod.namespace))
             for pod in pods
@@ -182,4 +190,4 @@ class Holders:
             for id in held.ids
             if id
         ]
-        return records, frozenset(f"{pod.namespace}/{pod.name}" for pod in pods)
+        return records, names

@@ -47,9 +47,10 @@ def test_pod_keeps_an_id_of_generic_device_plugins_rule_and_an_init_container_it
     cluster.gpu(128, ["VAProfileH264High"])
     first = cluster.start_agent(*publishing(cluster), config={"devices": [{"name": "dri", "groups": DRI["groups"]}]})
     setup = container({"devic.es/dri": 1}, "true", "setup")
-    cluster.apply(pod("old", {"devic.es/dri": 1}), pod("init", initContainers=[setup]))
-    for name in ("old", "init"):
-        cluster.wait_phase(name)
+    # In this order, as a kubelet before 1.32 gives no sign that an init container of its latest pod has ended.
+    for each in (pod("init", initContainers=[setup]), pod("old", {"devic.es/dri": 1})):
+        cluster.apply(each)
+        cluster.wait_phase(each["metadata"]["name"])
     stored = cluster.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint").read_text()
     ids = {hashlib.sha1(f"{slot}/dev/dri/renderD128".encode()).hexdigest() for slot in (0, 1)}
     assert all(f'"-1":["{id}"]' in stored for id in ids)
@@ -64,6 +65,18 @@ def test_pod_keeps_an_id_of_generic_device_plugins_rule_and_an_init_container_it
     cluster.kubectl("delete", "pod", "init")
     cluster.wait_phase("new")
     assert (cluster.phases()["old"], restarts(cluster, "old")) == ("Running", 0)
+
+
+def test_slot_of_the_pod_that_was_admitted_last_returns_under_another_name(cluster):
+    cluster.gpu(128, ["VAProfileH264High"])
+    cluster.start_agent(*publishing(cluster), config={"devices": [DRI]})
+    for name in ("first", "last"):
+        cluster.apply(pod(name, {"devic.es/dri": 1}))
+        cluster.wait_phase(name)
+    cluster.wait_allocatable({"devic.es/dri.slots": 0, H264: 0})
+    cluster.kubectl("delete", "pod", "last")
+    cluster.apply(pod("player", {H264: 1}))
+    cluster.wait_phase("player")
 
 
 def test_container_that_restarts_after_a_replug_has_the_new_node(cluster, tmp_path):

@@ -35,6 +35,10 @@ class Kubelet:
         # Faults to switch on: List answers empty, List is refused, the checkpoint holds this text.
         self.warming_up = self.rate_limited = False
         self.garbage = None
+        # As before 1.32: the pod that was admitted last stays in the checkpoint.
+        self.keeps_last_pod = False
+        # Pods that a kubelet which has just started does not list yet.
+        self.unheard_of = set()
         self.lock, self._servers = threading.RLock(), []
 
     def start(self, package="v1beta1"):
@@ -159,9 +163,12 @@ class Kubelet:
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "rejected by rate limit")
             if self.warming_up:
                 return b""
-            self.held = [h for h in self.held if h["pod"] not in self.finished]
+            last = {h["pod"] for h in self.held[-1:] if self.keeps_last_pod}
+            self.held = [h for h in self.held if h["pod"] not in self.finished - last]
             pods = []
             for h in self.held:
+                if h["pod"] in self.finished | self.unheard_of:
+                    continue
                 devices = [] if h["init"] else [(2, pack((1, h["resource"]), (2, h["id"])))]
                 pods.append((1, pack((1, h["pod"]), (2, "default"), (3, pack((1, "app"), *devices)))))
             return pack(*pods)

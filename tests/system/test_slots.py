@@ -96,6 +96,32 @@ def test_pods_that_ended_while_the_kubelet_started_free_their_slots_promptly(nod
     assert kubelet.list_calls - before <= 3
 
 
+def test_slot_returns_though_the_kubelet_keeps_the_pod_that_it_admitted_last(node, kubelet):
+    kubelet.keeps_last_pod = True
+    kubelet.admit("a", H264)
+    kubelet.admit("b", PARENT)
+    rounds(kubelet, 3)
+    kubelet.finished.add("b")
+    free(node, 1)
+    assert "uid-b" in kubelet.checkpoint.read_text()
+    # The next pod has the agent read that checkpoint again.
+    kubelet.allocate(HEVC, *kubelet.free(HEVC))
+    rounds(kubelet, 1)
+    until(lambda: [claim["pod"] for claim in node.claims()] == ["a"])
+
+
+def test_pod_that_a_new_kubelet_has_yet_to_list_keeps_its_slot(node, kubelet):
+    kubelet.admit("a", H264)
+    kubelet.admit("b", PARENT)
+    rounds(kubelet, 3)
+    kubelet.stop()
+    kubelet.unheard_of.add("b")
+    kubelet.start()
+    free(node, 0)
+    rounds(kubelet, 4)
+    assert [claim["podUid"] for claim in node.claims()] == ["uid-a", "uid-b"]
+
+
 def test_allocation_that_never_became_a_pod_is_released(node, kubelet):
     kubelet.allocate(H264, *kubelet.free(H264))
     node.offers(dri=0)
