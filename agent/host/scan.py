@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from ..model.candidates import Candidates, excluding_attributes
 from ..model.facts import Entry, Facts, Nvml, SysDir, Wait
 from ..model.groups import criteria, nvidia
+from ..model.groups.match import role_by_name
 from ..model.spec import Match, Resource
 from ..model.topology import Topology
-from ..model.trace import role_of
 from . import kfd
 from . import nvidia as nvidia_driver
 from .details import Details
@@ -215,7 +215,7 @@ class _Look:
             f"{folder}/{name}"
             for folder in _folders(root, "/dev", depth=3)
             for name in root.names(folder)
-            if "disk" in roles or role_of(name) in roles
+            if "disk" in roles or role_by_name(name) in roles
         )
         return tuple(self._memory.listed("held", paths, self._own_node, self._sysfs.node_stamp))
 

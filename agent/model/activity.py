@@ -50,9 +50,9 @@ class Activity:
         self.registrations: Counter[str] = Counter()
         self.restarts: Counter[str] = Counter()
         self.updates: Counter[str] = Counter()
-        # By probe and state.
         # Pods that --heal has deleted, by cause.
         self.healed: Counter[str] = Counter()
+        # By probe and state.
         self.probe_runs: Counter[tuple[str, str]] = Counter()
         self.probe_seconds: dict[str, Timings] = defaultdict(Timings)
         self.hotplug_seconds = Timings()

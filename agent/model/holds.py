@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from .device import Device, Node
 from .facts import Entry, Facts
+from .groups.match import META, RAW_USB
 from .identity import Serial
 from .spec import Group
-from .trace import RAW_USB, Tracer, parse_link, subsystems_in
+from .trace import Tracer, parse_link, subsystems_in
 
 
 class Hold(Struct, frozen=True):
@@ -52,11 +53,15 @@ class Holds:
         self.links = {link.path: link for link in in_links if link}
         self.placeholders = {path for path, _ in given if path.startswith(f"{state}/bus/")}
         self.paths = {path for path, _ in given} - self.links.keys() - self.placeholders
-        self.roles = {link.role for link in self.links.values()} | ({RAW_USB} if self.placeholders else set())
+        # As far as a node's name tells them.
+        self.roles = {role for link in self.links.values() for role in (link.role, link.role.removesuffix(META))}
+        if self.placeholders:
+            self.roles.add(RAW_USB)
+        self._seeds = {hold.seed for hold in holds if hold.seed}
 
     def tracer(self, facts: Facts, groups: Sequence[Group], targets: Mapping[str, str]) -> Tracer:
         configured = (",".join(sorted({match.subsystem or "" for match in group.match})) for group in groups)
-        recalled = (subsystems_in(hold.seed) or "" for hold in self._holds if hold.seed)
+        recalled = (subsystems_in(seed) or "" for seed in self._seeds)
         return Tracer(facts.in_held_roles or (), {*configured, *recalled}, targets)
 
     def follow(self, facts: Facts, devices: Sequence[Device], tracer: Tracer, known: tuple[Serial, ...]) -> Trails:
@@ -64,7 +69,7 @@ class Holds:
         made = {node.link: node.entry for device in devices for node in device.nodes if node.link}
         leads = {path: () if entry.kind == "missing" else (entry,) for path, entry in facts.held.items()}
         left_over = [link for path, link in self.links.items() if path not in made]
-        traced = {} if facts.in_held_roles is None else tracer.trace(left_over, known)
+        traced = {} if facts.in_held_roles is None else tracer.trace(left_over, known, self._seeds)
         everything = {**leads, **traced, **{path: (made[path],) for path in self.links if path in made}}
         trails = {}
         for hold in self._holds:

@@ -48,7 +48,7 @@ class _Known(tuple[Serial, ...]):
         return {(record.model, record.serial): record.owner for record in self}
 
 
-def _owner(known: tuple[Serial, ...], model: str, serial: str) -> str | None:
+def owner_of(known: tuple[Serial, ...], model: str, serial: str) -> str | None:
     return (known if isinstance(known, _Known) else _Known(known)).owners.get((model, serial))
 
 
@@ -92,7 +92,7 @@ def steady(path: str, known: tuple[Serial, ...]) -> str:
     """A sysfs path or a port, with its controller named as at first."""
     if not (name := _controller(path)):
         return path
-    first = _owner(known, _AUTO, _AUTO_NUMBER.sub("", name))
+    first = owner_of(known, _AUTO, _AUTO_NUMBER.sub("", name))
     return (first or name) + path.removeprefix(name)
 
 
@@ -116,6 +116,6 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
 
 def identify(usb: Usb, known: tuple[Serial, ...]) -> str:
     port = steady(usb.port, known)
-    if _owner(known, usb.model, usb.serial) == port:
+    if owner_of(known, usb.model, usb.serial) == port:
         return f"usb:{usb.model}:serial:{usb.serial}"
     return f"usb:{usb.model}:port:{port}"

@@ -17,13 +17,11 @@ from msgspec.structs import replace
 from .facts import Entry
 from .glob import matches
 from .groups.criteria import BUSES_WITHOUT_NODES
-from .groups.match import _split
-from .identity import Serial, Usb, identify, remember, steady, usb_of
+from .groups.match import RAW_USB, role_of, split_parts
+from .identity import Serial, Usb, identify, owner_of, remember, steady, usb_of
 from .names import digest, slot_id
 
 _LINK = re.compile(r"([0-9a-f]{16})-(\w+)-([0-9]{1,6})")
-# The role of a raw USB node, whose name is all digits.
-RAW_USB = "node"
 # What a group's subsystems may have been, beside the node's own.
 _SUBSYSTEMS = ("", "*", *BUSES_WITHOUT_NODES)
 _SLOTS_TRIED = 256
@@ -38,15 +36,13 @@ class Link(Struct, frozen=True):
     role: str
     number: int
 
+    def is_of(self, seed: str) -> bool:
+        return digest(f"{self.resource} {seed}", 16) == self.prefix
+
 
 def parse_link(path: str, resource: str) -> Link | None:
     parts = _LINK.fullmatch(path.rpartition("/")[2])
     return parts and Link(path, resource, parts[1], parts[2], int(parts[3]))
-
-
-def role_of(name: str) -> str:
-    """Of a character device: its name without the number that changes at a replug."""
-    return re.sub(r"[^A-Za-z0-9]", "_", re.sub(r"[0-9]+", "", name, count=1))[:32] or RAW_USB
 
 
 def subsystems_in(seed: str) -> str | None:
@@ -88,9 +84,20 @@ class Tracer:
                 )
         return tuple(records.values())
 
-    def trace(self, links: Collection[Link], known: tuple[Serial, ...]) -> dict[str, tuple[Entry, ...]]:
-        """What each link stands for: one node, none while its device is away, or several that cannot be told apart."""
-        units = self._units(known) if links else {}
+    def trace(
+        self, links: Collection[Link], known: tuple[Serial, ...], recalled: Collection[str]
+    ) -> dict[str, tuple[Entry, ...]]:
+        """What each link stands for: one node, none while its device is away, or several that cannot be told apart.
+
+        `recalled` are the seeds that holders are known to have. They only save work.
+        """
+        if not links:
+            return {}
+        named = [(entry, identity) for entry in self._nodes for identity in _identities(entry, known)]
+        seeds = {link: seed for link in links for seed in recalled if link.is_of(seed)}
+        if all(link in seeds for link in links):
+            named = [(entry, identity) for entry, identity in named if any(identity in seed for seed in seeds.values())]
+        units = self._units(named)
         prefixes = {
             (resource, digest(f"{resource} {seed}", 16)): members
             for resource in {link.resource for link in links}
@@ -101,7 +108,7 @@ class Tracer:
             siblings[link.resource, link.prefix, link.role].append(link)
         found = {}
         for (resource, prefix, role), same in siblings.items():
-            members = [entry for entry in prefixes.get((resource, prefix), ()) if _role(entry) == role]
+            members = [entry for entry in prefixes.get((resource, prefix), ()) if role_of(entry) == role]
             for link in same:
                 if len({usb_of(entry) for entry in members}) > 1:
                     found[link.path] = tuple(members)
@@ -115,19 +122,18 @@ class Tracer:
     def in_port(self, id: str, seed: str | None, known: tuple[Serial, ...]) -> tuple[Entry, ...]:
         """The raw node of a device that was given out with its whole bus, and so with no link."""
         for entry in self._nodes:
-            if _role(entry) == RAW_USB and (usb := _usb(entry, known)):
+            if role_of(entry) == RAW_USB and (usb := _usb(entry, known)):
                 seeds = [f"match:{subsystems}:usb:port:{usb.port}" for subsystems in self._subsystems]
                 tried = () if seed else (slot_id(each, slot) for each in seeds for slot in range(_SLOTS_TRIED))
                 if seed in seeds or id in tried:
                     return (entry,)
         return ()
 
-    def _units(self, known: tuple[Serial, ...]) -> dict[str, list[Entry]]:
-        named = [(entry, identity) for entry in self._nodes for identity in _identities(entry, known)]
+    def _units(self, named: Sequence[tuple[Entry, str]]) -> dict[str, list[Entry]]:
         units: dict[str, list[Entry]] = defaultdict(list)
         for seed, entry in self._seeds(named):
             units[seed].append(entry)
-        return _split(units) | units
+        return split_parts(units) | units
 
     def _seeds(self, named: Sequence[tuple[Entry, str]]) -> Iterator[tuple[str, Entry]]:
         ports: Counter[tuple[str, Usb | None]] = Counter()
@@ -142,7 +148,7 @@ class Tracer:
     def _held(self, nodes: Sequence[Entry], identity: str, links: Collection[Link]) -> list[Link]:
         """The links that these nodes would have under this identity."""
         seeds = {seed for seed, _ in self._seeds([(entry, identity) for entry in nodes])}
-        return [link for link in links if any(digest(f"{link.resource} {seed}", 16) == link.prefix for seed in seeds)]
+        return [link for link in links if any(map(link.is_of, seeds))]
 
     def _aimed(self, link: Link, nodes: Sequence[Entry]) -> tuple[Entry, ...]:
         target = self._targets.get(link.path)
@@ -160,7 +166,7 @@ def _could_select(subsystem: str, entry: Entry) -> bool:
 def _identities(entry: Entry, known: tuple[Serial, ...]) -> set[str]:
     """All that the node's device could have gone by, under any config."""
     if usb := _usb(entry, known):
-        undecided = not any(each.owner and (each.model, each.serial) == (usb.model, usb.serial) for each in known)
+        undecided = not owner_of(known, usb.model, usb.serial)
         forms = {identify(usb, known), _by_port(usb), f"usb:port:{usb.port}"}
         return forms | {_by_serial(usb)} if usb.serial and undecided else forms
     own = entry.chain[0]
@@ -180,7 +186,3 @@ def _by_port(usb: Usb) -> str:
 
 def _by_serial(usb: Usb) -> str:
     return f"usb:{usb.model}:serial:{usb.serial}"
-
-
-def _role(entry: Entry) -> str:
-    return "disk" if entry.kind == "block" else role_of(entry.name)

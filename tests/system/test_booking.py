@@ -64,6 +64,19 @@ def test_edit_frees_nothing_until_the_holder_ends(node, config, how, before, aft
     node.offers(**{after["name"]: 1})
 
 
+def test_camera_keeps_the_links_of_its_metadata_nodes_through_an_edit(node, config):
+    camera = node.plug("1-2", "8086:0b3a", 5, driver="uvcvideo", serial="A")
+    for index in range(4):
+        node.child(camera, "video4linux", f"video{index}", index=index, name="Depth")
+    reply = hold(node, config, matching("stick", vendor="8086"))
+    targets = {each["host_path"]: os.readlink(each["host_path"]) for each in reply["devices"]}
+    assert len(targets) == 5
+    config.change("restart", matching("camera", subsystem="video4linux"))
+    until(lambda: any(each["resource"].endswith("camera") and each["claims"] for each in node.status()["devices"]))
+    assert {link: os.readlink(link) for link in targets} == targets
+    assert reply["ids"][0] in node.kubelet.healthy(NAME)
+
+
 def test_another_domain_waits_for_the_holder(node, config):
     hold(node, config)
     config.change("restart", STICK, domain="example.com")

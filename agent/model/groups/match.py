@@ -16,6 +16,10 @@ from .index import BUSES_WITHOUT_NODES, Index
 from .reasons import MOUNT_DEV
 
 USB_MAJOR = 189
+# The role of a raw USB node, whose name is all digits.
+RAW_USB = "node"
+# Ends the role of a node for metadata. Counted apart, those leave the other nodes' links as they are.
+META = "_meta"
 
 
 def select(group: Group, facts: Facts, *, asking: bool = False, index: Index | None = None) -> list[Entry]:
@@ -43,7 +47,7 @@ def find(
             unit += f":{ports[unit]}"
         units[unit].append(entry)
     if group.split or subsystems == "sound":
-        units = _split(units)
+        units = split_parts(units)
     elif all(map(_names_hardware, group.match)):
         units = _joined(units, known)
     for unit, members in units.items():
@@ -108,7 +112,7 @@ def _identity(entry: Entry, group: Group, known: tuple[Serial, ...]) -> str:
     return steady(parent, known)
 
 
-def _split(units: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+def split_parts(units: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
     """Hardware with several cards, adapters or chips is one device for each. With one, it keeps its identity."""
     result = {}
     for unit, members in units.items():
@@ -157,16 +161,24 @@ def _problem(number: int, members: list[Entry]) -> Skip | None:
     return None
 
 
-def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]:
+def role_of(entry: Entry) -> str:
     """A link is named for its node's role, since the node's own number changes with each replug."""
+    if entry.kind == "block":
+        return "disk"
+    return role_by_name(entry.name) + (META if looks_like_metadata(entry) else "")
+
+
+def role_by_name(name: str) -> str:
+    """Of a character device: its name without the number."""
+    stem = re.sub(r"[0-9]+", "", name, count=1)
+    return re.sub(r"[^A-Za-z0-9]", "_", stem)[:32] or RAW_USB
+
+
+def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]:
     nodes = []
     roles: Counter[str] = Counter()
     for entry in members:
-        stem = "disk" if entry.kind == "block" else re.sub(r"[0-9]+", "", entry.name, count=1)
-        role = re.sub(r"[^A-Za-z0-9]", "_", stem)[:32] or "node"
-        # Counted apart, so that the other nodes have the same links with these and without.
-        if looks_like_metadata(entry):
-            role += "_meta"
+        role = role_of(entry)
         link = f"{prefix}-{role}-{roles[role]}"
         roles[role] += 1
         nodes.append(Node(entry, container_path(group.mount_path, entry.path), group.permissions, link=link))
