@@ -59,18 +59,17 @@ class Leaving:
 
     async def _until_calm(self, earlier_allocations: int) -> None:
         began = stirred = time.monotonic()
-        version, allocations, reported, slowest = None, earlier_allocations, None, 0.0
+        heartbeat, allocations, reported, slowest = None, earlier_allocations, None, 0.0
         while True:
             asked = time.monotonic()
             if (node := await self._withdraw()) is None:
                 return
             now = time.monotonic()
             slowest = max(slowest, now - asked)
-            # A patch that changes nothing keeps the version. So a new one means that the amounts had come back.
-            before, version = version, node.get("metadata", {}).get("resourceVersion")
-            if before and version != before:
+            before, heartbeat = heartbeat, _heartbeat(node)
+            if before is not None and heartbeat != before:
                 reported = now
-            if version != before or allocations != self._activity.allocations.total():
+            if heartbeat != before or allocations != self._activity.allocations.total():
                 stirred, allocations = now, self._activity.allocations.total()
             calm = now - stirred >= min(_CALM + _HOPS * slowest, _LONGEST_CALM)
             no_report_due = now - reported < _NEXT_REPORT if reported else now - began > _NO_REPORT
@@ -91,3 +90,9 @@ class Leaving:
             log.warning("leaving with the amounts still on the Node, so new pods may fail", extra={"error": why})
             self._names = set()
             return None
+
+
+def _heartbeat(node: Json) -> str:
+    """Changes with each of the kubelet's reports, and not when somebody else writes to the Node."""
+    conditions = node.get("status", {}).get("conditions") or ()
+    return next((each.get("lastHeartbeatTime") or "" for each in conditions if each.get("type") == "Ready"), "")

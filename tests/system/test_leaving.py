@@ -19,12 +19,16 @@ class StatusServer(ApiServer):
         super().__init__()
         self.patches, self.open = [], threading.Event()
         self.open.set()
+        self.heartbeat = "2026-01-01T00:00:00Z"
 
     def answer(self, verb, path, query, body):
         if verb == "patch":
             self.patches.append(body["status"])
             self.open.wait()
-        return super().answer(verb, path, query, body)
+        status, node = super().answer(verb, path, query, body)
+        if status == 200:
+            node["status"]["conditions"] = [{"type": "Ready", "lastHeartbeatTime": self.heartbeat}]
+        return status, node
 
 
 @pytest.fixture
@@ -47,8 +51,10 @@ def test_the_amounts_go_first_and_a_pod_on_its_way_is_still_served(node, api):
     assert node.kubelet.admit("late", STICK)["ids"]
     api.open.set()
     # With pods coming, it stays for the kubelet's report: longer than the longest calm, at four patches a second.
-    until(lambda: api.patches.count(WITHDRAWN) > 16)
-    api.edit_node()
+    until(lambda: api.patches.count(WITHDRAWN) > 1)
+    api.edit_node(labels={"not": "a report"})
+    until(lambda: api.patches.count(WITHDRAWN) > 18)
+    api.heartbeat = "2026-01-01T00:00:10Z"
     assert node.agent.wait(30) == 0
     assert api.patches[-1] == WITHDRAWN
     assert "amounts taken off the Node" in node.log()
