@@ -80,43 +80,50 @@ class Service:
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             if settings.devices:
                 await self._first_lists()
-            uevents = follow_uevents(discovery.on_event, discovery.probe_again)
-            for work in (
-                discovery.run(),
-                watch.run(),
-                uevents,
-                keeper.run(),
-                logbook.run(self.feed),
-                self._end_grace(),
-            ):
-                tasks.create_task(work)
-            if notify_socket:
-                from . import systemd
+            tasks.create_task(watch.run())
+            tasks.create_task(keeper.run())
+            self._follow_changes(tasks, discovery, selection)
+            await self._tell_others(tasks, notify_socket, afterwards)
 
-                tasks.create_task(systemd.run(self.feed, notify_socket, os.environ.get("WATCHDOG_USEC", "")))
+    def _follow_changes(self, tasks: asyncio.TaskGroup, discovery: Discovery, selection: Selection) -> None:
+        """In the hardware and in the config."""
 
-            def apply(new: Settings) -> None:
-                logs.set_up(new.log_level, new.log_format, sys.stdout)
-                selection.reload(new.devices)
+        def apply(new: Settings) -> None:
+            logs.set_up(new.log_level, new.log_format, sys.stdout)
+            selection.reload(new.devices)
 
-            tasks.create_task(selection.run(discovery.configure))
-            if self._reloader:
-                tasks.create_task(self._reloader.run(self.activity, apply, discovery.probe_again))
-            if self.listener:
-                server = await _imported("status.server")
-                tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines))
-            if set(settings.api_flags) - {"--api dra"}:
-                consumers = await _imported("cluster.consumers")
-                consuming = tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))
-            # What is alive now stays, and walking it again would make each full collection a long pause.
-            gc.enable()
-            gc.freeze()
-            if self._publishes:
-                leaving = (await _imported("cluster.leaving")).Leaving(
-                    self.activity, settings.node_name, settings.kubeconfig
-                )
-                afterwards.push_async_callback(leaving.confirm)
-                await leaving.drain_when_cancelled(consuming)
+        tasks.create_task(discovery.run())
+        tasks.create_task(follow_uevents(discovery.on_event, discovery.probe_again))
+        tasks.create_task(self._end_grace())
+        tasks.create_task(selection.run(discovery.configure))
+        if self._reloader:
+            tasks.create_task(self._reloader.run(self.activity, apply, discovery.probe_again))
+
+    async def _tell_others(
+        self, tasks: asyncio.TaskGroup, notify_socket: str | None, afterwards: AsyncExitStack
+    ) -> None:
+        """The log, systemd, HTTP and the API server. With --publish-capacity, it returns only as the agent ends."""
+        settings = self.settings
+        tasks.create_task(logbook.run(self.feed))
+        if notify_socket:
+            from . import systemd
+
+            tasks.create_task(systemd.run(self.feed, notify_socket, os.environ.get("WATCHDOG_USEC", "")))
+        # Before /readyz answers, so that an agent which is ready also leaves in good order.
+        consumers = await _imported("cluster.consumers") if set(settings.api_flags) - {"--api dra"} else None
+        leaving = await _imported("cluster.leaving") if self._publishes else None
+        if self.listener:
+            server = await _imported("status.server")
+            tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines))
+        # What is alive now stays, and walking it again would make each full collection a long pause.
+        gc.enable()
+        gc.freeze()
+        if consumers:
+            consuming = tasks.create_task(consumers.run(self.feed, self.activity, **self._switches()))
+        if leaving:
+            farewell = leaving.Leaving(self.activity, settings.node_name, settings.kubeconfig)
+            afterwards.push_async_callback(farewell.confirm)
+            await farewell.drain_when_cancelled(consuming)
 
     def _switches(self) -> dict[str, object]:
         settings = self.settings
