@@ -22,6 +22,9 @@ NAMESPACE = "device-agent"
 # A folder that keeps the images between runs and checkouts, on the file system of TOOLS. They are then built again only
 # for another Containerfile or other requirements, and each node's copy gets this checkout's agent/.
 KEPT = os.environ.get("LAB_IMAGES")
+# These nodes have no cgroup for all pods. So the agent competes with each process of the kubelet's and the runtime's,
+# which counts as a request for a whole CPU.
+FAIR_CPU = {"resources": {"requests": {"cpu": "500m"}}}
 
 
 def documents(text: str) -> list[Object]:
@@ -82,7 +85,7 @@ def load_images(cluster: Cluster) -> None:
 
 def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
     """Installs the chart or upgrades to these values, without waiting."""
-    values = {"image": {"repository": IMAGE, "tag": tag}, "createNamespace": NAMESPACE, **values}
+    values = {"image": {"repository": IMAGE, "tag": tag}, "createNamespace": NAMESPACE, **FAIR_CPU, **values}
     cluster.run("helm", "upgrade", "--install", "device-agent", CHART, "-f", "-", stdin=json.dumps(values))
 
 

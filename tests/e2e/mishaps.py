@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from tests.e2e.image_chart import DEPLOY, NAMESPACE, install, ready_agent
+from tests.e2e.image_chart import DEPLOY, FAIR_CPU, NAMESPACE, install, ready_agent
 from tests.e2e.lab import SCRATCH, Cluster, Object, deployment, pod, stateful_set, until
 from tests.e2e.workers import HOST_ROOT, ON_WORKERS, Worker
 from tests.support import unit_file
@@ -53,6 +53,7 @@ def install_unattended(cluster: Cluster, **values: Any) -> None:
     """The chart on the workers as the README installs it, with their made-up sysfs and vainfo."""
     lab = {
         "config": CONFIG,
+        **FAIR_CPU,
         # Its Job would add seconds to each install, and has tests of its own.
         "configCheck": False,
         "maxUnavailable": 2,
