@@ -5,7 +5,7 @@ at most one stuck thread for each.
 """
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -53,6 +53,29 @@ class Errands:
         self._errands = {key: each for key, each in self._errands.items() if key in self._asked or _is_running(each)}
         self._asked = set()
 
+    def start_together(self, parts: Mapping[Hashable, Callable[[], object]]) -> None:
+        """For parts that `ask` is about to be called for. Waking a thread for each would take longer than most do.
+
+        So one thread does them in turn. Those that it has not reached in a moment are left to `ask`.
+        """
+        version = ("scan", self._generation)
+        errands = {key: self._errands.setdefault(key, _Errand()) for key in parts}
+        futures: dict[Hashable, Future[Any]] = {}
+        for key, errand in errands.items():
+            errand.collect()
+            if not errand.running and errand.version != version:
+                futures[key] = Future()
+        if not futures:
+            return
+        began = time.monotonic()
+        with suppress(RuntimeError):
+            wait([submit(lambda: _do_in_turn(parts, futures))], _MOMENT)
+        started = {key: future for key, future in futures.items() if not future.cancel()}
+        for key, future in started.items():
+            errand = errands[key]
+            errand.running, errand.version, errand.due = future, version, errand.due or began
+            self._wait(future)
+
     def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:
         """The latest answer, or None before the first. With a `version`, it works again only when that changes."""
         self._asked.add(key)
@@ -79,8 +102,17 @@ class Errands:
         return None if due is None else time.monotonic() - due
 
     def _wait(self, future: Future[Any]) -> None:
-        if wait([future], max(_MOMENT, self._deadline - time.monotonic())).not_done:
+        if not future.done() and wait([future], max(_MOMENT, self._deadline - time.monotonic())).not_done:
             future.add_done_callback(lambda _: self._on_late_answer())
+
+
+def _do_in_turn(parts: Mapping[Hashable, Callable[[], object]], futures: Mapping[Hashable, Future[Any]]) -> None:
+    for key, future in futures.items():
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(parts[key]())
+            except Exception as error:
+                future.set_exception(error)
 
 
 def _is_running(errand: _Errand) -> bool:

@@ -86,11 +86,15 @@ class _Look:
                 users[spec.path].append(resource.name)
                 if spec.type == "Device" and (spec.expand or resource.probes or resource.exclude):
                     opened.add(spec.path)
+        arguments = {}
+        for pattern in users:
+            library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
+            arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
+        globs = {_errand(self._glob, each): partial(self._glob, *each) for each in arguments.values()}
+        self._errands.start_together(globs)
         paths, refused = {}, {}
         for pattern, names in users.items():
-            library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
-            arguments = pattern, library, pattern in opened, self._excludes_by_property
-            answer = self._ask(pattern, names, self._glob, *arguments)
+            answer = self._ask(pattern, names, self._glob, *arguments[pattern])
             if isinstance(answer, tuple):
                 attributes = set[str]().union(*(self._excluding[name] for name in names))
                 paths[pattern] = tuple(self._detailed(entry, names, attributes) for entry in answer)
@@ -133,7 +137,7 @@ class _Look:
         return entries and tuple(self._memory.details_of(entry) or self._kept(entry, ()) for entry in entries)
 
     def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
-        errand = work.__name__, *arguments
+        errand = _errand(work, arguments)
         answer = self._errands.ask(errand, lambda: work(*arguments))
         self._note_wait(errand, what, users, first=answer is None)
         return answer
@@ -225,6 +229,10 @@ class _Look:
             return None
         entry = self._described(path)
         return replace(entry, by_path=self._sysfs.by_path(entry)) if entry.chain else None
+
+
+def _errand(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:
+    return work.__name__, *arguments
 
 
 def _goes_by_properties(resource: Resource) -> bool:
