@@ -6,6 +6,7 @@ from functools import partial
 
 from bench.measure import TimingKubelet, cpu_ms, spread
 from tests.support.node import Node, matching
+from tests.support.protobuf import unpack
 
 RUNS = 5
 PER_BUS = 100
@@ -56,11 +57,17 @@ def measure(resources, devices):
         plugs = [cost(partial(plug, node, devices + each, resources)) for each in range(RUNS)]
         records = [cost(partial(add_record, node, each + 1)) for each in range(RUNS)]
         assert len(node.status()["devices"]) == devices + RUNS
-        return plugs, records
+        (id,) = unpack(unpack(node.kubelet.raw["devic.es/r0"])[1][0])[1]
+        node.kubelet.admit("holder", "devic.es/r0", id.decode())
+        held = next(device for device in node.status()["devices"] if device["claims"])
+        cost(lambda: node.unplug(held["attributes"]["port"]))
+        traced = [cost(partial(plug, node, devices + RUNS + each, resources)) for each in range(RUNS)]
+        return plugs, traced, records
 
 
 def run():
-    print("\n| CPU, ms: median (range, runs) | A hotplug | An unrelated change in udev's database |\n|---|---|---|")
+    events = "A hotplug | The same, while a held device is away | An unrelated change in udev's database"
+    print(f"\n| CPU, ms: median (range, runs) | {events} |\n|---|---|---|---|")
     for resources, devices in ((10, 50), (100, 500)):
         figures = " | ".join(map(spread, measure(resources, devices)))
         print(f"| {resources} `match` resources, {devices} USB devices | {figures} |", flush=True)

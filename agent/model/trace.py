@@ -69,7 +69,7 @@ class Tracer:
             if old.owner:
                 # A held device can move to another port while no resource finds it.
                 usb, *rivals = devices
-                if not rivals and self._held(devices[usb], _by_serial(usb), links):
+                if not rivals and usb.port != old.owner and self._held(devices[usb], _by_serial(usb), links):
                     (records[key],) = remember((old,), devices)
                 continue
             twins = {usb.port for usb, nodes in devices.items() if self._held(nodes, _by_port(usb), links)}
