@@ -6,7 +6,7 @@ only for one of these causes:
     refused      the kubelet did not admit it, for one of our names
     lost         its device has been away for the resource's healAfter
     unhealthy    its device has been Unhealthy for as long
-    renumbered   its device came back as a node that a running container lacks
+    renumbered   its device came back as a node that a running container lacks, or that a waiting one cannot get
 
 Nothing is deleted on the word of a view that may be out of date for the resource.
 """
@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from ..model import names
 from ..model.backoff import Backoff
+from ..model.starting import MOVED
 from ..model.view import DeviceView, HolderView, NodeView
 from .pods import Container, Pod
 
@@ -123,13 +124,20 @@ def _of_holder(pod: Pod, device: DeviceView, holder: HolderView) -> Iterator[Tro
             cause, state = ("lost", "away") if device.lost else ("unhealthy", "Unhealthy")
             message = f"its {holder.resource}, {title}, has been {state} for {device.heal_after} s: {device.reason}"
             yield Trouble(pod, cause, message, device.resource, device.heal_after, holder.id)
-    elif device.present and device.renumbered:
+    elif device.present:
         for container in users:
-            started = pod.running_since(container)
-            if started is not None and started + 1 <= device.renumbered:
+            if _lacks_node(pod, container, device, holder):
                 message = f"its {holder.resource} came back as {title}, a node that container {container.name} lacks"
                 yield Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id)
                 return
+
+
+def _lacks_node(pod: Pod, container: Container, device: DeviceView, holder: HolderView) -> bool:
+    started = pod.running_since(container)
+    if started is None:
+        waiting = pod.why_waiting(container)
+        return f"{holder.resource}: " in waiting and MOVED in waiting
+    return device.renumbered is not None and started + 1 <= device.renumbered
 
 
 def _users(pod: Pod, holder: HolderView) -> list[Container]:

@@ -71,7 +71,12 @@ class _Terminated(_Object, frozen=True, kw_only=True):
     exit_code: int
 
 
+class _Waiting(_Object, frozen=True, kw_only=True):
+    message: str = ""
+
+
 class _State(_Object, frozen=True, kw_only=True):
+    waiting: _Waiting = _Waiting()
     running: _Running | None = None
     terminated: _Terminated | None = None
 
@@ -137,6 +142,9 @@ class Pod(_Object, frozen=True, kw_only=True):
         """In seconds since 1970, rounded down."""
         running = self._state(container).running
         return running.started_at.timestamp() if running and running.started_at else None
+
+    def why_waiting(self, container: Container) -> str:
+        return self._state(container).waiting.message
 
     def has_finished(self, container: Container) -> bool:
         """Whether it is an init container that has done its work. One that restarts is a sidecar."""

@@ -5,6 +5,7 @@ more, of each device that the holder's paths lead to.
 """
 
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
@@ -199,6 +200,9 @@ class Book:
         claim.awaited = not claim.seen and (self.in_grace or family.pending or family.waiting is not None)
         if place:
             past = claim.past or Past(resource=self.name, device=place[0])
+            if family.resource.real_paths and not _paths(past.device) <= _paths(place[0]):
+                # No link follows the device, so the claim's own paths do not show it.
+                past = replace(past, renumbered=time.time())
             claim.past = replace(past, device=place[0], lost=False, config=family.resource if claim.leases else None)
             if claim.leases:
                 # Its container has the nodes that the device has now, and not those that it had at first.
@@ -219,3 +223,7 @@ class Book:
             tried = range(_GUESSES // max(1, len(devices)))
             self._former_ids = {names.slot_id(one.seed, one.slots + n): one for one in devices for n in tried}
         return (self._former_ids[id],) if id in self._former_ids else ()
+
+
+def _paths(device: Device) -> set[str]:
+    return {node.entry.path for node in device.nodes}

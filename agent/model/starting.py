@@ -8,6 +8,9 @@ from .admission import Refused
 from .book import Book
 from .claim import Claim
 
+# Part of a refusal that only a new pod mends. The healer looks for it in the container's status.
+MOVED = "but its device is now"
+
 
 def check_start(book: Book, name: str, id: str) -> None:
     """Raises Refused. The kubelet shows the text in the pod's events, and tries again."""
@@ -20,7 +23,7 @@ def check_start(book: Book, name: str, id: str) -> None:
         device = place[0]
         if not claim.trail.present or device not in book.reached(claim.trail.reach):
             given = ", ".join(sorted(claim.paths))
-            raise Refused(f"{name}: the pod was given {given}, but its device is now {device.title}; replace the pod")
+            raise Refused(f"{name}: the pod was given {given}, {MOVED} {device.title}; replace the pod")
 
 
 def _is_same_hardware(stray: Claim) -> bool:

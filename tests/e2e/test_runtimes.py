@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.lab import Cluster, Object, call, pod, until
+from tests.e2e.lab import Cluster, Object, call, deployment, pod, until
+from tests.support.host import Host
 from tests.support.node import Node
 
 NULL, ZERO = os.makedev(1, 3), os.makedev(1, 5)
@@ -72,3 +73,25 @@ def test_the_kubelet_holds_a_container_back_until_its_device_returns(cluster: Cl
     until(lambda: "is unplugged" in cluster.kubectl("get", "events"), "the agent's refusal in the events", every=0.5)
     cluster.mknod("/dev/stick", 1, 5)
     until(lambda: status()["restartCount"] and "running" in status()["state"], "the container to start", every=0.5)
+
+
+def test_heal_replaces_the_pod_whose_real_path_is_gone(cluster: Cluster, tmp_path: Path) -> None:
+    host = Host(tmp_path)
+
+    def plug(tty: int) -> None:
+        cluster.mknod(f"/dev/ttyUSB{tty}", 188, tty)
+        host.plug("1-1", "1cf1:0030", 4 + tty, tty, serial="A1")
+
+    plug(0)
+    flags = ["--heal", "--publish-capacity", "--kubeconfig", cluster.kubeconfig, "--host-root", str(host.root)]
+    cluster.start_agent(*flags, config={"devices": [{"preset": "zigbee", "realPaths": True, "healAfter": "never"}]})
+    script = "while [ ! -e /tmp/end ]; do sleep 0.1; done"
+    cluster.apply(deployment("hub", {"devic.es/zigbee": 1}, script=script))
+    until(lambda: cluster.shell("deployment/hub", "ls /dev/ttyUSB*") == "/dev/ttyUSB0\n")
+    cluster.unplug("/dev/ttyUSB0")
+    host.unplug("1-1")
+    until(lambda: cluster.status()["devices"][0]["health"] == "Unhealthy", "the agent to miss the stick")
+    cluster.kubectl("exec", "deployment/hub", "--", "touch", "/tmp/end", check=False)
+    until(lambda: "is unplugged" in cluster.kubectl("get", "events"), "the container to be held back")
+    plug(1)
+    until(lambda: cluster.shell("deployment/hub", "ls /dev/ttyUSB*") == "/dev/ttyUSB1\n", "a new pod")

@@ -6,8 +6,10 @@ import time
 import pytest
 
 from tests.support import sample_pods
+from tests.support.kubelet import grpc
 from tests.support.node import matching, paths
 from tests.support.pod_server import PodServer
+from tests.support.protobuf import pack
 from tests.support.sample_pods import refused
 from tests.support.waiting import until
 
@@ -126,6 +128,33 @@ def test_a_replug_replaces_the_pod_that_runs_on_and_not_the_one_that_restarted(n
     assert until(lambda: deletions(node).get("runs-on"))[0] == "renumbered"
     hold_on_for_one_more_replug(node, api)
     assert "restarted" in api.pods
+
+
+def test_with_real_paths_a_replug_also_replaces_the_pod_that_is_held_back(node, api, start):
+    name = "devic.es/real"
+    node.child(node.plug("1-3", "046d:0825", 6, serial="C"), "video4linux", "video0")
+    real = matching("real", subsystem="video4linux") | {"realPaths": True}
+    real["groups"][0]["count"] = 3
+    start(real)
+    node.offers(real=3)
+    ids = {}
+    for each in ("runs-on", "held-back", "pulling"):
+        hold(node, api, each, name, started=time.time() - 600)
+        ids[each] = node.kubelet.held[-1]["id"]
+    api.put(pod("pulling", name, containerStatuses=[waiting("Back-off pulling image")]))
+    api.put(pod("held-back", name, containerStatuses=[waiting("")]))
+    node.unplug("1-3")
+    node.child(node.plug("1-3", "046d:0825", 7, serial="C"), "video4linux", "video1")
+    gone(api, "runs-on")
+    with pytest.raises(grpc.RpcError) as refusal:
+        node.kubelet.call(name, "PreStartContainer", pack((1, ids["held-back"])))
+    api.put(pod("held-back", name, containerStatuses=[waiting(refusal.value.details())]))
+    gone(api, "held-back")
+    assert "pulling" in api.pods
+
+
+def waiting(message):
+    return {"name": "app", "state": {"waiting": {"message": message}}}
 
 
 def hold_on_for_one_more_replug(node, api):
