@@ -9,7 +9,7 @@ from functools import partial
 
 from bench.measure import spread
 from tests.e2e import lab, mishaps
-from tests.e2e.image_chart import NAMESPACE, new_cluster, ready_agent
+from tests.e2e.image_chart import FAIR_CPU, NAMESPACE, new_cluster, ready_agent
 from tests.e2e.workers import ON_WORKERS, Workers
 from tests.support.node import paths
 
@@ -26,6 +26,7 @@ def install_peer(program, cluster):
         securityContext={"privileged": True},
         terminationMessagePath="/termination-log",
         volumeMounts=[{"name": name, "mountPath": path} for name, path in folders.items()],
+        **FAIR_CPU,
     )
     volumes = [{"name": name, "hostPath": {"path": path}} for name, path in folders.items()]
     spec = {"containers": [plugin], "volumes": volumes, "priorityClassName": "system-node-critical"}
