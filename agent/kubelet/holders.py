@@ -11,7 +11,7 @@ from ..model.activity import Activity
 from ..model.backoff import Backoff
 from ..model.book import Claim, Holder
 from ..model.deleted import DeletedPods
-from ..model.ledger import Ledger, Record
+from ..model.ledger import GRACE, Ledger, Record
 from ..model.wake import Wake, within
 from . import checkpoint, rpc
 from .generated import v1 as api
@@ -77,6 +77,9 @@ class Holders:
     def _interval(self) -> float | None:
         ledger = self._ledger
         if not self._complete or ledger.is_contended() or not all(claim.confirmed for claim in ledger.claims()):
+            return 1
+        # The last round could not release a claim this young, such as one that was just recovered.
+        if any(claim.renewed > self._last_round - GRACE for claim in ledger.claims()):
             return 1
         # Elsewhere a holder that has ended costs nothing until somebody looks.
         watched = (book for book in ledger.books.values() if book.is_shared() or book.is_live)

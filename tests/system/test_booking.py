@@ -121,6 +121,14 @@ def test_removed_resource_keeps_its_holders_list_and_link(node, config, how):
     until(lambda: not node.status()["devices"] and not target(reply) and NAME not in node.kubelet.lists)
 
 
+def test_holder_that_ended_while_the_agent_was_down_is_released_unasked(node, config):
+    hold(node, config)
+    node.kill()
+    node.kubelet.finished.add("a")
+    config.start(STICK)
+    until(lambda: "device released" in node.log())
+
+
 def test_lowered_count_takes_effect_while_each_pod_is_replaced_at_once(node, config):
     node.mknod("/dev/gpu")
     kubelet, name = node.kubelet, "devic.es/gpu"
