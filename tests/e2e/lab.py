@@ -302,6 +302,8 @@ class Cluster(Machine):
         self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
         made = set(self.path("/dev").iterdir()) - self._own_devices
         made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}
+        # It still names this test's pods, whose IDs the next agent would list as held.
+        made.add(self.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"))
         self.run("rm", "-rf", *("/" + str(path.relative_to(self.path("/"))) for path in made))
         # Until the kubelet's next report, the scheduler would place the next test's pods on this test's devices.
         if stale := dict.fromkeys(self.allocatable(), "0"):

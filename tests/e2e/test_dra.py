@@ -92,7 +92,7 @@ def health(cluster: Cluster) -> set[str]:
 
 def forget_device_plugins(cluster: Cluster) -> None:
     """The step in docs/dra.md. The scheduler of 1.34 does not try DRA for a name that the Node lists, even as 0."""
-    cluster.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint").unlink()
+    cluster.path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint").unlink(missing_ok=True)
     cluster.restart_kubelet()
     names = dict.fromkeys(name for name in cluster.get("node", NODE)["status"]["capacity"] if "/" in name)
     patch = json.dumps({"status": {"capacity": names, "allocatable": names}})
