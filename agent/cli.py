@@ -74,16 +74,15 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
     if any(entry.require or entry.expose for entry in settings.devices):
         config = load.load(options, os.environ, path, data, doubts)
     config.warnings.extend(warnings)
-    import asyncio
 
     from . import logs
     from .reload import Reloader
-    from .service import Service, until_signalled
+    from .service import Service, run_process
 
     logs.set_up(settings.log_level, settings.log_format, sys.stdout)
     # While a scan computes in its thread, the loop waits this long for its turn after every system call.
     sys.setswitchinterval(0.001)
-    asyncio.run(until_signalled(Service(config, Reloader(options, path, data, settings)).run()))
+    run_process(Service(config, Reloader(options, path, data, settings)).run())
     return 0
 
 

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .live import LiveFolders
 
 _Step = Callable[[], Awaitable[None]]
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Service:
@@ -194,8 +195,21 @@ class _LiveWhenNeeded:
             self._tasks.create_task(self._folders.run())
 
 
-async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    """Runs `work` until it ends, or until SIGTERM or SIGINT."""
+def run_process(work: Coroutine[Any, Any, None]) -> None:
+    """`until_signalled` in a loop of its own, for a process that exits afterwards."""
+
+    async def run() -> None:
+        if await until_signalled(work):
+            # Another signal would print a traceback while the loop closes, and cut the exit short after that.
+            for number in _STOP_SIGNALS:
+                asyncio.get_running_loop().remove_signal_handler(number)
+                signal.signal(number, signal.SIG_IGN)
+
+    asyncio.run(run())
+
+
+async def until_signalled(work: Coroutine[Any, Any, None]) -> bool:
+    """Runs `work` until it ends, or until SIGTERM or SIGINT. Returns whether a signal came."""
     task = asyncio.create_task(work)
     signalled = False
 
@@ -206,10 +220,11 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
             signalled = True
             task.cancel()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await task
+    return signalled
 
 
 async def _imported(module: str) -> Any:

@@ -13,7 +13,7 @@ from ..commands.discover import table
 from ..config import flags, load
 from ..kubelet.standin import StandIn, stand_in
 from ..model.device import Device
-from ..service import Service, until_signalled
+from ..service import Service, run_process
 from .sample import REAL_PRESETS, Sample
 
 _DRI, _ZIGBEE = "devic.es/sample-dri", "devic.es/sample-zigbee"
@@ -30,7 +30,7 @@ def main(options: Namespace) -> int:
         service = Service(load.load(flags.parse(arguments)[0], {}, None, b""))
         status = 0
         try:
-            asyncio.run(until_signalled(_run(service, folder, sample, options.serve)))
+            run_process(_run(service, folder, sample, options.serve))
         except* TimeoutError:
             print(f"the demo got stuck; the agent's warnings: {service.activity.warnings}", file=sys.stderr)
             status = 1

@@ -135,4 +135,4 @@ class Node(Host):
         self.kubelet.stop()
         shutil.rmtree(self.dir)
         faults = [line for line in log.splitlines() if "Traceback" in line or "Warning:" in line]
-        assert not faults, faults
+        assert not faults, f"{faults}\n{log[log.index(faults[0]) :][:4000]}"

@@ -1,5 +1,9 @@
 import asyncio
 import signal
+import subprocess
+import sys
+
+import pytest
 
 from agent.model.wake import within
 from agent.service import until_signalled
@@ -21,3 +25,23 @@ def test_signal_that_comes_as_a_timeout_expires_is_not_lost(monkeypatch):
 
     asyncio.run(main())
     assert not went_on
+
+
+_SIGNALLED_TWICE = """
+import asyncio, signal, sys
+from agent.service import run_process
+
+async def work():
+    signal.raise_signal(int(sys.argv[1]))
+    await asyncio.Event().wait()
+
+run_process(work())
+signal.raise_signal(int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_second_signal_does_not_spoil_the_exit(number):
+    command = [sys.executable, "-c", _SIGNALLED_TWICE, str(number.value)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
