@@ -57,8 +57,10 @@ def preload_images(cluster: Cluster, machine: Machine) -> None:
         call("cp", "--remove-destination", store / database.relative_to(root), database)
     if KEPT:
         for package in root.glob("*/snapshots/*/fs/opt/device-agent/lib/*/site-packages/agent"):
-            shutil.rmtree(package)
-            shutil.copytree(REPOSITORY / "agent", package)
+            # The image's own copy is compiled. With any other, each start of the agent compiles it anew.
+            if call("diff", "-rq", "--exclude=__pycache__", REPOSITORY / "agent", package, check=False):
+                shutil.rmtree(package)
+                shutil.copytree(REPOSITORY / "agent", package)
 
 
 @contextmanager
