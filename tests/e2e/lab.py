@@ -1,5 +1,6 @@
 """Drives the cluster that the `cluster` script starts. A test gets a clean one as the `cluster` fixture."""
 
+import argparse
 import ctypes
 import http.client
 import json
@@ -16,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from tests.support import waiting
 from tests.support.needs import need
@@ -44,6 +46,10 @@ cat "$answer"
 _MUTATING = "mutatingadmissionpolicybindings,mutatingadmissionpolicies"
 _CONTROLLERS = "deployments,replicasets,statefulsets,daemonsets,jobs"
 _CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
+_SELECTION = argparse.ArgumentParser()
+_SELECTION.add_argument("-n", dest="namespace", default="default")
+_SELECTION.add_argument("-l", dest="labelSelector", default="")
+_SELECTION.add_argument("--field-selector", dest="fieldSelector", default="")
 
 
 def call(*command: str | Path, check: bool = True, timeout: float = 120, **options: Any) -> str:
@@ -331,19 +337,27 @@ class Cluster(Machine):
     def merge_patch(self, path: str, body: Object, token: str) -> Object:
         return self.request("PATCH", path, body, token)
 
-    def request(self, method: str, path: str, body: Object, token: str) -> Object:
+    def request(self, method: str, path: str, body: Object | None, token: str) -> Object:
         """A request with someone's token and, unlike kubectl's, no GET before it. A refusal raises Failed."""
         trust = ssl.create_default_context(cafile=self.folder / "cert.pem")
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {token}", "Content-Type": kind}
         with closing(http.client.HTTPConnection("127.0.0.1", 443)) as connection:
             connection.sock = trust.wrap_socket(self.connect("127.0.0.1", 443), server_hostname="127.0.0.1")
-            connection.request(method, path, json.dumps(body), headers)
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
             with connection.getresponse() as response:
                 answer = json.load(response)
         if response.status >= 300:
             raise Failed(answer["message"])
         return answer
+
+    def read(self, path: str) -> Object:
+        """A GET as the administrator. For what is polled, as starting kubectl costs far more than the request."""
+        token = (self.folder / "tokens.csv").read_text().partition(",")[0]
+        try:
+            return self.request("GET", path, None, token)
+        except (OSError, http.client.HTTPException) as error:
+            raise Failed(f"GET {path}: {error!r}") from error
 
     def get(self, *args: str) -> Object:
         return json.loads(self.kubectl("get", *args, "-o", "json"))
@@ -354,7 +368,10 @@ class Cluster(Machine):
         self.kubectl("apply", "--validate=strict", "-f", "-", stdin="---\n" + "\n---\n".join(documents))
 
     def pods(self, *args: str) -> list[Object]:
-        return self.get("pods", *args)["items"]
+        """Takes kubectl's -n, -l and --field-selector."""
+        query = vars(_SELECTION.parse_args(args))
+        namespace = query.pop("namespace")
+        return self.read(f"/api/v1/namespaces/{namespace}/pods?{urlencode(query)}")["items"]
 
     def phases(self, *args: str) -> dict[str, str]:
         return {each["metadata"]["name"]: each["status"]["phase"] for each in self.pods(*args)}
@@ -363,7 +380,7 @@ class Cluster(Machine):
         """Returns the pod once it is in that phase, and fails at once if it ends in another."""
 
         def settled() -> Object:
-            found = self.get("pod", name)
+            found = self.read(f"/api/v1/namespaces/default/pods/{name}")
             assert found["status"]["phase"] in (phase, "Failed", "Succeeded"), found["status"]
             return found
 
@@ -377,7 +394,7 @@ class Cluster(Machine):
 
     def allocatable(self, node: str = NODE) -> dict[str, int]:
         """The Node's extended resources, less those at zero: a name that was once registered stays there for good."""
-        offered = self.get("node", node)["status"]["allocatable"]
+        offered = self.read(f"/api/v1/nodes/{node}")["status"]["allocatable"]
         return {name: int(text.replace("k", "000")) for name, text in offered.items() if "/" in name and text != "0"}
 
     def wait_allocatable(self, wanted: Mapping[str, int], node: str = NODE) -> None:
