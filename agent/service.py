@@ -201,9 +201,12 @@ def run_process(work: Coroutine[Any, Any, None]) -> None:
     async def run() -> None:
         if await until_signalled(work):
             # Another signal would print a traceback while the loop closes, and cut the exit short after that.
-            for number in _STOP_SIGNALS:
-                asyncio.get_running_loop().remove_signal_handler(number)
+            loop = asyncio.get_running_loop()
+            for number in (*_STOP_SIGNALS, signal.SIGHUP):
+                loop.remove_signal_handler(number)
                 signal.signal(number, signal.SIG_IGN)
+            # This one does nothing by default, and ignoring it would discard the status of a probe that still ends.
+            loop.remove_signal_handler(signal.SIGCHLD)
 
     asyncio.run(run())
 

@@ -27,6 +27,12 @@ def test_signal_that_comes_as_a_timeout_expires_is_not_lost(monkeypatch):
     assert not went_on
 
 
+def outcome(script, number):
+    command = [sys.executable, "-c", script, str(number.value)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    return result.returncode, result.stderr
+
+
 _SIGNALLED_TWICE = """
 import asyncio, signal, sys
 from agent.service import run_process
@@ -42,6 +48,27 @@ signal.raise_signal(int(sys.argv[1]))
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_second_signal_does_not_spoil_the_exit(number):
-    command = [sys.executable, "-c", _SIGNALLED_TWICE, str(number.value)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert outcome(_SIGNALLED_TWICE, number) == (0, "")
+
+
+_SIGNALLED_AS_THE_LOOP_CLOSES = """
+import asyncio, signal, sys
+from agent.service import run_process
+
+async def work():
+    number, loop = int(sys.argv[1]), asyncio.get_running_loop()
+    loop.add_signal_handler(number, lambda: None)
+    # The loop closes the pipe that signals are written to before it removes their handlers.
+    close_pipe = loop._close_self_pipe
+    loop._close_self_pipe = lambda: (close_pipe(), signal.raise_signal(number))
+    signal.raise_signal(signal.SIGTERM)
+    await asyncio.Event().wait()
+
+run_process(work())
+signal.raise_signal(int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGCHLD])
+def test_other_signal_of_the_loop_does_not_spoil_the_exit(number):
+    assert outcome(_SIGNALLED_AS_THE_LOOP_CLOSES, number) == (0, "")
