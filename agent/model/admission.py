@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from .book import Book
-from .claim import Claim, Past
+from .claim import Claim, Holder, Past
 from .device import RETIRED, Device
 from .grant import Grant, grant
 
@@ -22,7 +22,7 @@ def admit(book: Book, name: str, containers: Sequence[Sequence[str]], now: float
         for id in tokens:
             if not id.startswith("slot-"):
                 raise Refused(f"unknown device ID {id!r} for {name}")
-        return [Grant() for _ in containers], [Claim(name, id, now) for id in tokens]
+        return [Grant() for _ in containers], [_token(book, id, now) for id in tokens]
     requests = [{id: _resolve(book, name, id) for id in ids} for ids in containers]
     for request in requests:
         _check_units(book, name, list(request.values()))
@@ -40,6 +40,11 @@ def admit(book: Book, name: str, containers: Sequence[Sequence[str]], now: float
             earlier = book.claims.get((name, claim.id))
             claim.leases = leases | earlier.leases if earlier else leases
     return grants, claims
+
+
+def _token(book: Book, id: str, now: float) -> Claim:
+    earlier = book.claims.get((book.slots_name, id))
+    return Claim(book.slots_name, id, now, former=earlier.last_known_holder if earlier else Holder())
 
 
 def _claim(book: Book, name: str, id: str, device: Device, now: float) -> Claim:

@@ -62,6 +62,12 @@ class Claim(Struct, eq=False):
     sharers: tuple[Holder, ...] = ()
     # For a live device: one for each container that was given the ID, as an init container can be too.
     leases: frozenset[Lease] = frozenset()
+    # For a token of `.slots` that was handed on: who had it before.
+    former: Holder = Holder()
+
+    @property
+    def last_known_holder(self) -> Holder:
+        return self.holder if self.holder.pod or self.holder.uid else self.former
 
     def hold(self, resource: str) -> Hold:
         if self.past:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from .claim import Claim
+from .claim import Claim, Holder
 
 
 def tokens_for(total: int, holders: Collection[Claim], held_tokens: Collection[Claim]) -> list[str]:
@@ -18,12 +18,12 @@ def tokens_for(total: int, holders: Collection[Claim], held_tokens: Collection[C
 
 def _without_token(holders: Collection[Claim], held_tokens: Collection[Claim]) -> int:
     """The scheduler does not count a pod that asked for no token, such as one that is older than the policy."""
-    slots = Counter(_pod(claim) for claim in holders if claim.confirmed)
-    tokens = Counter(map(_pod, held_tokens))
-    # The kubelet records a token only after it has given it, so one without a pod may be anybody's.
-    return max(0, (slots - tokens).total() - tokens[None])
+    slots = Counter(_pod(claim.holder) for claim in holders if claim.confirmed)
+    # The kubelet names a token's pod only after it has given it. Until then the token counts for the pod that had it
+    # before, whose slot may not be released yet, and for no other.
+    tokens = Counter(_pod(token.last_known_holder) for token in held_tokens)
+    return (slots - tokens).total()
 
 
-def _pod(claim: Claim) -> str | None:
-    holder = claim.holder
+def _pod(holder: Holder) -> str | None:
     return str(holder) if holder.pod and not holder.uid else holder.uid

@@ -94,6 +94,28 @@ def test_held_slot_tokens_outlast_a_lowered_count():
     assert healthy(ledger, SLOTS) == ["slot-0", "slot-7"]
 
 
+def test_new_pods_token_is_not_credited_to_a_holder_that_has_none():
+    ledger = ledger_of(["/strong"], 2)
+    ledger.adopt([], [Record(H264, healthy(ledger, H264)[0], Holder(uid="old"))], 0)
+    assert healthy(ledger, SLOTS) == ["slot-0"]
+    ledger.allocate(ledger.books[PARENT], SLOTS, [["slot-0"]], 5)
+    admit(ledger, H264)
+    assert healthy(ledger, SLOTS) == ["slot-0"]
+
+
+@pytest.mark.parametrize("same_slot", [True, False])
+def test_token_that_passes_to_a_new_pod_leaves_the_list_as_it_was(same_slot):
+    ledger = ledger_of(["/strong"], 4)
+    book, ids, ended = ledger.books[PARENT], healthy(ledger, H264), Holder(uid="ended")
+    held = [Record(H264, ids[0], Holder(uid="old")), Record(H264, ids[1], ended), Record(SLOTS, "slot-0", ended)]
+    ledger.adopt([], held, 0)
+    token, slot = (SLOTS, "slot-0"), (H264, ids[1] if same_slot else ids[2])
+    # An init container, and then the app.
+    for name, id in (token, slot, token, slot):
+        ledger.allocate(book, name, [[id]], 5)
+        assert healthy(ledger, SLOTS) == ["slot-0", "slot-1", "slot-2"]
+
+
 def test_another_plugins_name_with_our_prefix_is_not_adopted():
     ledger = ledger_of(["/weak"], 2)
     ledger.adopt([Record("a/dri-theirs", healthy(ledger, PARENT)[0], Holder())], [], 0)
