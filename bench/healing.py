@@ -70,7 +70,7 @@ def reboot(cluster, worker, began, gpu=mishaps.H264, runs=RUNS):
         figures["Until all run, s"].append(ended - start)
         time.sleep(max(0, start + 20 - time.time()))
         figures["Pods refused"].append(len(mishaps.refusals(cluster)))
-        figures["Failed at 20 s"].append(len(cluster.pods("--field-selector=status.phase=Failed")))
+        figures["Failed at 20 s"].append(len(cluster.pods(fields="status.phase=Failed")))
         figures["Load"].append(os.getloadavg()[0])
     return figures
 

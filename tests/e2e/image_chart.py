@@ -102,7 +102,7 @@ def ready_agent(cluster: Cluster, replacing: Object | None = None, node: str = N
     """Waits for the DaemonSet's pod on a node to be ready, and returns it."""
 
     def ready() -> Object:
-        found = cluster.pods("-n", NAMESPACE, f"--field-selector=spec.nodeName={node}")
+        found = cluster.pods(NAMESPACE, fields=f"spec.nodeName={node}")
         assert len(found) == 1, found
         assert not replacing or found[0]["metadata"]["uid"] != replacing["metadata"]["uid"], "still the old pod"
         assert any(each["ready"] for each in found[0]["status"].get("containerStatuses", [])), found[0]["status"]
@@ -115,9 +115,9 @@ def in_agent(cluster: Cluster, script: str) -> str:
     return cluster.kubectl("-n", NAMESPACE, "exec", "daemonset/device-agent", "--", "sh", "-c", script)
 
 
-def container_ids(cluster: Cluster, *selection: str) -> dict[str, list[str]]:
+def container_ids(cluster: Cluster, namespace: str = "default", labels: str = "") -> dict[str, list[str]]:
     """The running containers of each pod. A restart or a replacement changes this."""
     return {
         each["metadata"]["uid"]: [c["containerID"] for c in each["status"]["containerStatuses"] if c["started"]]
-        for each in cluster.pods(*selection)
+        for each in cluster.pods(namespace, labels=labels)
     }

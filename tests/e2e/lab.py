@@ -1,6 +1,5 @@
 """Drives the cluster that the `cluster` script starts. A test gets a clean one as the `cluster` fixture."""
 
-import argparse
 import ctypes
 import http.client
 import json
@@ -46,10 +45,6 @@ cat "$answer"
 _MUTATING = "mutatingadmissionpolicybindings,mutatingadmissionpolicies"
 _CONTROLLERS = "deployments,replicasets,statefulsets,daemonsets,jobs"
 _CLAIMS = "resourceclaims,resourceclaimtemplates,deviceclasses,resourceslices"
-_SELECTION = argparse.ArgumentParser()
-_SELECTION.add_argument("-n", dest="namespace", default="default")
-_SELECTION.add_argument("-l", dest="labelSelector", default="")
-_SELECTION.add_argument("--field-selector", dest="fieldSelector", default="")
 
 
 def call(*command: str | Path, check: bool = True, timeout: float = 120, **options: Any) -> str:
@@ -367,14 +362,12 @@ class Cluster(Machine):
         documents = (each if isinstance(each, str) else json.dumps(each) for each in objects)
         self.kubectl("apply", "--validate=strict", "-f", "-", stdin="---\n" + "\n---\n".join(documents))
 
-    def pods(self, *args: str) -> list[Object]:
-        """Takes kubectl's -n, -l and --field-selector."""
-        query = vars(_SELECTION.parse_args(args))
-        namespace = query.pop("namespace")
-        return self.read(f"/api/v1/namespaces/{namespace}/pods?{urlencode(query)}")["items"]
+    def pods(self, namespace: str = "default", *, labels: str = "", fields: str = "") -> list[Object]:
+        query = urlencode({"labelSelector": labels, "fieldSelector": fields})
+        return self.read(f"/api/v1/namespaces/{namespace}/pods?{query}")["items"]
 
-    def phases(self, *args: str) -> dict[str, str]:
-        return {each["metadata"]["name"]: each["status"]["phase"] for each in self.pods(*args)}
+    def phases(self, fields: str = "") -> dict[str, str]:
+        return {each["metadata"]["name"]: each["status"]["phase"] for each in self.pods(fields=fields)}
 
     def wait_phase(self, name: str, phase: str = "Running", timeout: float = 60) -> Object:
         """Returns the pod once it is in that phase, and fails at once if it ends in another."""

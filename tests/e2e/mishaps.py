@@ -96,30 +96,30 @@ def bare_pod(name: str, resource: str, worker: Worker) -> Object:
     return pod(name, {resource: 1}, restartPolicy="Always", **on(worker))
 
 
-def running(cluster: Cluster, *selection: str) -> dict[str, str]:
+def running(cluster: Cluster) -> dict[str, str]:
     """The ID of each running container, by its pod's UID."""
     return {
         each["metadata"]["uid"]: status["containerID"]
-        for each in cluster.pods(*selection)
+        for each in cluster.pods()
         for status in each["status"].get("containerStatuses", [])
         if "running" in status["state"] and "deletionTimestamp" not in each["metadata"]
     }
 
 
-def wait_running(cluster: Cluster, count: int, *selection: str, after: dict[str, str] | None = None) -> dict[str, str]:
+def wait_running(cluster: Cluster, count: int, *, after: dict[str, str] | None = None) -> dict[str, str]:
     """Waits until that many containers run, none of them among those of `after`."""
 
     def anew() -> dict[str, str]:
-        found = running(cluster, *selection)
-        assert len(set(found.values()) - set((after or {}).values())) == len(found) == count, cluster.phases(*selection)
+        found = running(cluster)
+        assert len(set(found.values()) - set((after or {}).values())) == len(found) == count, cluster.phases()
         return found
 
     return until(anew, f"{count} new containers to run", timeout=180, every=0.3)
 
 
-def wait_unschedulable(cluster: Cluster, count: int, *selection: str) -> None:
+def wait_unschedulable(cluster: Cluster, count: int) -> None:
     def waiting() -> int:
-        conditions = [c for each in cluster.pods(*selection) for c in each["status"].get("conditions", [])]
+        conditions = [c for each in cluster.pods() for c in each["status"].get("conditions", [])]
         return sum(condition.get("reason") == "Unschedulable" for condition in conditions)
 
     until(lambda: waiting() == count, f"{count} pods to wait for a node")

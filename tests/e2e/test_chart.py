@@ -97,13 +97,13 @@ def test_a_config_change_restarts_nothing_and_an_upgrade_only_the_agent(gpu_node
     first = ready_agent(node)
     node.apply(pod("holder", {H264: 1}))
     node.wait_phase("holder")
-    holder, agent = container_ids(node), container_ids(node, "-n", NAMESPACE)
+    holder, agent = container_ids(node), container_ids(node, NAMESPACE)
 
     install(node, **gpu_values("fuse"))
     # Any change to a pod makes the kubelet refresh its ConfigMap now instead of within a minute.
     node.kubectl("-n", NAMESPACE, "annotate", "pod", first["metadata"]["name"], "refresh=1")
     until(lambda: "devic.es/fuse" in node.allocatable(), "the new resource", timeout=120, every=0.5)
-    assert container_ids(node, "-n", NAMESPACE) == agent
+    assert container_ids(node, NAMESPACE) == agent
 
     # Only an agent that sees the host's root can find this file.
     upgrade = gpu_values("fuse")

@@ -54,7 +54,7 @@ def running_account(node: Cluster) -> str:
     """Waits for an agent that runs from the DaemonSet's latest template."""
     latest = node.get("-n", NAMESPACE, "daemonset", "device-agent")["metadata"]["annotations"]
     selector = f"pod-template-generation={latest['deprecated.daemonset.template.generation']}"
-    (agent,) = until(lambda: node.pods("-n", NAMESPACE, "-l", selector, "--field-selector=status.phase=Running"))
+    (agent,) = until(lambda: node.pods(NAMESPACE, labels=selector, fields="status.phase=Running"))
     return agent["spec"]["serviceAccountName"]
 
 
@@ -86,7 +86,7 @@ def test_a_typo_fails_with_the_agents_message_and_changes_nothing(node: Cluster)
     ready_agent(node)
 
     def state() -> tuple[Object, Object]:
-        agents = container_ids(node, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=device-agent")
+        agents = container_ids(node, NAMESPACE, labels="app.kubernetes.io/name=device-agent")
         return node.get("-n", NAMESPACE, "configmap", "device-agent")["data"], agents
 
     before = state()
@@ -111,8 +111,8 @@ def test_one_release_gives_two_nodes_different_counts_by_label(cluster: Cluster,
     cluster.wait_allocatable({"devic.es/thing": 2}, small.name)
     cluster.wait_allocatable({"devic.es/thing": 7})
 
-    running = container_ids(cluster, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=device-agent")
+    running = container_ids(cluster, NAMESPACE, labels="app.kubernetes.io/name=device-agent")
     cluster.kubectl("label", "node", small.name, "size-")
     cluster.wait_allocatable({"devic.es/thing": 7}, small.name)
     assert cluster.status(agent["status"]["podIP"])["warnings"] == []
-    assert container_ids(cluster, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=device-agent") == running
+    assert container_ids(cluster, NAMESPACE, labels="app.kubernetes.io/name=device-agent") == running

@@ -100,9 +100,9 @@ def forget_device_plugins(cluster: Cluster) -> None:
 
 
 def restart_container(cluster: Cluster, name: str) -> None:
-    (before,) = container_ids(cluster, "-l", f"app={name}").values()
+    (before,) = container_ids(cluster, labels=f"app={name}").values()
     cluster.kubectl("exec", name, "--", "kill", "1", check=False)
-    until(lambda: next(iter(container_ids(cluster, "-l", f"app={name}").values())) not in ([], before), "a restart")
+    until(lambda: next(iter(container_ids(cluster, labels=f"app={name}").values())) not in ([], before), "a restart")
 
 
 def test_a_claim_selects_by_capability_and_vendor(cluster: Cluster, start: Start) -> None:

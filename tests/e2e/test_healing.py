@@ -59,7 +59,7 @@ def cluster(session_cluster: Cluster, pair: Pair) -> Iterator[Cluster]:
 
 
 def only_pod(cluster: Cluster, app: str) -> Object:
-    (found,) = (each for each in cluster.pods("-l", f"app={app}") if "deletionTimestamp" not in each["metadata"])
+    (found,) = (each for each in cluster.pods(labels=f"app={app}") if "deletionTimestamp" not in each["metadata"])
     return found
 
 
@@ -111,7 +111,7 @@ def test_after_a_reboot_all_controlled_pods_run_and_the_others_are_left(cluster:
             print(f"\nA reboot: all run {time.time() - agent_start(cluster, first):.0f} s after the agent's start")
 
         def failed() -> set[str]:
-            return set(cluster.phases("--field-selector=status.phase=Failed"))
+            return set(cluster.phases(fields="status.phase=Failed"))
 
         until(lambda: failed() <= {"bare", overdue, elsewhere}, "the refused pods to be deleted")
         assert "did not admit" in healed(cluster)
