@@ -81,6 +81,9 @@ hostMounts: []
 hostRoot: false
 
 port: 8080
+# Shows pods' and namespaces' names on that port to every caller. Otherwise only loopback gets them, and callers who
+# send the UID of the agent's pod, as `kubectl devices` and the PodMonitor do.
+publicPodNames: false
 
 # No CPU limit: the kubelet admits no pod while it waits for a throttled agent's answer.
 resources:
@@ -105,7 +108,7 @@ dashboard:
   # Empty means grafana_dashboard: "1".
   labels: {}
 
-# /devices shows serial numbers and pod names. With this on, only the peers in `from` reach the port.
+# /devices shows serial numbers to every caller. With this on, only the peers in `from` reach the port.
 networkPolicy:
   enabled: false
   from: []

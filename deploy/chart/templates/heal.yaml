@@ -18,8 +18,10 @@ rules:
   # To know whether a successor could run.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  # A deletion does not consult them, so the agent does.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- if $wakes }}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, devicetaintrules], verbs: [list]}
   {{- end }}
 # This confines the writes; admission does not see reads.
 writes:
