@@ -130,7 +130,7 @@ class Service:
             await preload("agent.cluster.leaving")
         if self.listener:
             await preload("agent.status.server")
-            from .status import server
+            from .status import access, server
 
             meter = None
             if settings.usage:
@@ -140,7 +140,9 @@ class Service:
                 meter = Meter(self.feed, settings.host_root, settings.proc_dir, settings.nvidia_library)
                 tasks.create_task(meter.run())
             hardware = _HardwareWhenAsked(settings.host_root, discovery).body
-            tasks.create_task(server.run(self.listener, self.feed, self.activity, logs.dropped_lines, meter, hardware))
+            who = access.Access(is_public=True)
+            serving = server.run(self.listener, self.feed, self.activity, logs.dropped_lines, meter, hardware, who)
+            tasks.create_task(serving)
         # What is alive now stays, and walking it again would make each full collection a long pause.
         gc.enable()
         gc.freeze()

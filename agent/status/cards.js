@@ -6,6 +6,8 @@ const SHORT = 8;
 const TONES = { Healthy: "good", Missing: "bad", Unhealthy: "bad", Replugged: "warn", Awaited: "warn", Away: "soft", Cordoned: "soft" };
 // The filter takes these as whole words, or "healthy" would find what is unhealthy.
 const WHOLE_WORDS = [...Object.keys(TONES).map((state) => state.toLowerCase()), "live"];
+// What the agent writes in place of a text that this reader may not see.
+const HIDDEN = "(hidden)";
 const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
 
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -45,6 +47,7 @@ function troubleOfAbandoned(gone) {
 }
 
 function podOf(claim) {
+  if (claim.pod === HIDDEN || claim.podUid === HIDDEN) return "a pod";
   return claim.pod ? `${claim.namespace}/${claim.pod}` : `pod ${claim.podUid ?? "that is starting"}`;
 }
 
@@ -138,7 +141,7 @@ function troubleRows({ tone, text, remedy }) {
 }
 
 function remedyRow(remedy) {
-  return remedy && el("p.text", "Remedy: ", prose(remedy));
+  return remedy && remedy !== HIDDEN && el("p.text", "Remedy: ", prose(remedy));
 }
 
 // Each entry has a `tone`, `what` is wrong, a `detail`, and perhaps `troubles` and more `words` for the filter.
@@ -327,7 +330,7 @@ function holderRows(device, status, reader) {
       { key: `${claim.resource} ${claim.id} ${claim.podUid}` },
       status.holdersKnown ? "Held by " : "Perhaps held by ",
       el("strong", podOf(claim)),
-      el("span.soft", claim.container && ` (${claim.container})`, claim.resource !== device.resource && ` as ${claim.resource}`),
+      el("span.soft", claim.container && claim.container !== HIDDEN && ` (${claim.container})`, claim.resource !== device.resource && ` as ${claim.resource}`),
     ),
   );
   // The fold is there for a short list too, unseen, so that a list that grows keeps its nodes.

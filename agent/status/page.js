@@ -66,6 +66,7 @@ async function refresh() {
   try {
     const response = await fetch("devices", { signal: AbortSignal.timeout(5000) });
     if (!response.ok) throw new Error(response.statusText);
+    byId("hiding").hidden = response.headers.get("Pod-Names") !== "hidden";
     const answer = await response.text();
     if (answer !== text) status = JSON.parse(answer);
     if (status.usage) loading ??= import("./load.js").then((module) => (load = module).follow(draw));

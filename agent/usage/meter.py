@@ -12,18 +12,20 @@ from ..model.view import NodeView
 from ..runtime.feed import NodeFeed
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
+from ..status.hiding import Public, without_names
 from ..status.rounds import Rounds
 from . import metrics
 from .accounts import SHORTEST, Accounts
 from .nvidia import Nvidia
 from .survey import Survey, uuid_of
-from .view import Usage
+from .view import DeviceKey, GpuUse, Usage
 
 # A driver that hangs must not cost a scrape its other series.
 _PATIENCE = 3
 _STUCK = "the GPUs' use is not known, as a driver does not answer; see the kernel's log"
 # /usage tells how things are now, so it takes a reading of its own to begin with, unless one is this recent.
 _RECENT = 5
+_PUBLIC: Public = {GpuUse: ("gpu", "name", "load", "busy_seconds"), DeviceKey: ("resource", "id")}
 
 
 class Meter:
@@ -35,8 +37,14 @@ class Meter:
         # Set when the reading that has yet to begin is done.
         self._next = asyncio.Event()
         self._latest, self._latest_at = Usage(gpus=()), -float("inf")
-        self.routes: dict[str, tuple[str, Callable[[], Awaitable[bytes]]]] = {
-            "/usage": ("application/json", Rounds(self._document).body),
+
+    def routes(self, hides_names: bool) -> dict[str, tuple[str, Callable[[], Awaitable[bytes]]]]:
+        async def document() -> bytes:
+            usage = await self._recent()
+            return msgspec.json.encode(_without_pods(usage) if hides_names else usage)
+
+        return {
+            "/usage": ("application/json", Rounds(document).body),
             "/load.js": ("text/javascript", lambda: aside(Path(__file__).with_name("load.js").read_bytes)),
         }
 
@@ -66,14 +74,20 @@ class Meter:
         self._feed.warn("usage", "; ".join(self._latest.problems) if is_done else _STUCK)
         return is_done
 
-    async def metrics(self) -> bytes:
+    async def metrics(self, hides_names: bool) -> bytes:
         is_current = await self._read()
-        return metrics.render(self._latest, is_current)
+        return metrics.render(_without_pods(self._latest) if hides_names else self._latest, is_current)
 
-    async def _document(self) -> bytes:
+    async def _recent(self) -> Usage:
         await self._feed.fresh()
         if time.monotonic() - self._latest_at > _RECENT and not await self._read():
-            return msgspec.json.encode(Usage(gpus=(), problems=(_STUCK,)))
+            return Usage(gpus=(), problems=(_STUCK,))
         if self._latest.gpus and not SHORTEST <= self._latest.seconds <= _RECENT:
             await asyncio.sleep(self._latest_at + SHORTEST - time.monotonic())
-        return msgspec.json.encode(self._latest if await self._read() else Usage(gpus=(), problems=(_STUCK,)))
+        return self._latest if await self._read() else Usage(gpus=(), problems=(_STUCK,))
+
+
+def _without_pods(usage: Usage) -> Usage:
+    """Under one name the pods' counters would be added up, and the sum would fall whenever a pod is forgotten."""
+    gpus = tuple(replace(gpu, pods=()) for gpu in usage.gpus)
+    return without_names(replace(usage, gpus=gpus), _PUBLIC)

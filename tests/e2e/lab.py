@@ -249,10 +249,17 @@ class Machine:
         return self.agents[-1]
 
     def status(self, host: str = "127.0.0.1", port: int = 8080) -> Object:
-        """The agent's /devices document."""
-        code, body = self.http("/devices", host, port)
+        """The agent's /devices document, with pods' names."""
+        code, body = self.http(f"/devices?key={self.key_of(host)}", host, port)
         assert code == 200, body
         return json.loads(body)
+
+    def key_of(self, host: str) -> str:
+        """The UID of the pod at that address. Loopback needs no key."""
+        if host == "127.0.0.1":
+            return ""
+        running = f"--field-selector=status.podIP={host},status.phase=Running"
+        return self.run("kubectl", "get", "pods", "-A", running, "-o", "jsonpath={.items[0].metadata.uid}")
 
     def logs(self) -> list[str]:
         parts = [f"agent {agent.pid} on {self.name}:\n{agent.log()[-6000:]}" for agent in self.agents]

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...cluster import objects
@@ -21,6 +21,8 @@ _NAME, _OURS, _PEER = "app.kubernetes.io/name", "device-agent", "generic-device-
 SELECTOR = f"{_NAME}={_OURS}"
 # Kubernetes sets these on a node that is new, down, short of something or cordoned. That is nobody's choice of nodes.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+# On a static pod, the UID by which the kubelet knows it.
+_MIRROR = "kubernetes.io/config.mirror"
 
 
 class _Variable(Struct, frozen=True):
@@ -96,6 +98,30 @@ class Plugin(objects.Pod, frozen=True):
         ports += [port.container_port for each in containers for port in each.ports if port.name == "http"]
         return ports[0] if ports else 8080
 
+    @property
+    def key(self) -> str:
+        """What its agent wants to be sent before it tells pods' names."""
+        return self.metadata.annotations.get(_MIRROR, self.metadata.uid)
+
+
+class _NodeInfo(Struct, frozen=True):
+    machine_id: str = field(default="", name="machineID")
+
+
+class _NodeStatus(objects.NodeStatus, frozen=True):
+    node_info: _NodeInfo = _NodeInfo()
+
+
+class Host(objects.Node, frozen=True):
+    """A Node, on which an agent may run outside a pod."""
+
+    status: _NodeStatus = _NodeStatus()
+
+    @property
+    def key(self) -> str:
+        """What that agent wants to be sent before it tells pods' names."""
+        return self.status.node_info.machine_id
+
 
 class _DaemonSpec(objects._ControllerSpec, frozen=True):
     template: Plugin = Plugin()
@@ -108,7 +134,7 @@ class _DaemonSet(objects.Stored, frozen=True):
 class Fleet(Struct, frozen=True):
     pods: tuple[Plugin, ...]
     # Empty where the user may not list them.
-    nodes: tuple[objects.Node, ...]
+    nodes: tuple[Host, ...]
     # Those of the agents' DaemonSets.
     templates: tuple[Plugin, ...]
 
@@ -126,7 +152,7 @@ def find(kubectl: Kubectl, options: Namespace) -> Fleet:
     # First and alone, so that a credential plugin asks its questions once.
     pods = list(kubectl.items(Plugin, f"/api/v1{scope}/pods", labelSelector=options.selector or SELECTOR))
     with ThreadPoolExecutor() as threads:
-        nodes = threads.submit(kubectl.items_if_allowed, objects.Node, "/api/v1/nodes")
+        nodes = threads.submit(kubectl.items_if_allowed, Host, "/api/v1/nodes")
         daemon_sets = kubectl.items_if_allowed(_DaemonSet, f"/apis/apps/v1{scope}/daemonsets")
         for where, labels in () if options.selector else _other_homes(daemon_sets, scope):
             others = kubectl.items_if_allowed(Plugin, f"/api/v1{where}/pods", labelSelector=labels)

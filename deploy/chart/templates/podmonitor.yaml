@@ -15,4 +15,6 @@ spec:
       interval: {{ .Values.podMonitor.interval }}
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+        # The agent tells pods' names to a caller that sends ?key= with its own pod's UID. This becomes no label.
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_uid], targetLabel: __param_key}
 {{- end }}
