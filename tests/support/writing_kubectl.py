@@ -25,7 +25,8 @@ def request(port, method, path, body=b""):
 
 if __name__ == "__main__":
     port = int(sys.argv[1])
-    match sys.argv[2:]:
+    # These only undo a kuberc.
+    match [word for word in sys.argv[2:] if not word.endswith(("=", "=false", "=none"))]:
         case ["get", "node", name, "--output=json"]:
             request(port, "GET", f"/api/v1/nodes/{name}")
         case ["get", "pod", name, "--output=json"]:

@@ -35,6 +35,8 @@ class Api(test_nodes.Cluster):
     def __init__(self, host):
         super().__init__()
         self.host, self.pods, self.evictions, self.eviction_status = host, {}, [], 201
+        # Whether the pod goes although its eviction is refused, and the refusal's text.
+        self.pod_goes, self.eviction_message = False, "as the test asked"
         self.flags = ("--node-name=n1", "--kubeconfig", self.kubeconfig(host.dir / "cordon.kubeconfig"))
 
     def annotate(self, annotations):
@@ -67,9 +69,9 @@ class Api(test_nodes.Cluster):
             return 200, {"items": []}
         if path.endswith("/eviction"):
             self.evictions.append(body | {"listed": self.host.kubelet.healthy(NAME)})
-            if self.eviction_status == 201:
+            if self.eviction_status == 201 or self.pod_goes:
                 self.host.kubelet.finished.add(self.pods.pop(body["metadata"]["name"])["metadata"]["name"])
-            return self.eviction_status, {"message": "as the test asked"}
+            return self.eviction_status, {"message": self.eviction_message}
         answer = super().answer(verb, path, query, body)
         if verb == "patch":
             self.changed.notify_all()
@@ -333,6 +335,31 @@ def test_a_drain_that_a_budget_holds_up(node, api, user, end):
     assert (process.returncode, text in output + errors) == (code, True), errors
     assert api.marks() == ([] if end == "uncordon" else ["device-agent/cordon"])
     assert list(api.pods) == ([] if end == "budget" else ["z"])
+
+
+@pytest.mark.parametrize(
+    ("status", "refusal"),
+    [
+        (404, 'pods "z" not found'),
+        (403, "unable to create new content in namespace default because it is being terminated"),
+    ],
+)
+@pytest.mark.slow
+def test_drain_waits_for_a_pod_that_goes_without_it(node, api, user, status, refusal):
+    start(node, api, STICK, stick=1)
+    api.run_pod("z")
+    api.eviction_status, api.eviction_message, api.pod_goes = status, refusal, True
+    assert "drained Zigbee" in user.run("drain", "n1", "A")
+    assert len(api.evictions) == 1
+
+
+@pytest.mark.slow
+def test_drain_stops_where_the_server_finds_no_eviction_for_a_pod_that_is_there(node, api, user):
+    start(node, api, STICK, stick=1)
+    api.run_pod("z")
+    api.eviction_status = 404
+    assert "use kubectl 1.34" in user.run("drain", "n1", "A", code=1)
+    assert (list(api.pods), api.marks()) == (["z"], ["device-agent/cordon"])
 
 
 @pytest.mark.slow

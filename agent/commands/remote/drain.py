@@ -23,6 +23,8 @@ from .report import some
 # The kubelet reports every 10 s.
 _REPORT = 15
 _RETRY = 5
+# In kubectl's words: a budget's refusal, a pod whose name has passed to another, and a namespace that deletes its pods.
+_PASSING_REFUSALS = ("(TooManyRequests)", "(Conflict)", "because it is being terminated")
 
 
 class _Pod(objects.Pod, frozen=True):
@@ -68,8 +70,7 @@ def _empty(target: Target, key: str, options: Namespace, deadline: float) -> Non
 
     while True:
         holders = _holders(target, key)
-        pods = target.kubectl.items(_Pod, "/api/v1/pods", fieldSelector=f"spec.nodeName={target.name}")
-        plan = _plan([pod for pod in pods if pod.metadata.uid in seen or _holds(pod, holders)], options)
+        plan = _plan([pod for pod in _pods_on(target) if pod.metadata.uid in seen or _holds(pod, holders)], options)
         if plan.obstacles:
             raise ClusterError(f"cannot evict {some(plan.obstacles, 10)}. The device stays cordoned")
         for text in plan.ignored:
@@ -103,6 +104,10 @@ def _empty(target: Target, key: str, options: Namespace, deadline: float) -> Non
     # Or the agent would list their IDs again for a moment.
     if seen:
         _within(_REPORT, deadline, is_released)
+
+
+def _pods_on(target: Target) -> Sequence[_Pod]:
+    return target.kubectl.items(_Pod, "/api/v1/pods", fieldSelector=f"spec.nodeName={target.name}")
 
 
 def _holders(target: Target, key: str) -> list[HolderView]:
@@ -175,7 +180,10 @@ def _evict(target: Target, pod: _Pod, grace_period: int) -> str:
         "deleteOptions": how,
     }
     error = target.kubectl.write("create", "--raw", f"{pod.path}/eviction", "-f", "-", body=json.dumps(eviction))
-    # kubectl gives the Status's reason in brackets. With the last two, the pod may just have gone.
-    if error and not any(f"({reason})" in error for reason in ("TooManyRequests", "NotFound", "Conflict")):
+    if "(NotFound)" in error:
+        if all(other.metadata.uid != about.uid for other in _pods_on(target)):
+            return ""
+        error += "; yet the pod is there. Where the server's URL has a path, use kubectl 1.34 or later"
+    if error and not any(refusal in error for refusal in _PASSING_REFUSALS):
         raise ClusterError(f"cannot evict {pod}: {error}. The device stays cordoned")
     return error

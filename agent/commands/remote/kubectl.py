@@ -19,6 +19,16 @@ _LIST = re.compile(
     r"/(?:api/v1|apis/(?P<group>[^/]+)/(?P<version>[^/]+))(?:/namespaces/(?P<namespace>[^/]+))?/(?P<kind>[a-z]+)"
 )
 _FLAGS = {"labelSelector": "--selector", "fieldSelector": "--field-selector"}
+# By verb: the flags whose default in the user's kuberc would change what a call does, each with kubectl's own default.
+# KUBERC=off would be shorter, but would also turn off that file's policy on credential plugins.
+_PLAIN_FLAGS = {
+    "get": "--output= --selector= --field-selector= --sort-by= --all-namespaces=false --show-labels=false "
+    "--watch=false --watch-only=false --output-watch-events=false",
+    "create": "--output= --selector= --edit=false",
+    "patch": "--dry-run=none --local=false",
+    "delete": "--dry-run=none --interactive=false --selector= --field-selector= --all=false --all-namespaces=false",
+    "proxy": "--api-prefix=/ --unix-socket= --www= --disable-filter=false",
+}
 
 
 class ClusterError(Exception):
@@ -36,9 +46,14 @@ class Kubectl:
         if context:
             self._command.append(f"--context={context}")
 
+    def _command_line(self, verb: str, *arguments: str) -> list[str]:
+        given = {argument.partition("=")[0] for argument in arguments}
+        plain = [flag for flag in _PLAIN_FLAGS[verb].split() if flag.partition("=")[0] not in given]
+        return [*self._command, verb, *arguments, *plain]
+
     def get(self, kind: type[T], *arguments: str, quiet: bool = False) -> T:
         """Unless `quiet`, kubectl has the terminal, for its errors and for a credential plugin's questions."""
-        command = [*self._command, "get", *arguments]
+        command = self._command_line("get", *arguments)
         try:
             done = subprocess.run(
                 command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quiet else None, check=False
@@ -69,7 +84,7 @@ class Kubectl:
         Any user of this machine can reach it meanwhile, so it lets through only GET, and only for `paths`: regular
         expressions with no comma.
         """
-        command = [*self._command, "proxy", "--address=127.0.0.1", "--port=0", "--append-server-path"]
+        command = self._command_line("proxy", "--address=127.0.0.1", "--port=0", "--append-server-path")
         command.append("--accept-paths=" + ",".join(f"^{path}$" for path in paths))
         command.append("--reject-methods=^[^G],^G[^E],^GE[^T],^GET.")
         # It logs each request that is given up, which would fill a pipe.
@@ -89,10 +104,7 @@ class Kubectl:
 
 
 def _arguments(path: str, query: dict[str, str]) -> list[str]:
-    """--raw is the last resort. Up to 1.33 it drops the path of the server's URL, which on Rancher names the cluster.
-
-    It is also refused where the user's kuberc has a default for --output.
-    """
+    """--raw is the last resort. Up to 1.33 it drops the path of the server's URL, Rancher's name for the cluster."""
     parts = _LIST.fullmatch(path)
     if not parts or not query.keys() <= _FLAGS.keys():
         return ["--raw", f"{path}?{urlencode(query)}" if query else path]

@@ -8,7 +8,7 @@ from .kubectl import ClusterError, Kubectl
 class Writer(Kubectl):
     def write(self, *arguments: str, body: str = "") -> str:
         """Returns kubectl's error, which is empty where it worked."""
-        command = [*self._command, *arguments]
+        command = self._command_line(*arguments)
         try:
             done = subprocess.run(command, input=body.encode(), capture_output=True, check=False)
         except OSError as error:
