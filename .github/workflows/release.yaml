@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       # This Python is built for an old glibc. With the runner's own, the binary would not start on Debian 12.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           environment-name: release
           create-args: python=3.13 kubernetes-helm syft
@@ -33,7 +33,7 @@ jobs:
           unset TOKEN
           make release REGISTRY="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" \
             DOWNLOADS="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with: {name: dist, path: dist/, if-no-files-found: error}
 
   # A job of its own can be run again, once the version is in the registry.
@@ -42,7 +42,7 @@ jobs:
     runs-on: ubuntu-24.04
     permissions: {contents: write}
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with: {name: dist, path: dist}
       - name: Attach the files to the release
         env:

@@ -22,6 +22,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends vainfo libva-dev libdrm-dev
+      # Chromium's sandbox needs a user namespace, which Ubuntu's AppArmor denies it by default.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
-      # With CI set, a test fails for want of root, Chromium or Prometheus. Here it should skip.
+      # With CI set, a test fails for want of root or Prometheus. Here it should skip.
       - run: env -u CI make test slow package
