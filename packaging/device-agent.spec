@@ -12,7 +12,11 @@ found = Analysis(
     pathex=[str(root)],
     hiddenimports=[*modules, "pynvml"],
     datas=[(str(root / path), str(path.parent)) for path in files if path.suffix != ".py"],
-    # Optional imports of dependencies, which the build tools' environment happens to satisfy.
-    excludes=["grpc", "google", "setuptools", "pkg_resources", "jinja2", "tkinter", "readline"],
+    excludes=[
+        # Optional imports of dependencies, which the build tools' environment happens to satisfy.
+        *["grpc", "google", "setuptools", "pkg_resources", "jinja2", "tkinter", "readline"],
+        # It would bring the builder's libstdc++ and libgcc_s, and so need the builder's glibc. Python stands in for it.
+        "frozenlist._frozenlist",
+    ],
 )
 EXE(PYZ(found.pure), found.scripts, found.binaries, found.datas, name="device-agent", strip=True, upx=False)

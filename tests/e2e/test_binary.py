@@ -36,6 +36,14 @@ def test_the_demo_runs_where_no_python_is_installed(bare_system: Path) -> None:
     assert "VAProfileH264High" in run(bare_system, "device-agent demo")
 
 
+def test_it_has_none_of_the_builders_compiler_libraries(bare_system: Path) -> None:
+    """They would need the builder's glibc, where its Python may be built for an older one."""
+    viewer = REPOSITORY / ".venv-tools/bin/pyi-archive_viewer"
+    files = call(viewer, "--list", "--brief", REPOSITORY / "dist/device-agent").split()
+    assert any(name.startswith("msgspec/") for name in files)
+    assert [name for name in files if name.startswith(("libstdc++", "libgcc_s"))] == []
+
+
 def test_a_probe_does_not_inherit_the_binarys_libraries(bare_system: Path) -> None:
     probe = '{command: [sh, -c, "echo ${LD_LIBRARY_PATH:-clean}"]}'
     device = f"{{name: zero, groups: [{{paths: [{{path: /dev/zero}}]}}], probes: [{probe}]}}"
