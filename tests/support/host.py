@@ -29,6 +29,14 @@ def vainfo_output(*pairs):
     return "\n".join(["vainfo: Supported profile and entrypoints", *rows])
 
 
+def _links_below(folder):
+    for entry in list(os.scandir(folder)):
+        if entry.is_symlink():
+            yield entry
+        elif entry.is_dir():
+            yield from _links_below(entry)
+
+
 class Host:
     def __init__(self, folder: Path):
         self.root, self.bin = folder / "host", folder / "bin"
@@ -119,12 +127,16 @@ class Host:
         return f"{path}/{port}:1.0"
 
     def unplug(self, port):
-        folder = self.at(f"{USB_BUS}/{port}")
+        self.remove(f"{USB_BUS}/{port}")
+
+    def remove(self, sysfs_path):
+        """Takes away a folder of sysfs, with all the links and device files that belong to it."""
+        folder = self.at(sysfs_path)
         lines = [line for file in folder.rglob("uevent") for line in file.read_text().split()]
         shutil.rmtree(folder)
-        for path in list(self.at("/sys").rglob("*")):
-            if path.is_symlink() and not path.exists() and path.name != "driver":
-                path.unlink()
+        for link in list(_links_below(self.at("/sys"))):
+            if link.name != "driver" and not os.path.exists(link):
+                os.unlink(link)
         for line in lines:
             if line.startswith("DEVNAME="):
                 self.at(f"/dev/{line.removeprefix('DEVNAME=')}").unlink()
