@@ -140,7 +140,9 @@ class Service:
                 meter = Meter(self.feed, settings.host_root, settings.proc_dir, settings.nvidia_library)
                 tasks.create_task(meter.run())
             hardware = _HardwareWhenAsked(settings.host_root, discovery).body
-            who = access.Access(is_public=True)
+            # The host root may have only /dev and /sys.
+            key = await aside(lambda: access.find_key(settings.host_root, "/"))
+            who = access.Access(settings.public_pod_names, key)
             serving = server.run(self.listener, self.feed, self.activity, logs.dropped_lines, meter, hardware, who)
             tasks.create_task(serving)
         # What is alive now stays, and walking it again would make each full collection a long pause.

@@ -155,7 +155,7 @@ def _add_settings(add: Callable[..., None]) -> None:
         if default := getattr(defaults, attribute):
             text += f" Default: {','.join(map(str, default)) if isinstance(default, tuple) else default}"
         if key in VARIABLES:
-            text += f" (${attribute.upper()})"
+            text += f" (${VARIABLES[key]})"
         if kind is bool:
             add(key, action="store_const", const="true", help=text)
         else:

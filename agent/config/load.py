@@ -73,8 +73,8 @@ def load(
     for key, (attribute, _, _) in fields(Settings).items():
         if (text := getattr(options, attribute, None)) is not None:
             keys[key] = Item(text, f"--{key}")
-        elif key in VARIABLES and (text := environ.get(attribute.upper())):
-            keys[key] = Item(text, f"${attribute.upper()}")
+        elif key in VARIABLES and (text := environ.get(VARIABLES[key])):
+            keys[key] = Item(text, f"${VARIABLES[key]}")
     if (xids := options.nvidia_ignore_xids) is not None:
         place = "--nvidia-ignore-xids"
         keys["nvidia-ignore-xids"] = Item([Item(xid, place) for xid in xids.split(",") if xid], place)

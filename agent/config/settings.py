@@ -5,8 +5,15 @@ from typing import Annotated, Literal
 from ..model import checks
 from ..model.spec import ONE_OR_MANY, Resource, Spec
 
-# The variables that generic-device-plugin reads, and the one that a DaemonSet usually sets.
-VARIABLES = ("domain", "plugin-directory", "listen", "log-level", "node-name")
+# By key: the variables that generic-device-plugin reads, and those that a DaemonSet sets.
+VARIABLES = {
+    "domain": "DOMAIN",
+    "plugin-directory": "PLUGIN_DIRECTORY",
+    "listen": "LISTEN",
+    "log-level": "LOG_LEVEL",
+    "node-name": "NODE_NAME",
+    "public-pod-names": "DEVICE_AGENT_PUBLIC_POD_NAMES",
+}
 
 
 def _absolute(path: str) -> str:
@@ -54,6 +61,7 @@ class Settings(Spec, frozen=True, rename="kebab"):
         str, "The host's /proc, for --usage and for udev's events in portable pods. Default: proc/ in the host root."
     ] = ""
     usage: Annotated[bool, "Measure how hard each GPU works, and for which pod, while somebody asks."] = False
+    public_pod_names: Annotated[bool, "Tell pods' names to every caller of the HTTP port."] = False
 
     @property
     def api_flags(self) -> list[str]:

@@ -9,6 +9,7 @@ import os
 import re
 from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
+from itertools import product
 from pathlib import Path
 
 from aiohttp import web
@@ -37,15 +38,15 @@ class Access(Struct, frozen=True):
         return bool(self.key) and hmac.compare_digest(given, self.key.encode())
 
 
-def find_key(host_root: str) -> str:
-    """Empty where there is none."""
+def find_key(*roots: str) -> str:
+    """Empty where there is none. The machine ID is looked for below each of `roots`."""
     if uid := pod_uid_in(_read(Path("/proc/self/mountinfo"))):
         return uid
     # In a pod the machine ID may be the image's, which anybody can look up.
     if "KUBERNETES_SERVICE_HOST" in os.environ:
         return ""
-    for name in _MACHINE_ID_FILES:
-        if found := _MACHINE_ID.fullmatch(_read(Path(host_root, name)).strip()):
+    for root, name in product(roots, _MACHINE_ID_FILES):
+        if found := _MACHINE_ID.fullmatch(_read(Path(root, name)).strip()):
             return found[0]
     return ""
 

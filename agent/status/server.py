@@ -88,8 +88,8 @@ class _Routes:
             kind, body = self._added[path]
             return web.Response(body=await body(), content_type=kind, headers=self._headers)
         if path in self._json:
-            document = await self._json[path].body()
-            return web.Response(body=document, content_type="application/json", headers=self._headers)
+            headers = _HEADERS if path == "/hardware" else self._headers
+            return web.Response(body=await self._json[path].body(), content_type="application/json", headers=headers)
         return web.Response(body=await self._metrics.body(), headers={"Content-Type": metrics.TYPE})
 
     def _readiness(self) -> web.Response:

@@ -11,13 +11,14 @@ import ssl
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from agent.status.access import find_key
 from tests.support import waiting
 from tests.support.needs import need
 
@@ -164,6 +165,17 @@ class Machine:
         """Runs a program on the node, where kubectl, helm and ctr are set up."""
         return call(*self.enter, *command, env=self.env, input=stdin, check=check, timeout=timeout)
 
+    @contextmanager
+    def running(self, *command: str) -> Iterator[None]:
+        """Keeps a program running on the node."""
+        with subprocess.Popen([*self.enter, *command], env=self.env, stdin=subprocess.DEVNULL) as nsenter:
+            pid = child_of(nsenter.pid)
+            try:
+                yield
+            finally:
+                if nsenter.poll() is None:
+                    os.kill(pid, signal.SIGKILL)
+
     def path(self, on_node: str) -> Path:
         """Where the tests reach a file of the node. Only its /dev, /run, /var/log and kubelet folder are its own."""
         return Path(f"/proc/{self.pid}/root", on_node.lstrip("/"))
@@ -245,6 +257,9 @@ class Machine:
             args = (*args, "--config", self.write("config/config.yaml", json.dumps(config)))
         log = self.folder / f"agent-{len(self.agents)}.log"
         env = {**self.env, "NODE_NAME": self.name, **(env or {})}
+        # --host-port sends the machine ID, which is no key where the tests run in a pod, or in a container without one.
+        if len(find_key("/")) != 32:
+            env["DEVICE_AGENT_PUBLIC_POD_NAMES"] = "true"
         self.agents.append(Agent([*self.enter, *program, *args], env, log))
         return self.agents[-1]
 

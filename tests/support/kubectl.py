@@ -22,7 +22,8 @@ def proxy(cluster, file):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            answer = {}
+            answer, hiding = {}, None
+            _, mark, query = self.path.partition("?")
             if self.path != "/version":
                 together.wait()
                 answer = cluster["agents"][self.path.split("/")[-3].partition(":")[0]]
@@ -30,8 +31,11 @@ def proxy(cluster, file):
                 Path(f"{file}.waiting").touch()
                 threading.Event().wait()
             if isinstance(answer, str):
-                answer = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(answer))
+                response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(answer + mark + query)
+                answer, hiding = json.load(response), response.headers["Pod-Names"]
             self.send_response(answer.get("code", 200))
+            if hiding:
+                self.send_header("Pod-Names", hiding)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 

@@ -17,7 +17,7 @@ from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, Resour
 from ...hardware.listing import Listing
 from ...usage.view import Usage
 from . import holders
-from .agents import SELECTOR, Fleet, Plugin, find
+from .agents import SELECTOR, Fleet, Host, Plugin, find
 from .case import Case
 from .controllers import Workload
 from .kubectl import ClusterError, Kubectl
@@ -28,6 +28,10 @@ from .top import NodeUse
 # macOS allows a process 256 open files.
 _AT_ONCE = 128
 _DRA = "/apis/resource.k8s.io/v1"
+_HIDES_NAMES = (
+    "hides pods' names, as it does not know the pod's UID or the Node's machine ID that it was sent; "
+    "remove any mount on its /etc/hosts, give a host an /etc/machine-id, or pass --public-pod-names"
+)
 # What `why` takes, with kubectl's short names.
 _KINDS = {
     "pod": "po",
@@ -49,6 +53,8 @@ class _Agent(Struct, frozen=True):
     title: str
     # What it is asked for, by way of the API server.
     path: str
+    # It tells pods' names to a caller that sends this.
+    key: str
     # The state of a pod that is not running, which says more than a refused connection does.
     down: str = ""
     is_dra: bool = False
@@ -102,7 +108,7 @@ def _gather(
     agents, nodes = [_in_pod(pod, route) for pod in fleet.pods], fleet.nodes
     bare = {node.metadata.name for node in nodes} - {agent.node for agent in agents}
     if port := options.host_port:
-        agents += [_Agent(name, f"{name}:{port}", f"/api/v1/nodes/{name}:{port}/proxy/{route}") for name in bare]
+        agents += [_on_host(node, port, route) for node in nodes if node.metadata.name in bare]
         bare = set()
     if not agents:
         raise ClusterError(
@@ -134,7 +140,12 @@ def _without_agent(fleet: Fleet, node: Node) -> Report:
 def _in_pod(pod: Plugin, route: str) -> _Agent:
     path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}:{pod.port}/proxy/{route}"
     is_dra = any("--api=dra" in each.args for each in pod.spec.containers)
-    return _Agent(pod.spec.node_name, pod.title, path, "" if pod.state == "Running" else pod.state, is_dra)
+    return _Agent(pod.spec.node_name, pod.title, path, pod.key, "" if pod.state == "Running" else pod.state, is_dra)
+
+
+def _on_host(node: Host, port: int, route: str) -> _Agent:
+    name = node.metadata.name
+    return _Agent(name, f"{name}:{port}", f"/api/v1/nodes/{name}:{port}/proxy/{route}", node.key)
 
 
 def _pattern_of(path: str) -> str:
@@ -163,12 +174,15 @@ async def _ask_all(
 async def _ask(
     session: aiohttp.ClientSession, agent: _Agent, seconds: float, read: Callable[[_Agent, bytes], _Answer]
 ) -> _Answer | Report:
+    query = {"key": agent.key}
     try:
-        async with asyncio.timeout(seconds), session.get(agent.path, allow_redirects=False) as response:
+        async with asyncio.timeout(seconds), session.get(agent.path, params=query, allow_redirects=False) as response:
             body = await response.read()
-        if response.status == 200:
+        # Without its holders' names, `why` and `drain` would take a device for one that their pod does not hold.
+        hides_names = response.headers.get("Pod-Names") == "hidden"
+        if response.status == 200 and not hides_names:
             return read(agent, body)
-        error = f"does not answer: {_refusal(response.status, body)}"
+        error = _HIDES_NAMES if hides_names else f"does not answer: {_refusal(response.status, body)}"
         # The API server's own refusals are JSON.
         if response.status == 404 and agent.path.endswith("/usage") and response.content_type == "text/plain":
             error = "does not measure use; set usage=true in the chart, or give it --usage"
