@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from agent.cluster.policy import policy_spec
+from agent.cluster import policy, restricted
 from agent.commands.templates import opening_probes
 from agent.config import flags, load
 from agent.config.presets import AUTO, of_auto, summaries
@@ -45,7 +45,11 @@ def files() -> dict[str, str]:
         ),
         "slots.yaml": (
             "The .slots policy, which agent/cluster/policy.py explains.",
-            policy_spec("@families@", "@resources@", ["@index@"]),
+            policy.policy_spec("@families@", "@resources@", ["@index@"]),
+        ),
+        "restricted.yaml": (
+            "The value's default, and the policy that agent/cluster/restricted.py explains, less its tables.",
+            {"default": _defaults()["restricted"], "spec": restricted.policy_spec("", "", "")},
         ),
     }
     return {
@@ -58,10 +62,13 @@ def files() -> dict[str, str]:
 def for_the_agent() -> str:
     """What `check` needs to read a values file as Helm does. The wheel and the image have no chart."""
     schema = json.loads(FOLDER.with_name("values.schema.json").read_bytes())
-    defaults = yaml.safe_load(FOLDER.with_name("values.yaml").read_bytes())
-    parts = {"about": "Written by `make chart`.", "schema": schema, "defaults": defaults}
+    parts = {"about": "Written by `make chart`.", "schema": schema, "defaults": _defaults()}
     # A line for each part: it is to be read in the chart, and not here.
     return "{\n" + ",\n".join(f'"{name}": {json.dumps(part)}' for name, part in parts.items()) + "\n}\n"
+
+
+def _defaults() -> Any:
+    return yaml.safe_load(FOLDER.with_name("values.yaml").read_bytes())
 
 
 def _entries(preset: str) -> tuple[Resource, ...]:

@@ -7,5 +7,5 @@ own_node.py, pods.py       two such watches: this Node, and its pods
 consumers.py               starts those that are on of: capacity.py, labels.py, events/, heal/
 leaving.py                 takes the capacity off the Node at the exit
 dra/                       the DRA driver
-policy.py                  the admission policy for `.slots`
+policy.py, restricted.py   the admission policies: for `.slots`, and for restricted resources
 """

@@ -88,16 +88,26 @@ def _literal(resources: Iterable[str]) -> str:
     return json.dumps(rows, separators=(",", ":"))
 
 
+def rule(group: str, operation: str, *resources: str) -> dict[str, Any]:
+    return {"apiGroups": [group], "apiVersions": ["v1"], "operations": [operation], "resources": list(resources)}
+
+
+def match_constraints(*rules: dict[str, Any]) -> dict[str, Any]:
+    """The API server's defaults are written out, or Argo CD reports the policy as OutOfSync."""
+    return {
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": {},
+        "objectSelector": {},
+        "resourceRules": [{**given, "scope": "*"} for given in rules],
+    }
+
+
 def policy_spec(families: str, resources: str, indexes: Iterable[str]) -> dict[str, Any]:
     """The arguments are CEL: the resources that have probes, all resources, and each index of the first list."""
     variables = {"families": families, "resources": resources, **_VARIABLES}
     return {
-        "matchConstraints": {
-            # A pod's limits cannot change later, so a policy on UPDATE would lock the pods that are older than it.
-            "resourceRules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-            ]
-        },
+        # A pod's limits cannot change later, so a policy on UPDATE would lock the pods that are older than it.
+        "matchConstraints": match_constraints(rule("", "CREATE", "pods")),
         "matchConditions": [{"name": "asks-for-a-shared-device", "expression": _ASKS.replace("FAMILIES", families)}],
         # Without the line a pod may be refused on the node, but the ledger still never books a slot twice.
         "failurePolicy": "Ignore",

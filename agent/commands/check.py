@@ -13,7 +13,7 @@ from ..config.settings import Settings
 from ..config.tree import ConfigError
 from ..model.names import digest
 from . import templates
-from .manifests import objects
+from .manifests import objects, restriction
 from .programs import lacking
 
 # Set by the chart's templates/check.yaml, which describes them.
@@ -33,6 +33,7 @@ def _check(options: Namespace, path: str | None, heading: str) -> bool:
         for warning in config.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         version = options.kubernetes_version
+        restriction(config.settings, version)
         if config.values is not None:
             templates.refuse(config.values, config.settings)
             version = version if templates.minds_version(config.values, config.settings) else None

@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
 
 from ..cluster.dra.classes import device_classes
 from ..cluster.policy import slots_policy
+from ..cluster.restricted import restricted_policy
+from ..config.load import ClusterSettings
 from ..config.settings import Settings
 from ..config.tree import ConfigError
 from ..model import glob
@@ -83,9 +86,29 @@ def _policy(settings: Settings, version: tuple[int, int] | None, warn: Callable[
     return slots_policy(probed, [each.name for each in entries], version)
 
 
+def restriction(settings: Settings, version: tuple[int, int] | None) -> list[dict[str, Any]]:
+    """The policy for `restricted`, which also guards names that the config has yet to get. Raises ConfigError."""
+    restricted = settings.restricted if isinstance(settings, ClusterSettings) else ()
+    has_policies = version is None or version >= (1, 30)
+    for entry in settings.devices:
+        if entry.name in restricted and not has_policies:
+            raise ConfigError(
+                f"restricted: it takes Kubernetes 1.30 to restrict {entry.name}; "
+                "take it out of the config, or out of restricted"
+            )
+    if not restricted or not has_policies:
+        return []
+    # The policy finds the names that cannot be written out by their prefix.
+    sub_names = partial(known_names, warn=lambda _: None)
+    return restricted_policy(settings.domain, restricted, settings.devices, sub_names)
+
+
 def main(settings: Settings, version: tuple[int, int] | None) -> int:
-    found = objects(settings, version, _print_warning)
+    # It comes first, so that no DeviceClass is ever there without it.
+    found = restriction(settings, version) + objects(settings, version, _print_warning)
     if not found:
-        print("this config needs no cluster objects: none of its resources has probes", file=sys.stderr)
+        print(
+            "this config needs no cluster objects: none of its resources has probes or is restricted", file=sys.stderr
+        )
     yaml.dump_all(found, sys.stdout, _Dumper, sort_keys=False, explicit_start=True, width=200)
     return 0

@@ -23,12 +23,7 @@ def opening_probes() -> list[str]:
 
 def refuse(values: dict[str, Item], settings: Settings) -> None:
     """Raises ConfigError. The keys of `values` are in lower case."""
-    if not _is_true(values, "enabled"):
-        return
-    if _is_true(values, "publishCapacity") and settings.api == "dra":
-        text = "has no use with api: dra, where the scheduler reads ResourceSlices; turn it off"
-        raise problem(values["publishcapacity"], "publishCapacity", text)
-    if _is_true(values, "privileged"):
+    if not _is_true(values, "enabled") or _is_true(values, "privileged"):
         return
     for entry in settings.devices:
         for probe in entry.probes:

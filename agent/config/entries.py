@@ -32,7 +32,7 @@ def read_entries(
         raise problem(devices, "devices", "expected a list; start each resource with '- name:'")
     resources: list[Resource] = []
     users: dict[str, list[tuple[Resource, Item]]] = {}
-    for path, own, of_auto, item in _with_presets(_items(devices), _preset_names(enabled), domain):
+    for path, own, of_auto, item in _with_presets(_items(devices), preset_names(enabled), domain):
         keys = presets.keys_of(own["preset"], path) | of_auto | own if "preset" in own else own
         if portable and ("portable" not in keys or keys["portable"].value is None):
             keys = keys | {"portable": Item("true", item.place)}
@@ -66,7 +66,7 @@ def _in_turn(resources: list[Resource]) -> tuple[Resource, ...]:
     return tuple(sorted(resources, key=lambda each: by_name.get(each.name, 0)))
 
 
-def _preset_names(enabled: Item | None) -> dict[str, Item]:
+def preset_names(enabled: Item | None) -> dict[str, Item]:
     found: dict[str, Item] = {}
     for item in _items(enabled):
         if isinstance(item.value, str) and item.value.strip(", "):
@@ -89,7 +89,7 @@ def _with_presets(devices: list[Item], listed: dict[str, Item], domain: str) -> 
         keys, of_auto = lowered(item, f"devices[{number}]"), {}
         for_some = "nodes" in keys and keys["nodes"].value is not None
         preset = keys.get("preset")
-        named = keys.get("name") or (preset if for_some or (preset and str(preset.value) in auto) else None)
+        named = keys.get("name") or preset
         name = str(named.value).strip().removeprefix(f"{domain}/") if named else ""
         # With groups of its own, an entry replaces the enabled preset of its name. Without, it amends it.
         if name in enabled and "groups" not in keys and not preset:

@@ -36,8 +36,8 @@ _HOST = ("host-root", "plugin-directory", "state-dir", "nvidia-library")
 _HELP = {
     "run": (*_RESOURCES, *_SETTINGS),
     "discover": (*_RESOURCES, *_HOST, "json", "suggest", "node-name", "label", "kubeconfig", "api"),
-    "check": (*_RESOURCES, "api", "kubernetes-version"),
-    "manifests": (*_RESOURCES, "api", "kubernetes-version"),
+    "check": (*_RESOURCES, "api", "kubernetes-version", "restricted"),
+    "manifests": (*_RESOURCES, "api", "kubernetes-version", "restricted"),
     "demo": ("serve", "listen", "log-level"),
 }
 
@@ -87,6 +87,8 @@ def _refuse_slips(parser: argparse.ArgumentParser, options: argparse.Namespace, 
     """generic-device-plugin ignores stray words, but whoever meant `discover` must not start serving."""
     if options.suggest:
         parser.error("--suggest is a flag of discover, not of run")
+    if options.restricted is not None:
+        parser.error("--restricted is a flag of manifests, not of run; apply the policy that manifests prints")
     if words:
         import difflib
 
@@ -142,6 +144,13 @@ def _parser(usage: str, only: Collection[str] | None = None) -> argparse.Argumen
         metavar="1.34",
         type=_kubernetes_version,
         help="manifests, check: the cluster's version. Default: the newest.",
+    )
+    add(
+        "restricted",
+        metavar="NAME,...",
+        action="extend",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        help="manifests, check: the resources that only labelled namespaces get. Default: bluetooth,uinput.",
     )
     add("serve", action="store_true", help="demo: stay up, with the status page.")
     return parser

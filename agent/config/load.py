@@ -5,9 +5,10 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from .decode import Decoder, fields, lowered, problem
+from . import presets
+from .decode import Decoder, fields, lowered, problem, suggestion
 from .entries import Doubts, read_entries
 from .settings import VARIABLES, Settings
 from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_yaml
@@ -17,6 +18,13 @@ _ENDINGS = ("json", "toml", "yaml", "yml", "properties", "props", "prop", "hcl",
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PATHS = ("plugin_directory", "kubelet_root", "host_root", "live_dir")
+
+
+class ClusterSettings(Settings, frozen=True):
+    """What `check` and `manifests` get. The API server enforces `restricted`, so the agent has no such setting."""
+
+    # Full names.
+    restricted: tuple[str, ...] = ()
 
 
 class Config(Struct, frozen=True):
@@ -62,13 +70,17 @@ def load(
     decoder = Decoder([])
     keys = _file_keys(path, data, decoder, toml=bool(options.config)) if path else {}
     chart_values = None
-    if options.command != "run" and not (options.device or options.preset):
+    restricted: list[Item] = []
+    if options.command != "run":
         from . import values
 
-        if values.is_values(keys):
-            if options.command == "check":
-                keys = chart_values = values.as_helm_reads(keys)
-            keys = values.config_of(keys)
+        is_values = not (options.device or options.preset) and values.is_values(keys)
+        if is_values and options.command == "check":
+            keys = chart_values = values.as_helm_reads(keys)
+        restricted = values.restricted_of(keys if is_values else {})
+        if options.restricted is not None:
+            restricted = [Item(name, "--restricted") for name in options.restricted if name]
+        keys = values.config_of(keys) if is_values else keys
     keys.pop("version", None)
     for key, (attribute, _, _) in fields(Settings).items():
         if (text := getattr(options, attribute, None)) is not None:
@@ -101,7 +113,23 @@ def load(
             + "; add `devices` or `presets` to a config file, or pass --device or --preset. "
             "`device-agent discover --suggest` writes a config for this machine"
         )
+    if options.command in ("check", "manifests") and not is_off:
+        settings = ClusterSettings(**asdict(settings), restricted=_restricted_names(restricted, settings))
     return Config(settings, decoder.warnings, chart_values)
+
+
+def _restricted_names(listed: list[Item], settings: Settings) -> tuple[str, ...]:
+    """A mistyped name is refused, since it would leave the device open to all."""
+    own = f"{settings.domain}/"
+    known = [entry.name for entry in settings.devices] + [own + preset for preset in presets.summaries()]
+    found = []
+    for item in listed:
+        written = str(item.value)
+        found.append(written if "/" in written else own + written)
+        if found[-1] not in known:
+            remedy = suggestion(written, [name.removeprefix(own) for name in dict.fromkeys(known)])
+            raise problem(item, "restricted", f"that is neither a resource of the config nor a preset; {remedy}")
+    return tuple(found)
 
 
 def _file_keys(path: str, data: bytes, decoder: Decoder, toml: bool) -> dict[str, Item]:

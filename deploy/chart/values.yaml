@@ -22,6 +22,15 @@ config:
   domain: devic.es
   presets: [dri]
   devices: []
+# Helm replaces a list whole. To add to these two from another file, or at the end of this one, use a key of your own
+# that starts with "config-". `kubectl devices suggest` prints one.
+# config-garage:
+#   presets: [zwave]
+#   devices: []
+
+# A pod gets these resources, under any of their names, only in a namespace with the label access.devic.es/NAME=true.
+# Your list replaces this one, so repeat what you want to keep. Needs Kubernetes 1.30.
+restricted: [bluetooth, uinput]
 
 # Runs `device-agent check` in a Job first, so that an error in the config fails the install, upgrade or rollback.
 configCheck: true
@@ -41,7 +50,7 @@ privileged: true
 # serves one of these names on some node.
 slotsPolicy: auto
 
-# Lets each agent write its resources' amounts to its Node at once. Needs Kubernetes 1.30.
+# Lets each agent write its resources' amounts to its Node at once. Needs Kubernetes 1.30. With api=dra it has no effect.
 publishCapacity: false
 
 # Kubernetes Events on the Node and on the pods that hold its devices. Needs Kubernetes 1.30.

@@ -1,6 +1,7 @@
 # The resources that the pods in deploy/examples ask for. Keep those that you need. See docs/recipes.md.
 portable: true
-config:
+# This is added to `config`, so the resources of your other values stay.
+config-recipes:
   presets: [dri, coral-usb, zigbee, zwave, rtl-sdr, video, sound]
   # Put in your own ids. `device-agent discover --suggest` prints them.
   devices:

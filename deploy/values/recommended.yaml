@@ -3,6 +3,8 @@ createNamespace: device-agent
 config:
   # All hardware that a harmless preset knows.
   presets: [auto]
+# Only pods in a namespace with the label access.devic.es/NAME=true get these.
+restricted: [bluetooth, uinput, video, sound]
 # Any user in a pod can open its devices, and finds them at the usual paths.
 portable: true
 
@@ -11,7 +13,6 @@ portable: true
 heal: true
 events: true
 cordons: true
-# With api=dra, set this to false.
 publishCapacity: true
 resources:
   requests: {cpu: 100m}

@@ -2,7 +2,6 @@
 heal: true
 events: true
 cordons: true
-# With api=dra, set this to false: the scheduler then reads ResourceSlices.
 publishCapacity: true
 # On a busy node the agent gets CPU in proportion to this, and it must answer in time as it leaves.
 resources:

@@ -18,7 +18,7 @@ def node(cluster):
 @pytest.mark.parametrize(("api", "domain"), [("device-plugin", "auto.example"), ("dra", "auto-dra.example")])
 def test_a_pod_waits_for_hardware_that_comes_later(node, api, domain):
     values = yaml.safe_load((DEPLOY / "values/unattended.yaml").read_text())
-    values |= {"api": api, "publishCapacity": api != "dra", "config": {"domain": domain, "presets": ["auto"]}}
+    values |= {"api": api, "config": {"domain": domain, "presets": ["auto"]}}
     install(node, "slim", **values)
     address = ready_agent(node)["status"]["podIP"]
     name = f"{domain}/rockchip"

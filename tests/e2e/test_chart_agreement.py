@@ -16,12 +16,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from agent.cluster.restricted import restricted_policy
 from agent.commands import manifests
 from agent.commands.check import _compare_with_chart
 from agent.config import flags, load
 from agent.config.settings import Settings
 from agent.config.tree import ConfigError
 from agent.model import names
+from agent.model.spec import Resource
 from tests.e2e.chart_configs import GLOBS, LABELS, Configs
 from tests.e2e.image_chart import CHART, render
 from tests.e2e.lab import AGENT, TOOLS, Failed, Object, call
@@ -47,6 +49,10 @@ def cluster_objects(settings: Settings) -> list[Object]:
     return manifests.objects(settings, (1, 34), warn=lambda _: None)
 
 
+def sub_names(entry: Resource) -> dict[str, frozenset[str]]:
+    return manifests.known_names(entry, warn=lambda _: None)
+
+
 def needs_privileges(settings: Settings) -> bool:
     return any(entry.has_probe(probe) for entry in settings.devices for probe in OPENS_DEVICES)
 
@@ -56,6 +62,8 @@ def values_for(config: Object, api: str) -> Object:
     settings = settings_of(json.dumps(config, ensure_ascii=False), api)
     cluster_objects(settings)
     return {
+        # Every other one, so that restricted and free names meet.
+        "restricted": sorted({entry.name for entry in settings.devices})[::2],
         "image": {"repository": "r"},
         "config": config,
         "api": api,
@@ -100,7 +108,7 @@ def by_the_chart(objects: list[Object]) -> Object:
     allowed = {}
     for policy in of_kind(objects, "ValidatingAdmissionPolicy"):
         variables = {each["name"]: each["expression"] for each in policy["spec"]["variables"]}
-        if "names" in variables:
+        if "families" in variables:
             families = variables["families"].removeprefix("dyn(").removesuffix(")")
             allowed[policy["metadata"]["name"]] = json.loads(variables["names"]), json.loads(families)
     return {
@@ -153,6 +161,10 @@ def assert_agreement(cases: list[Object], folder: Path) -> None:
         case = f"with the values {json.dumps(values)}"
         settings = settings_of(config_text(objects), values["api"])
         assert by_the_chart(objects) == by_the_agent(settings), case
+        restricted = restricted_policy(settings.domain, values["restricted"], settings.devices, sub_names)
+        assert [
+            found for found in objects if found["metadata"]["name"] == restricted[0]["metadata"]["name"]
+        ] == restricted, case
         try:
             _compare_with_chart(job_variables(objects)[READING], settings, cluster_objects(settings), "config.yaml")
         except ConfigError as error:

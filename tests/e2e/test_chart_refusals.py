@@ -55,6 +55,18 @@ def test_the_policy_on_an_old_kubernetes(policy: str, taken: bool, tmp_path: Pat
     assert (check_takes(text, tmp_path, "1.30"), helm_takes(text, tmp_path, "1.30")) == (taken, taken)
 
 
+@pytest.mark.parametrize(
+    ("text", "taken"),
+    [
+        ("heal: false", True),
+        ("config: {presets: [uinput]}", False),
+        ("config: {presets: [uinput]}\nrestricted: []", True),
+    ],
+)
+def test_restricted_resources_on_an_old_kubernetes(text: str, taken: bool, tmp_path: Path) -> None:
+    assert (check_takes(text, tmp_path, "1.29"), helm_takes(text, tmp_path, "1.29")) == (taken, taken)
+
+
 def test_scalars_have_the_types_that_helm_gives_them(tmp_path: Path) -> None:
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: echo, version: 1.0.0}")

@@ -117,8 +117,10 @@ def test_names_and_labels_reach_every_object_but_not_the_selector(api: Object) -
     assert daemonset["spec"]["template"]["metadata"]["labels"]["team"] == "home"
     assert daemonset["spec"]["selector"] == plain["spec"]["selector"]
     for policy in of_kind(objects, "ValidatingAdmissionPolicy"):
-        assert "'system:serviceaccount:devices:hw'" in policy["spec"]["matchConditions"][0]["expression"]
-    assert {each["metadata"]["name"] for each in render(nameOverride="hw")} == {"device-agent-hw"}
+        if policy["metadata"]["name"] != "hw-restricted":
+            assert "'system:serviceaccount:devices:hw'" in policy["spec"]["matchConditions"][0]["expression"]
+    renamed = {found["metadata"]["name"] for found in render(nameOverride="hw")}
+    assert renamed == {"device-agent-hw", "device-agent-hw-restricted"}
 
 
 def test_a_digest_pins_the_image_of_the_agent_and_of_the_check() -> None:
@@ -130,7 +132,7 @@ def test_a_digest_pins_the_image_of_the_agent_and_of_the_check() -> None:
 def test_values_that_an_older_release_lacks_count_as_their_defaults() -> None:
     """That is how `helm upgrade --reuse-values` passes them."""
     new = "enabled nameOverride fullnameOverride commonLabels configCheck prometheusRule events nodeLabels heal"
-    absent = dict.fromkeys([*new.split(), "liveDirectory", "priorityQuota"])
+    absent = dict.fromkeys([*new.split(), "liveDirectory", "priorityQuota", "restricted", "publicPodNames"])
     config = {"devices": [{"name": "dri", "live": True}]}
     assert render(*IN_A_CLUSTER, config=config, **absent) == render(*IN_A_CLUSTER, config=config)
 

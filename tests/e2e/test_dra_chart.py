@@ -48,7 +48,7 @@ def from_chart(config: Object) -> list[Object]:
 
 def from_agent(config: Object, folder: Path) -> list[Object]:
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    return documents(call(AGENT, "manifests", "--api=dra", "--config", folder / "config.yaml"))
+    return documents(call(AGENT, "manifests", "--api=dra", "--restricted=", "--config", folder / "config.yaml"))
 
 
 @pytest.mark.usefixtures("tools")

@@ -49,7 +49,9 @@ def test_each_example_gets_its_devices(cluster: Cluster) -> None:
     here = {"frigate", "jellyfin", "non-root", "octoprint", "zigbee2mqtt", "zwave-js-ui"}
     assert set(examples) == here | ELSEWHERE, "give a new example its check below"
     values = yaml.safe_load((DEPLOY / "values/recipes.yaml").read_text())
-    cluster.start_agent("--host-root", plug_in(cluster), config=values["config"] | {"portable": values["portable"]})
+    cluster.start_agent(
+        "--host-root", plug_in(cluster), config=values["config-recipes"] | {"portable": values["portable"]}
+    )
     cluster.wait_allocatable({"devic.es/dri-VAProfileH264High-encode": 10})
     cluster.apply(*(with_busybox(examples[name]) for name in here))
 

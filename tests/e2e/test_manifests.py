@@ -28,6 +28,8 @@ CONFIGS: dict[str, Object] = {
 
 
 def by_kind(objects: list[Object]) -> dict[str, Object]:
+    """Less the policy for restricted resources, which has test_restricted.py."""
+    objects = [found for found in objects if not found["metadata"]["name"].endswith("-restricted")]
     found = {each["kind"]: each for each in objects}
     assert len(found) == len(objects)
     return found
@@ -42,7 +44,7 @@ def test_the_slots_policy_is_the_one_the_agent_prints(case: str, version: str, t
     chart = by_kind(render("--kube-version", version, config=CONFIGS[case], slotsPolicy=True))
     config = tmp_path / "config.yaml"
     config.write_text(chart["ConfigMap"]["data"]["config.yaml"])
-    printed = documents(call(AGENT, "manifests", "--config", config, "--kubernetes-version", version))
+    printed = documents(call(AGENT, "manifests", "--config", config, "--kubernetes-version", version, "--restricted="))
     assert [each for kind, each in chart.items() if kind.startswith("Mutating")] == printed
     assert bool(printed) == (case != "no probes")
 
@@ -141,7 +143,7 @@ def test_a_distributions_kubelet_folder_is_mounted_and_the_plugin_directory_stay
         ({"config": {"devices": [{"name": "a", "groups": [{"usb": [{"vendor": 259}]}]}]}}, "vendor.*string"),
         ({"config": {"devices": [{"name": "a", "groups": [{"match": [{"product": 6001}]}]}]}}, "product.*string"),
         ({"extraArgs": ["--preset=fuse"]}, "extraArgs"),
-        ({"api": "dra", "publishCapacity": True}, "no use with api=dra"),
+        ({"restricted": ["vidoe"]}, '"vidoe" is neither a resource of the config nor a preset'),
         ({"slotsPolicy": True}, "needs Kubernetes 1.34"),
     ],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.image_chart import CHART, IMAGE, load_images, uninstall
+from tests.e2e.image_chart import CHART, IMAGE, NAMESPACE, load_images, uninstall
 from tests.e2e.lab import BUSYBOX, NODE, REPOSITORY, SCRATCH, Cluster, until
 from tests.e2e.workers import HOST_ROOT
 from tests.support.host import Host
@@ -25,7 +25,7 @@ set -eo pipefail
 cd {HOME}
 PATH={Path(sys.executable).parent}:$PATH
 helm() {{
-  [[ $1 != upgrade ]] || set -- "$@" --set 'hostMounts={{{SCRATCH}}},extraArgs={{--host-root={HOST_ROOT}}}'
+  [[ $1 != install ]] || set -- "$@" --set 'hostMounts={{{SCRATCH}}},extraArgs={{--host-root={HOST_ROOT}}}'
   command helm "$@"
 }}
 """
@@ -77,7 +77,7 @@ def reader(cluster: Cluster) -> Iterator[Reader]:
     uninstall(cluster)
 
 
-def test_tutorial(reader: Reader) -> None:
+def test_tutorial(reader: Reader, cluster: Cluster) -> None:
     reader.plug(2, 0, **STICK)
     for heading in ("1. Install", "2. Give", "3. Ask"):
         reader.follow(heading)
@@ -87,5 +87,8 @@ def test_tutorial(reader: Reader) -> None:
     reader.follow("Plug it into another port")
     reader.plug(4, 0, ids="0403:6001", product="P1 Cable")
     reader.follow("5. Add")
+    config = cluster.get("-n", NAMESPACE, "configmap", "device-agent")["data"]["config.yaml"]
+    assert "zigbee" in config
+    assert "p1-cable" in config
     reader.follow("6. Clean")
     assert reader.commands == TUTORIAL.count("\n$ ")

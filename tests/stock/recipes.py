@@ -18,7 +18,7 @@ DUMMY_CARD = {"driver": "snd_dummy"}
 def chart(node: Stock, **changed: object) -> Iterator[None]:
     """Installs it with deploy/values/recipes.yaml."""
     values = yaml.safe_load((DEPLOY / "values/recipes.yaml").read_text())
-    devices = values["config"]["devices"]
+    devices = values["config-recipes"]["devices"]
     # QEMU's only serial adapter is an FTDI.
     (gps,) = (each for each in devices if each["name"] == "gps")
     gps["groups"][0]["match"] |= {"vendor": "0403", "product": "6001", "serial": "GPS"}

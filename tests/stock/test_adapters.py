@@ -38,6 +38,7 @@ def chart(node):
     """)
     config = {"presets": ["can", "bluetooth"], "devices": [CARD]}
     here = {"kubernetes.io/hostname": node.name}
+    node.cluster.kubectl("label", "namespace", "default", "access.devic.es/bluetooth=true", "--overwrite")
     install(node.cluster, "slim", config=config, portable=True, nodeSelector=here, configCheck=False)
     yield
     remove_pods(node)

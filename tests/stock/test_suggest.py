@@ -28,7 +28,8 @@ def test_an_unknown_device_reaches_a_pod(node, hardware):
 
         text = until(suggested, "the kernel to find the device")
         match = {"subsystem": "usb", "vendor": "1209", "product": "7001"}
-        assert yaml.safe_load(text)["config"]["devices"] == [{"name": "odd-meter", "groups": [{"match": match}]}]
+        (part,) = yaml.safe_load(text).values()
+        assert part["devices"] == [{"name": "odd-meter", "groups": [{"match": match}]}]
         assert "/dev/vda" in text
         cluster.run("helm", "upgrade", "device-agent", CHART, "--reuse-values", "-f", "-", stdin=text)
 

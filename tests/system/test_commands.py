@@ -202,11 +202,27 @@ def test_logs_are_json_lines(node):
 
 def test_manifests(node):
     result = node.run("manifests", "--preset=dri", "--preset=fuse", "--kubernetes-version=1.34")
-    policy, binding = yaml.safe_load_all(result.stdout)
+    _, _, policy, binding = yaml.safe_load_all(result.stdout)
     assert (policy["apiVersion"], policy["kind"]) == ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy")
     assert binding["spec"]["policyName"] == policy["metadata"]["name"]
     assert "devic.es/dri.slots" in result.stdout
     assert node.run("manifests", "--preset=dri", "--kubernetes-version=1.28").returncode == 1
+
+
+def test_manifests_restrict_resources(node):
+    def labels(*arguments):
+        result = node.run("manifests", *arguments)
+        assert result.returncode == 0, result.stderr
+        return set(re.findall(r"access\.devic\.es/(\w+)", result.stdout))
+
+    (node.bin / "values.yaml").write_text("restricted: [dri]")
+    assert labels("--preset=tun") == {"bluetooth", "uinput"}
+    assert labels("--preset=tun", "--restricted=tun,video", "--restricted=sound") == {"tun", "video", "sound"}
+    assert (labels("values.yaml"), labels("values.yaml", "--restricted=tun")) == ({"dri"}, {"tun"})
+    assert labels("--preset=uinput", "--restricted=") == labels("--preset=tun", "--kubernetes-version=1.29") == set()
+    assert "did you mean video?" in node.run("manifests", "--preset=tun", "--restricted=vidoe").stderr
+    assert "takes Kubernetes 1.30" in node.run("manifests", "--preset=uinput", "--kubernetes-version=1.29").stderr
+    assert "a flag of manifests" in node.run("--preset=tun", "--restricted=tun").stderr
 
 
 def test_demo():

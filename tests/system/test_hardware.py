@@ -169,7 +169,7 @@ def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take
     node.start(matching("printer", subsystem="tty", vendor="1a86"), matching("ups", subsystem="tty", driver="none"))
     node.offers(printer=1)
     cluster.has({"attic": attic, "cellar": f"http://{node.address}/hardware"})
-    assert yaml.safe_load(cluster.run("suggest"))["config"]["devices"] == [
+    assert suggested_entries(cluster.run("suggest")) == [
         {"preset": "zigbee"},
         matching_ids("meter", "tty", "1a86", "7523") | {"nodes": {"names": ["attic"]}},
         matching_ids("ups.2", "usb", "051d", "0002"),
@@ -179,9 +179,15 @@ def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take
     cluster.has({"attic": attic, "old": {"code": 404}})
     text = cluster.run("suggest")
     assert "# Not known: old: agents/old does not answer: HTTP 404" in text
-    assert all(each["nodes"] == {"names": ["attic"]} for each in yaml.safe_load(text)["config"]["devices"])
+    assert all(each["nodes"] == {"names": ["attic"]} for each in suggested_entries(text))
     cluster.has({"old": {"code": 404}})
     assert "no agent has listed its hardware" in cluster.run("suggest", code=1)
+
+
+def suggested_entries(text):
+    ((key, part),) = yaml.safe_load(text).items()
+    assert key.startswith("config-")
+    return part["devices"]
 
 
 def matching_ids(name, subsystem, vendor, product):

@@ -249,7 +249,8 @@ DEPLOY = EXAMPLES.parent / "deploy"
 def test_values_files_are_read_over_the_charts_defaults(path):
     defaults = yaml.safe_load((DEPLOY / "chart/values.yaml").read_bytes())["config"]
     assert list(values.DEFAULT_PRESETS) == defaults["presets"]
-    merged = defaults | yaml.safe_load(path.read_bytes()).get("config", {})
+    given = yaml.safe_load(path.read_bytes())
+    merged = defaults | given.get("config", {}) | given.get("config-recipes", {})
     config = read(path.read_bytes(), "check")
     assert (config.settings.devices, config.warnings) == (read(json.dumps(merged)).settings.devices, [])
 

@@ -486,6 +486,16 @@ def test_controller_that_may_not_make_its_pod():
     assert of_controller(deployment, limits={"devic.es/stik": 1})[0] == ["quota", "mistyped"]
 
 
+def test_restricted_device():
+    command = "kubectl label namespace home access.devic.es/stick=true access.nvidia.com/gpu=true --overwrite"
+    said = f"it is forbidden: ValidatingAdmissionPolicy 'a' with binding 'a' denied request: run: {command}"
+    check(of_controller(controller("Deployment", status=failing(said))), "restricted", "A pod cannot", f"`{command}`")
+    claiming, events = {"resourceClaims": [{"name": "it"}]}, (Event("Warning", "FailedResourceClaimCreation", said),)
+    check(answer(pod({}, **claiming), [gpu(api="dra")], events=events), "restricted", "claim it cannot", f"`{command}`")
+    unbound = {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}
+    check(answer(pod({}, unbound, **claiming), [gpu(api="dra")]), "restricted", "The scheduler cannot", f"`{command}`")
+
+
 def test_refusal_that_is_over_is_not_blamed():
     refusal = tried("FailedCreate", 5, QUOTA)
     running = (user_pod({"runAsUser": 0}),)

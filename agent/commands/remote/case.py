@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ...cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
+from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota
 from ...model.view import NodeView
 from .report import Report
@@ -33,6 +34,7 @@ Cause = Literal[
     "permission",
     "given-twice",
     "quota",
+    "restricted",
     "admission",
     "no-answer",
     "not-ours",
@@ -50,8 +52,19 @@ class Finding(Struct, frozen=True):
     pods: tuple[str, ...] = ()
 
 
+def of_restriction(effect: str, said: str) -> Finding | None:
+    """None unless what was said quotes the policy for restricted resources."""
+    if not (command := LABEL_COMMAND.search(said)):
+        return None
+    text = f"{effect}: it asks for a restricted device, and its namespace lacks the label for that."
+    remedy = f"Have an administrator run `{command[0]}`. Kubernetes then tries again, which can take some minutes."
+    return Finding("restricted", text, remedy, (said,))
+
+
 def of_refused_creation(what: str, said: str, namespace: str) -> Finding:
     """For a pod or a claim that the API server did not let a controller make."""
+    if restricted := of_restriction(f"{what} cannot be made", said):
+        return restricted
     if is_over_quota(said):
         remedy = f"Change the quota, or ask for what it allows. See `kubectl describe quota -n {namespace}`."
         return Finding("quota", f"{what} cannot be made: a ResourceQuota refuses it.", remedy, (said,))

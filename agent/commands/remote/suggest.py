@@ -1,19 +1,21 @@
-"""`suggest`: the nodes' suggestions as one list for the chart's values. No I/O.
+"""`suggest`: the nodes' suggestions as one list, to append to the chart's values.
 
 Each agent knows only its own node. So an entry is for all nodes only where it would take nothing else on any of them.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from ...config.values import PART
 from ...hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
 from ...model import glob
 from ...model.facts import printable
 
 _MOST_COMMENTS = 3
-_HEAD = "# Add these to config.devices in your values, beside the entries that it has: Helm replaces a list whole."
+_HEAD = "# Append this to your values. The chart adds it to the resources that they have."
 
 
 class NodeListing(Struct, frozen=True):
@@ -50,10 +52,14 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
     lines = [printable(f"# Not known: {node}: {error}") for node, error in silent.items()]
     slow = (each.node for each in listings if not each.listing.complete)
     lines += (printable(f"# Not known: {node}: some of its hardware has yet to answer; ask again") for node in slow)
+    # The file that this is appended to may not end its last line.
+    lines.insert(0, "")
     if not entries:
         return "\n".join([*lines, "# Nothing to add: all the hardware that was found is offered."])
     devices = under_devices(entries)
-    key = "# config:" if devices[0].startswith("#") else "config:"
+    # Each run has a key of its own, since Helm keeps only the last of two that are the same.
+    key = f"{PART}{datetime.now(UTC):%Y%m%d-%H%M%S}:"
+    key = f"# {key}" if devices[0].startswith("#") else key
     return "\n".join([*lines, _HEAD, key, *(f"  {line}" for line in devices)])
 
 

@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from ...cluster.dra.naming import class_name
 from ...cluster.placement import obstacle
+from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota, waits_for_claim, why_unscheduled
 from ...model import names
-from .case import Case, Finding, of_refused_creation
+from .case import Case, Finding, of_refused_creation, of_restriction
 from .report import resource_named, some
 from .spelling import Vocabulary
 from .supply import explain, shortages
@@ -25,6 +26,8 @@ class Want(Struct, frozen=True):
 
 def findings(case: Case, vocabulary: Vocabulary) -> list[Finding]:
     """Empty where nothing of ours stands in the way."""
+    if restricted := of_restriction("The scheduler cannot give the pod its device", scheduler_says(case)):
+        return [restricted]
     barred = {node.metadata.name: why for node in case.nodes if (why := obstacle(case.pod, node))}
     allowed = {report.node for report in case.reports} - barred.keys()
     found = list(_missing_claims(case))
@@ -88,7 +91,7 @@ def _missing_claims(case: Case) -> Iterator[Finding]:
     present = {claim.metadata.name for claim in case.claims}
     failures = [each.message for each in case.events if each.reason == "FailedResourceClaimCreation"]
     for own, name in _claim_names(case).items():
-        if not name and failures and is_over_quota(failures[-1]):
+        if not name and failures and (is_over_quota(failures[-1]) or LABEL_COMMAND.search(failures[-1])):
             yield of_refused_creation(f"The pod's claim {own}", failures[-1], case.pod.metadata.namespace)
         elif not name:
             text = f"No ResourceClaim has been made for the pod's claim {own}."

@@ -1,10 +1,14 @@
 # The .slots policy, which agent/cluster/policy.py explains. Written by `make chart`.
 matchConstraints:
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
   resourceRules:
   - apiGroups: ['']
     apiVersions: [v1]
     operations: [CREATE]
     resources: [pods]
+    scope: '*'
 matchConditions:
 - name: asks-for-a-shared-device
   expression: |-

@@ -37,9 +37,15 @@ metadata:
   {{- $metadata | nindent 2 }}
 spec:
   failurePolicy: Fail
+  {{- /* The API server's defaults are written out, or Argo CD reports the policy as OutOfSync. */}}
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      {{- toYaml . | nindent 6 }}
+      {{- range . }}
+      {{- set . "scope" "*" | list | toYaml | nindent 6 }}
+      {{- end }}
   matchConditions:
     - name: is-the-agent
       expression: request.userInfo.username == '{{ include "device-agent.user" $root }}'

@@ -4,6 +4,37 @@ It follows agent/config/entries.py and live_entries.py, and leaves it to the age
 tests/e2e/test_chart_agreement.py, and the config check, which is given `device-agent.reading`.
 */}}
 
+{{/* The agents' config as JSON: `config`, and then what each value `config-NAME` adds. It follows agent/config/values.py. */}}
+{{- define "device-agent.config" -}}
+{{- $config := .Values.config | default dict | deepCopy -}}
+{{- $added := list -}}
+{{- range $key, $part := .Values -}}
+  {{- if and (hasPrefix "config-" $key) $part -}}
+    {{- $added = concat $added (include "device-agent.config.presets" $part | fromJsonArray) -}}
+    {{- range $part.devices -}}
+      {{- $devices := $config.devices | default list -}}
+      {{- if not (has . $devices) }}{{ $_ := set $config "devices" (append $devices .) }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- if $added -}}
+  {{- $own := include "device-agent.config.presets" $config | fromJsonArray -}}
+  {{- if has "auto" (concat $own $added) -}}
+    {{- /* To name one of these would take from it what `auto` adds, such as its -sn- names. */ -}}
+    {{- range .Files.Get "files/auto.yaml" | fromYaml | keys }}{{ $added = without $added . }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set $config "presets" (concat $own $added | uniq) -}}
+{{- end -}}
+{{- toJson $config -}}
+{{- end -}}
+
+{{/* A JSON list of the names in a mapping's `presets`, which may be written with commas. */}}
+{{- define "device-agent.config.presets" -}}
+{{- $names := list -}}
+{{- range join "," .presets | splitList "," }}{{ $names = append $names (trim .) }}{{ end -}}
+{{- compact $names | toJson -}}
+{{- end -}}
+
 {{/* As for the agent, the variable DOMAIN comes before the file. */}}
 {{- define "device-agent.domain" -}}
 {{- $domain := (.Values.config).domain | default "devic.es" -}}
@@ -30,7 +61,7 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
 
 {{/* Not empty where some resource may be portable: by the value, or by that key anywhere in the config. */}}
 {{- define "device-agent.portable" -}}
-{{- if or .Values.portable (regexMatch `(?i)[{,]"portable":"?\s*(true|yes|on|y)\b` (toJson .Values.config)) }}true{{ end -}}
+{{- if or .Values.portable (regexMatch `(?i)[{,]"portable":"?\s*(true|yes|on|y)\b` (include "device-agent.config" .)) }}true{{ end -}}
 {{- end -}}
 
 {{/* Not empty where the agent sends udev's events into pods, which it finds in the host's /proc. */}}
@@ -43,7 +74,7 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
 {{- range include "device-agent.config.entries" (first .) | fromJsonArray }}{{ if has (last $) .sees }}true{{ end }}{{ end -}}
 {{- end -}}
 
-{{/* A JSON list of {name, facts, sees, memory, expose}. Entries may share a name. */}}
+{{/* A JSON list of {name, onAllNodes, facts, sees, memory, expose}. Entries may share a name. */}}
 {{- define "device-agent.config.entries" -}}
 {{- $presets := .Files.Get "files/presets.yaml" | fromYaml -}}
 {{- $domain := include "device-agent.domain" . -}}
@@ -60,6 +91,7 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
   {{- range $key, $value := $own }}{{ $_ := set $keys $key $value }}{{ end -}}
   {{- $name := $keys.name | default $keys.preset | required "config.devices: an entry needs a name" | trim -}}
   {{- $entry := include "device-agent.config.entry" $keys | fromJson -}}
+  {{- $_ := set $entry "onAllNodes" (empty $keys.nodes) -}}
   {{- $entries = append $entries (set $entry "name" (contains "/" $name | ternary $name (print $domain "/" $name))) -}}
 {{- end -}}
 {{- toJson $entries -}}
@@ -67,23 +99,23 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
 
 {{/* A JSON list of the entries of `devices`, and then of each enabled preset that they leave some nodes to. */}}
 {{- define "device-agent.config.written" -}}
-{{- $json := (.Values.config).devices | default list | toJson -}}
+{{- $config := include "device-agent.config" . | fromJson -}}
+{{- $json := $config.devices | default list | toJson -}}
 {{- /* The agent ignores the case of keys. These are all the keys that the chart reads. */ -}}
 {{- range splitList " " "name preset groups probes command expose all live wholeBus nvidia nodes labels match subsystem mounts path" -}}
   {{- $json = regexReplaceAll (printf `(?i)([{,])"%s":` .) $json (printf `${1}"%s":` .) -}}
 {{- end -}}
 {{- $written := fromJsonArray $json -}}
-{{- $enabled := list -}}
-{{- range join "," (.Values.config).presets | splitList "," }}{{ $enabled = append $enabled (trim .) }}{{ end -}}
+{{- $enabled := include "device-agent.config.presets" $config | fromJsonArray -}}
 {{- $auto := dict -}}
 {{- if has "auto" $enabled -}}
   {{- $auto = .Files.Get "files/auto.yaml" | fromYaml -}}
   {{- range $enabled }}{{ $_ := unset $auto . }}{{ end -}}
   {{- $enabled = concat (without $enabled "auto") (keys $auto | sortAlpha) -}}
 {{- end -}}
-{{- $left := compact $enabled | uniq -}}
+{{- $left := uniq $enabled -}}
 {{- range $written -}}
-  {{- $name := .name | default (and (or .nodes (hasKey $auto (toString .preset))) .preset) | toString | trim | trimPrefix (print (include "device-agent.domain" $) "/") -}}
+  {{- $name := .name | default .preset | toString | trim | trimPrefix (print (include "device-agent.domain" $) "/") -}}
   {{- /* With groups of its own, an entry replaces the enabled preset of its name. Without, it amends it. */ -}}
   {{- $amends := and (has $name $enabled) (not .preset) (not (hasKey . "groups")) -}}
   {{- /* An entry that changes nothing for its nodes can only mean to leave the other nodes out. */ -}}

@@ -36,7 +36,7 @@
 - --api=dra
 - --cdi-dir={{ include "device-agent.cdiDirectory" . }}
 {{- end }}
-{{- if .Values.publishCapacity }}
+{{- if include "device-agent.publishesCapacity" . }}
 - --publish-capacity
 {{- end }}
 {{- if .Values.events }}

@@ -6,8 +6,7 @@
 {{- end -}}
 {{- $titles := dict }}{{ $specs := dict -}}
 {{- range $name, $class := include "device-agent.dra.names" . | fromJson -}}
-  {{- $label := regexReplaceAll "[^a-z0-9]+" (trimPrefix (print $driver "/") $name | lower) "-" -}}
-  {{- $title := print (trunc 190 $label | trimAll "-") "." $driver -}}
+  {{- $title := include "device-agent.dra.className" (list $driver $name) -}}
   {{- with get $titles $title -}}
     {{- fail (printf "%s and %s would both be the DeviceClass %s; rename one, or narrow expose" . $name $title) -}}
   {{- end -}}
@@ -20,35 +19,52 @@
 {{- toJson $specs -}}
 {{- end -}}
 
-{{/*
-Every name that can be told without hardware, as JSON: a map from name to {resource, needs, memory}.
-It follows known_names in agent/commands/manifests.py.
-*/}}
+{{/* A DeviceClass's name, for a list of the driver and a full name. This and the next follow agent/cluster/dra/naming.py. */}}
+{{- define "device-agent.dra.className" -}}
+{{- include "device-agent.dra.label" (append . 190) }}.{{ first . -}}
+{{- end -}}
+
+{{/* A full name in the letters of a DNS label, for a list of the driver, that name and a length. */}}
+{{- define "device-agent.dra.label" -}}
+{{- regexReplaceAll "[^a-z0-9]+" (trimPrefix (print (first .) "/") (index . 1) | lower) "-" | trunc (last .) | trimAll "-" -}}
+{{- end -}}
+
+{{/* Every name that can be told without hardware, as JSON: a map from name to {resource, needs, memory}. */}}
 {{- define "device-agent.dra.names" -}}
-{{- $reports := (.Files.Get "files/dra.yaml" | fromYaml).known -}}
 {{- $entries := include "device-agent.config.entries" . | fromJsonArray -}}
 {{- $names := dict -}}
 {{- range $entries -}}
   {{- $_ := set $names .name (dict "resource" .name "needs" list "memory" .memory) -}}
 {{- end -}}
 {{- range $entry := $entries -}}
-  {{- $known := list -}}
-  {{- range $probe, $capabilities := $reports -}}
-    {{- if has (print "probe " $probe) $entry.facts }}{{ $known = concat $known $capabilities }}{{ end -}}
-  {{- end -}}
-  {{- $plain := dict }}{{ $combined := dict -}}
-  {{- range $rule := $entry.expose -}}
-    {{- if $rule.all }}{{ $_ := set $combined $rule.name $rule.all -}}
-    {{- else if regexMatch `[*?[\\]` $rule.name -}}
-      {{- $pattern := include "device-agent.dra.regex" $rule.name -}}
-      {{- range $known }}{{ if regexMatch $pattern . }}{{ $_ := set $plain . (list .) }}{{ end }}{{ end -}}
-    {{- else }}{{ $_ := set $plain $rule.name (list $rule.name) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- range $label, $needs := mergeOverwrite $plain $combined -}}
-    {{- $sub := include "device-agent.derivedName" (list $entry.name (print "-" $label)) -}}
+  {{- range $sub, $needs := include "device-agent.dra.subNames" (list $ $entry) | fromJson -}}
     {{- if not (hasKey $names $sub) }}{{ $_ := set $names $sub (dict "resource" $entry.name "needs" $needs "memory" $entry.memory) }}{{ end -}}
   {{- end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{/*
+The sub-resources among them, for a list of the context and one entry, as JSON: a map from name to what it needs.
+It follows known_names in agent/commands/manifests.py.
+*/}}
+{{- define "device-agent.dra.subNames" -}}
+{{- $entry := last . }}{{ $known := list -}}
+{{- range $probe, $capabilities := ((first .).Files.Get "files/dra.yaml" | fromYaml).known -}}
+  {{- if has (print "probe " $probe) $entry.facts }}{{ $known = concat $known $capabilities }}{{ end -}}
+{{- end -}}
+{{- $plain := dict }}{{ $combined := dict -}}
+{{- range $rule := $entry.expose -}}
+  {{- if $rule.all }}{{ $_ := set $combined $rule.name $rule.all -}}
+  {{- else if regexMatch `[*?[\\]` $rule.name -}}
+    {{- $pattern := include "device-agent.dra.regex" $rule.name -}}
+    {{- range $known }}{{ if regexMatch $pattern . }}{{ $_ := set $plain . (list .) }}{{ end }}{{ end -}}
+  {{- else }}{{ $_ := set $plain $rule.name (list $rule.name) -}}
+  {{- end -}}
+{{- end -}}
+{{- $names := dict -}}
+{{- range $label, $needs := mergeOverwrite $plain $combined -}}
+  {{- $_ := set $names (include "device-agent.derivedName" (list $entry.name (print "-" $label))) $needs -}}
 {{- end -}}
 {{- toJson $names -}}
 {{- end -}}

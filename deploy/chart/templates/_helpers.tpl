@@ -46,6 +46,11 @@ labels:
 {{- end }}
 {{- end -}}
 
+{{/* Not empty where the agent writes amounts to its Node. Under DRA the scheduler reads ResourceSlices instead. */}}
+{{- define "device-agent.publishesCapacity" -}}
+{{- if and .Values.publishCapacity (ne .Values.api "dra") }}true{{ end -}}
+{{- end -}}
+
 {{/* Not empty where the agent talks to the API server. */}}
 {{- define "device-agent.usesApi" -}}
 {{- $values := .Values -}}

@@ -1,7 +1,4 @@
-{{- if and (include "device-agent.enabled" .) .Values.publishCapacity }}
-{{- if eq .Values.api "dra" }}
-{{- fail "publishCapacity has no use with api=dra, where the scheduler reads ResourceSlices; turn it off" }}
-{{- end }}
+{{- if and (include "device-agent.enabled" .) (include "device-agent.publishesCapacity" .) }}
 {{- include "device-agent.access" (list . "capacity" "device-agent.access.capacity") }}
 {{- end }}
 

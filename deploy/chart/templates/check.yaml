@@ -40,7 +40,7 @@ spec:
       labels:
         {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "device-agent/config" (toYaml .Values.config)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge (dict "device-agent/config" (include "device-agent.config" . | fromJson | toYaml)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -8,5 +8,5 @@ metadata:
   {{- include "device-agent.metadata" . | nindent 2 }}
 data:
   config.yaml: |
-    {{- toYaml .Values.config | nindent 4 }}
+    {{- include "device-agent.config" . | fromJson | toYaml | nindent 4 }}
 {{- end }}
