@@ -1,4 +1,4 @@
-# Needs config/live.yaml. The container sees its Coral at each new address, and no other USB device.
+# Needs config/live.yaml and volumes/frigate.yaml. The container sees its Coral at each new address, and no other USB device.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,24 +12,50 @@ spec:
     metadata:
       labels: {app: frigate}
     spec:
+      initContainers:
+        # Frigate's own first config detects on the CPU. A config that is already there is left as it is.
+        - name: first-config
+          image: busybox
+          command:
+            - sh
+            - -ec
+            - |
+              if [ -e config.yml ] || [ -e config.yaml ]; then exit; fi
+              cat >config.yml <<END
+              version: 0.17-0
+              mqtt:
+                enabled: false
+              detectors:
+                coral:
+                  type: edgetpu
+                  device: usb
+              detect:
+                enabled: true
+              cameras: {}
+              END
+          workingDir: /config
+          volumeMounts:
+            - {name: config, mountPath: /config}
       containers:
         - name: frigate
-          # Put the image from Frigate's installation guide here.
+          # Put the image from Frigate's installation guide here, 0.17 or later.
           image: registry.example.com/frigate:stable
+          env:
+            # The image says `all`, which NVIDIA's runtime would answer with every GPU of the node.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
             - {name: https, containerPort: 8971}
           resources:
             limits:
               devic.es/coral-usb: 1
           securityContext:
-            # With it, the container could make a node for any USB device of the host.
+            # With it, the container could make a device file for any USB device of the host.
             capabilities: {drop: [MKNOD]}
           volumeMounts:
             - {name: config, mountPath: /config}
             - {name: frames, mountPath: /dev/shm}
             - {name: media, mountPath: /media/frigate}
       volumes:
-        # Use PersistentVolumeClaims to keep the settings and the recordings.
-        - {name: config, emptyDir: {}}
-        - {name: media, emptyDir: {}}
+        - {name: config, persistentVolumeClaim: {claimName: frigate-config}}
+        - {name: media, persistentVolumeClaim: {claimName: frigate-media}}
         - {name: frames, emptyDir: {medium: Memory, sizeLimit: 256Mi}}

@@ -1,4 +1,4 @@
-# Needs the coral-usb and dri presets: the Coral detects objects, and the GPU decodes the cameras' streams.
+# Needs the coral-usb and dri presets, and volumes/frigate.yaml. The Coral detects objects, and the GPU decodes the streams.
 # Frigate finds the render node by itself. Its image starts as root, so the pod meets only the baseline Pod Security level.
 apiVersion: apps/v1
 kind: Deployment
@@ -13,10 +13,37 @@ spec:
     metadata:
       labels: {app: frigate}
     spec:
+      initContainers:
+        # Frigate's own first config detects on the CPU. A config that is already there is left as it is.
+        - name: first-config
+          image: busybox
+          command:
+            - sh
+            - -ec
+            - |
+              if [ -e config.yml ] || [ -e config.yaml ]; then exit; fi
+              cat >config.yml <<END
+              version: 0.17-0
+              mqtt:
+                enabled: false
+              detectors:
+                coral:
+                  type: edgetpu
+                  device: usb
+              detect:
+                enabled: true
+              cameras: {}
+              END
+          workingDir: /config
+          volumeMounts:
+            - {name: config, mountPath: /config}
       containers:
         - name: frigate
-          # Put the image from Frigate's installation guide here.
+          # Put the image from Frigate's installation guide here, 0.17 or later.
           image: registry.example.com/frigate:stable
+          env:
+            # The image says `all`, which NVIDIA's runtime would answer with every GPU of the node.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
             - {name: https, containerPort: 8971}
           resources:
@@ -28,7 +55,6 @@ spec:
             - {name: frames, mountPath: /dev/shm}
             - {name: media, mountPath: /media/frigate}
       volumes:
-        # Use PersistentVolumeClaims to keep the settings and the recordings.
-        - {name: config, emptyDir: {}}
-        - {name: media, emptyDir: {}}
+        - {name: config, persistentVolumeClaim: {claimName: frigate-config}}
+        - {name: media, persistentVolumeClaim: {claimName: frigate-media}}
         - {name: frames, emptyDir: {medium: Memory, sizeLimit: 256Mi}}

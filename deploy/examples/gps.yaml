@@ -21,7 +21,8 @@ spec:
         - name: gps
           # Put an image with Debian's gpsd here.
           image: registry.example.com/gpsd
-          command: [gpsd, --foreground, --nowait, --listenany, /dev/gps0]
+          # Without --readonly, gpsd changes the settings of a receiver that it knows.
+          command: [gpsd, --readonly, --foreground, --nowait, --listenany, /dev/gps0]
           ports:
             - {name: gpsd, containerPort: 2947}
           resources:

@@ -1,5 +1,6 @@
-# Needs the dri preset, and `portable`. Lands on a node whose GPU can encode H.264.
+# Needs the dri preset, `portable` and volumes/jellyfin.yaml. Lands on a node whose GPU can encode H.264.
 # In Jellyfin's transcoding settings choose VA-API, and leave its device at /dev/dri/renderD128.
+# Add a volume for your media.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,10 +18,16 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         runAsGroup: 1000
+        # Lets that user write to the volume.
+        fsGroup: 1000
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: jellyfin
           image: jellyfin/jellyfin
+          env:
+            # The image says `all`, which NVIDIA's runtime would answer with every GPU of the node.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
             - {name: http, containerPort: 8096}
           resources:
@@ -33,6 +40,6 @@ spec:
             - {name: config, mountPath: /config}
             - {name: cache, mountPath: /cache}
       volumes:
-        # Use a PersistentVolumeClaim to keep the settings.
-        - {name: config, emptyDir: {}}
+        - {name: config, persistentVolumeClaim: {claimName: jellyfin}}
+        # Jellyfin makes these files again: transcoded streams and resized pictures.
         - {name: cache, emptyDir: {}}

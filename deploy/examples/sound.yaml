@@ -1,4 +1,5 @@
 # Needs the sound preset, and `portable`. Plays on ALSA's default card, which is the one that the pod was given.
+# With the recommended values, allow the namespace first: kubectl label namespace default access.devic.es/sound=true
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,12 +1,15 @@
-"""Each file in deploy/examples against deploy/values/recipes.yaml, unchanged but for the image."""
+"""Each file in deploy/examples against deploy/values/recipes.yaml, with busybox in place of its application."""
 
 import json
 import os
+from collections.abc import Callable, Iterator
 
+import pytest
 import yaml
 
 from tests.e2e.image_chart import DEPLOY
-from tests.e2e.lab import BUSYBOX, SCRATCH, Cluster, Object, until
+from tests.e2e.lab import BUSYBOX, NODE, SCRATCH, Cluster, Object, until
+from tests.support.examples import EXAMPLES, NAMES, claims, load, pod_spec, with_image
 from tests.support.host import Host
 
 # The group that non-root.yaml joins.
@@ -37,23 +40,42 @@ def plug_in(cluster: Cluster) -> str:
     return f"{SCRATCH}/made-up/host"
 
 
-def with_busybox(example: Object) -> Object:
-    pod = example["spec"].get("template", example)
-    for container in pod["spec"]["containers"]:
-        container["image"] = BUSYBOX
-    return example
+@pytest.fixture
+def provide(cluster: Cluster) -> Iterator[Callable[[Object], None]]:
+    """Applies a claim, with a volume that only root can write, as a new disk is."""
+
+    def apply(claim: Object) -> None:
+        name = claim["metadata"]["name"]
+        folder = f"{SCRATCH}/volumes/{name}"
+        cluster.path(folder).mkdir(0o755, parents=True)
+        here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}]}
+        spec = {
+            "accessModes": claim["spec"]["accessModes"],
+            "capacity": claim["spec"]["resources"]["requests"],
+            "claimRef": {"namespace": "default", "name": name},
+            "local": {"path": folder},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
+        }
+        cluster.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}, claim)
+
+    yield apply
+    # Each goes once its pod has.
+    cluster.kubectl("delete", "persistentvolumeclaims,persistentvolumes", "--all", "--wait=false")
 
 
-def test_each_example_gets_its_devices(cluster: Cluster) -> None:
-    examples = {path.stem: yaml.safe_load(path.read_text()) for path in DEPLOY.glob("examples/*.yaml")}
+def test_each_example_gets_its_devices_and_keeps_its_data(cluster: Cluster, provide: Callable[[Object], None]) -> None:
+    examples = {name: with_image(load(name), BUSYBOX) for name in NAMES}
     here = {"frigate", "jellyfin", "non-root", "octoprint", "zigbee2mqtt", "zwave-js-ui"}
     assert set(examples) == here | ELSEWHERE, "give a new example its check below"
     values = yaml.safe_load((DEPLOY / "values/recipes.yaml").read_text())
     cluster.start_agent(
         "--host-root", plug_in(cluster), config=values["config-recipes"] | {"portable": values["portable"]}
     )
+    for name in here:
+        for claim in claims(name):
+            provide(claim)
     cluster.wait_allocatable({"devic.es/dri-VAProfileH264High-encode": 10})
-    cluster.apply(*(with_busybox(examples[name]) for name in here))
+    cluster.apply(*(examples[name] for name in here))
 
     cluster.wait_phase("non-root", "Succeeded")
     assert cluster.kubectl("logs", "non-root") == "opened /dev/dri/renderD129\n"
@@ -70,16 +92,33 @@ def test_each_example_gets_its_devices(cluster: Cluster) -> None:
     assert says("zwave-js-ui", 'stat -c %a:%T "$ZWAVE_PORT"') == ["666:1"]
     assert says("octoprint", "stat -c %a:%T /dev/printer/tty") == ["666:2"]
 
+    assert "edgetpu" in says("frigate", "cat /config/config.yml")
+    assert json.loads(cluster.shell("deployment/zwave-js-ui", 'cat "$ZWAVE_EXTERNAL_SETTINGS"'))["serverEnabled"]
+    folders = {"jellyfin": "/config", "octoprint": "/octoprint/octoprint", "zwave-js-ui": "/usr/src/app/store"}
+    for name, folder in folders.items():
+        says(name, f"touch {folder}/written")
+
+    def zigbee_log() -> str:
+        return cluster.kubectl("logs", "deployment/zigbee2mqtt")
+
+    assert "started" not in zigbee_log()
+    says("zigbee2mqtt", "cd /app/data; echo key >configuration.yaml; echo lamp >database.db")
+    keep, _ = (line.split() for line in zigbee_log().splitlines() if "kubectl exec" in line)
+    cluster.run(*keep)
+    until(lambda: "started" in zigbee_log(), "Zigbee2MQTT to start")
+    cluster.kubectl("delete", "-f", str(EXAMPLES / "zigbee2mqtt.yaml"), "--cascade=foreground")
+    cluster.apply(examples["zigbee2mqtt"])
+    until(lambda: zigbee_log() == "started\n", "the next pod to start with the same data")
+
 
 def test_each_example_but_frigates_meets_the_restricted_level(cluster: Cluster) -> None:
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
     until(lambda: cluster.kubectl("-n", "restricted", "get", "serviceaccount", "default"), "its service account")
     refused = set()
-    for path in DEPLOY.glob("examples/*.yaml"):
-        example = yaml.safe_load(path.read_text())
-        spec = example["spec"].get("template", example)["spec"]
-        bare = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": path.stem}, "spec": spec})
+    for name in NAMES:
+        spec = pod_spec(load(name))
+        bare = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
         if not cluster.kubectl("-n", "restricted", "create", "--dry-run=server", "-f-", stdin=bare, check=False):
-            refused.add(path.stem)
+            refused.add(name)
     assert refused == {"frigate", "frigate-live"}

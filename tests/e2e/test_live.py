@@ -9,9 +9,10 @@ import os
 import pytest
 import yaml
 
-from tests.e2e.image_chart import DEPLOY, NAMESPACE, container_ids, install, ready_agent
+from tests.e2e.image_chart import NAMESPACE, container_ids, install, ready_agent
 from tests.e2e.lab import BUSYBOX, REPOSITORY, SCRATCH, Cluster, Object, container, pod, until
 from tests.e2e.workers import HOST_ROOT, ON_WORKERS, Worker, Workers
+from tests.support.examples import load, with_image, without_claims
 
 PORT, DIALOUT = "/dev/printer/tty", 20
 CRUN = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}
@@ -29,8 +30,7 @@ def live_config(api: str) -> Object:
 
 
 def example(name: str) -> Object:
-    found = yaml.safe_load((DEPLOY / f"examples/{name}.yaml").read_text())
-    found["spec"]["template"]["spec"]["containers"][0]["image"] = BUSYBOX
+    found = without_claims(with_image(load(name), BUSYBOX))
     # In place of `portable`, which config/live.yaml leaves off.
     found["spec"]["template"]["spec"].setdefault("securityContext", {})["supplementalGroups"] = [DIALOUT]
     return found

@@ -9,6 +9,7 @@ import yaml
 from tests.e2e.image_chart import DEPLOY, NAMESPACE, install
 from tests.e2e.lab import Object
 from tests.stock.node import PATIENCE, Stock, until
+from tests.support.examples import load, without_claims
 
 # It is there only to take the number 0.
 DUMMY_CARD = {"driver": "snd_dummy"}
@@ -42,13 +43,16 @@ def remove_pods(node: Stock) -> None:
 
 def start(node: Stock, example: str, image: str, restart: str = "", **container: object) -> str:
     """Applies an example with one of `install`'s images. Returns its pod's name once the container has started."""
-    workload = yaml.safe_load((DEPLOY / f"examples/{example}.yaml").read_text())
+    workload = without_claims(load(example))
     template = workload["spec"]["template"]
     template.setdefault("metadata", {}).setdefault("labels", {})["example"] = example
     template["spec"]["containers"][0] |= {"image": f"lab.local/{image}:1", **container}
     if restart:
         template["spec"]["restartPolicy"] = restart
-    assert template["spec"]["securityContext"].keys().isdisjoint({"supplementalGroups", "fsGroup"})
+    # No group but its own lets the pod open a device.
+    user = template["spec"]["securityContext"]
+    assert "supplementalGroups" not in user
+    assert user.get("fsGroup") in (None, user["runAsGroup"])
     node.cluster.apply(workload)
 
     def started() -> str:
