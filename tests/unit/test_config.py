@@ -15,10 +15,9 @@ from agent.config.load import find_file, load
 from agent.config.presets import summaries
 from agent.config.schema import schema
 from agent.config.tree import ConfigError
-from tests.support.needs import need
-from tests.support.node import SHARED
 
 EXAMPLES = Path(__file__).parents[2] / "config"
+GENERIC_CONFIGS = yaml.safe_load((Path(__file__).parent / "samples/generic_configs.yaml").read_text())
 NO_FLAGS, _ = flags.parse([])
 CLEAN = """\
 devices:
@@ -303,13 +302,14 @@ def test_example_loads_and_fits_the_schema(path):
     jsonschema.validate(yaml.safe_load(path.read_bytes()), schema())
 
 
-def test_configs_that_people_run_load():
-    files = sorted((SHARED / "compat/configs").glob("*.yaml"))
-    need(files, f"{SHARED}/compat/configs", in_ci=False)
-    for path in files:
-        is_args = path.name.endswith(".args.yaml")
-        config = read("", *yaml.safe_load(path.read_bytes())["args"]) if is_args else read(path.read_bytes())
-        assert config.warnings == [], path
+@pytest.mark.parametrize("sample", GENERIC_CONFIGS, ids=lambda sample: sample["about"])
+def test_configs_for_generic_device_plugin_load(sample):
+    config = read(sample.get("file", ""), *sample.get("args", ()))
+    resources = config.settings.devices
+    assert config.warnings == []
+    assert {resource.name: [group.count for group in resource.groups] for resource in resources} == sample["offers"]
+    products = [ids.product for resource in resources for group in resource.groups for ids in group.usb]
+    assert products == sample.get("products", [])
 
 
 KEYS = "name preset count groups paths path usb match vendor attributes probes command expose all env mounts nvidia <<"

@@ -17,13 +17,11 @@ from agent.model.device import Device, Family, Node
 from agent.model.facts import Entry
 from agent.model.spec import Expose, Group, Probe, Resource
 from agent.probes import vaapi
-from tests.support.needs import need
-from tests.support.node import SHARED
+from tests.support.vainfo_samples import MANY_CODECS
 
 DRIVER, DRI = "devic.es", "devic.es/dri"
 PCI = {"driver": "i915", "bus": "pci", "vendor": "8086", "product": "56a5", "numaNode": "0"}
 PCI |= dict.fromkeys(("port", "pciAddress"), "0000:03:00.0")
-ARC = SHARED / "hardware/vainfo/intel-ihd-24.1-arc-av1-encode.txt"
 
 
 def device(path="/dev/a", slots=1, capabilities=(), attributes=PCI, **more):
@@ -66,9 +64,8 @@ def assert_exact(capabilities):
     assert {each for each in {*vaapi.KNOWN, *capabilities} if selects(attributes, each)} == capabilities
 
 
-def test_an_arc_gpu_loses_no_capability():
-    need(ARC.exists(), "the recorded vainfo output of an Arc GPU, which is not part of the repository", in_ci=False)
-    capabilities = vaapi.parse(ARC.read_text())
+def test_a_gpu_with_the_codecs_of_an_arc_loses_no_capability():
+    capabilities = vaapi.parse(MANY_CODECS)
     assert len(capabilities) > 60
     assert_exact(capabilities)
     arc = device(capabilities=capabilities, attributes=PCI | {"pcieRoot": "pci0000:00"})

@@ -14,9 +14,8 @@ from agent.kubelet import checkpoint
 from agent.model import glob
 from agent.probes import vaapi
 from tests.support.host import vainfo_output
-from tests.support.needs import need
-from tests.support.node import SHARED
 from tests.support.protobuf import pack
+from tests.support.vainfo_samples import MANY_CODECS, SAMPLES
 
 
 @pytest.mark.parametrize(
@@ -74,15 +73,14 @@ def test_vainfo_rows_survive_noise(pairs, noise):
     assert found == ends | {end.partition("-")[0] for end in ends} | ({"vaapi"} if ends else set())
 
 
-def test_captures_from_real_gpus():
-    found = {path.stem: vaapi.parse(path.read_text()) for path in (SHARED / "hardware/vainfo").glob("*.txt")}
-    need(found, f"{SHARED}/hardware/vainfo", in_ci=False)
-    for name, capabilities in found.items():
-        assert bool(capabilities) != any(word in name for word in ("fail-", "empty", "no-codecs")), name
-        assert capabilities <= set(vaapi.KNOWN), name
-    assert "VAProfileAV1Profile0-encode" in found["intel-ihd-24.1-arc-av1-encode"]
-    assert not [name for name in found["amd-r600-hd6290-decode-only"] if name.endswith("-encode")]
-    assert found["amd-radeonsi-rx6750xt-all"] == found["amd-radeonsi-rx6750xt"]
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_vainfo_output_of_each_kind_of_driver(sample):
+    output, capabilities = SAMPLES[sample]
+    assert vaapi.parse(output) == capabilities
+
+
+def test_every_capability_of_a_current_gpu_is_a_known_one():
+    assert {"VAProfileAV1Profile0-encode", "VAProfileJPEGBaseline-encode"} <= vaapi.parse(MANY_CODECS) <= {*vaapi.KNOWN}
 
 
 def stored(ids, reply):
