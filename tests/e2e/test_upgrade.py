@@ -2,12 +2,11 @@
 
 import base64
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.e2e.lab import REPOSITORY, Cluster, Failed, Object, call, until
+from tests.e2e.lab import Cluster, Object, call, until
 from tests.e2e.mishaps import (
     CORAL,
     H264,
@@ -22,10 +21,9 @@ from tests.e2e.mishaps import (
     wait_unschedulable,
 )
 from tests.e2e.workers import HOST_ROOT, Worker, Workers
-from tests.support.needs import need
+from tests.releases import APIS, FIRST, RELEASES, THIRD, agent_of, is_since
 from tests.support.protobuf import unpack
 
-FIRST, SECOND, THIRD = "6ca36c5", "e80e278", "6e899ce"
 GPU = {"name": "dri", "groups": [{"count": 2, "paths": [{"path": "/dev/dri/renderD*"}]}], "probes": ["vaapi"]}
 DEVICES = [
     GPU | {"expose": ["VAProfileH264High", "VAProfileHEVCMain"]},
@@ -40,22 +38,16 @@ LIVE = [
         ("plotter", "all", {"subsystem": "tty", "vendor": "0403"}),
     ]
 ]
+# It came with the third release.
+PORTABLE = {
+    "name": "meter",
+    "portable": True,
+    "groups": [{"match": {"subsystem": "tty", "vendor": "067b"}, "mountPath": "/dev/meter"}],
+}
 SLOTS = "devic.es/dri.slots"
 # The first release did not give these variables. Under DRA, a container gains them when it restarts.
 ADDED = ("DEVICE_", "DEVICES_REQUEST_")
 HOLDERS = {"player": H264, "recorder": H264, "hub": ZIGBEE, "frigate": CORAL}
-
-
-def agent_of(release: str, folder: Path) -> list[str]:
-    """The command of an old agent. It runs on today's libraries."""
-    try:
-        call("git", "-C", REPOSITORY, "archive", f"--output={folder}/agent.tar", release, "agent")
-    except Failed:
-        need(False, f"commit {release}; in a shallow clone, run git fetch --unshallow")
-    call("tar", "-C", folder, "-xf", folder / "agent.tar")
-    python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
-    assert call(*python, "-c", "import agent; print(agent.__file__)").startswith(str(folder))
-    return [*python, "-m", "agent"]
 
 
 def inside(cluster: Cluster, name: str) -> list[str]:
@@ -107,17 +99,19 @@ def plug_live(worker: Worker, tty: int) -> None:
     worker.host.plug("1-6", "0403:6001", 21 + tty, tty + 1)
 
 
-@pytest.mark.parametrize("api", ["device-plugin", "dra"])
-@pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("release", RELEASES)
 def test_nothing_changes_for_running_pods(
     cluster: Cluster, workers: Workers, tmp_path: Path, release: str, api: str
 ) -> None:
     released, live = agent_of(release, tmp_path), [] if release == FIRST else LIVE
-    holders = HOLDERS | {each["name"]: f"devic.es/{each['name']}" for each in live}
+    later = [*live, PORTABLE] if is_since(release, THIRD) else live
+    holders = HOLDERS | {resource["name"]: f"devic.es/{resource['name']}" for resource in later}
     (worker,) = workers.add(equip, images=False)
     worker.host.plug("1-2", "1a6e:089a", 2)
     plug_live(worker, 6)
-    config = [f"--host-root={HOST_ROOT}", *(f"--device={json.dumps(each)}" for each in DEVICES + live)]
+    worker.host.plug("1-7", "067b:2303", 40, 1, serial="M1")
+    config = [f"--host-root={HOST_ROOT}", *(f"--device={json.dumps(each)}" for each in DEVICES + later)]
     flags = [*config, "--api=dra" if api == "dra" else "--publish-capacity", f"--kubeconfig={worker.kubeconfig}"]
     if api == "dra":
         cluster.apply(call(*released, "manifests", *config, "--api=dra"))
@@ -158,13 +152,19 @@ def test_nothing_changes_for_running_pods(
 
     # A new container is made from what the old agent answered, so its links and specs must still lead to the devices.
     worker.host.unplug("1-1")
+    worker.host.unplug("1-7")
+    # A modem takes the socket of one stick, and the numbers of both.
+    worker.host.plug("1-1", "12d1:1506", 41, 0, 1)
+    worker.host.plug("1-8", "067b:2303", 42, 4, serial="M1")
     plug_stick(worker, "1-4", tty=3)
     until(lambda: "/dev/ttyUSB3" in json.dumps(worker.status()["devices"]), "the replug to be seen")
     for name in holders:
         cluster.kubectl("exec", name, "--", "kill", "1", check=False)
     assert wait_running(cluster, len(holders), after=containers).keys() == containers.keys()
     assert cluster.shell("hub", "stat -c %t:%T /dev/zigbee") == worker.run("stat", "-c", "%t:%T", "/dev/ttyUSB3")
-    for name in holders.keys() - {"hub"}:
+    if "meter" in holders:
+        assert cluster.shell("meter", "stat -c '%T %a' /dev/meter").strip() == "4 666"
+    for name in holders.keys() - {"hub", "meter"}:
         assert inside(cluster, name) == seen[name]
 
     # The old pods still fill the GPU under its other names, until they end.
