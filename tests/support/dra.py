@@ -37,6 +37,12 @@ class Rig:
         if self.channel:
             self.channel.close()
 
+    def close(self):
+        self.hang_up()
+        if self.node.agent:
+            self.node.agent.terminate()
+        self.api.close()
+
     def call(self, method, *fields):
         return unpack(self.channel.unary_unary(method)(pack(*fields), timeout=20, wait_for_ready=True))
 

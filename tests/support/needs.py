@@ -18,3 +18,9 @@ def need(present, what, *, in_ci=True):
 def need_root():
     __tracebackhide__ = True
     need(os.geteuid() == 0, "root")
+
+
+def need_device_files(folder):
+    """The agent refuses a --live-dir in which they could not be opened."""
+    __tracebackhide__ = True
+    need(not os.statvfs(folder).f_flag & os.ST_NODEV, "a TMPDIR that is not mounted nodev")

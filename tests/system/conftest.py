@@ -1,7 +1,12 @@
+from contextlib import closing
+
 import pytest
 
 from tests.support.apiserver import ApiServer
+from tests.support.dra import Rig
+from tests.support.edits import Config
 from tests.support.forking import ForkingNode
+from tests.support.needs import need_device_files
 
 
 @pytest.fixture
@@ -17,3 +22,18 @@ def api():
     server = ApiServer()
     yield server
     server.close()
+
+
+@pytest.fixture
+def rig(node):
+    """For --api dra, on a host with one device file."""
+    node.mknod("/dev/thing0", 60, 7)
+    with closing(Rig(node)) as rig:
+        yield rig
+
+
+@pytest.fixture
+def config(node):
+    """A config file for an agent that can serve live devices."""
+    need_device_files(node.dir)
+    return Config(node, "--live-dir", node.dir / "live", "--boot-grace-seconds=0")

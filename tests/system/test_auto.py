@@ -11,7 +11,6 @@ from tests.support.needs import need
 from tests.support.node import matching
 from tests.support.nvml import Nvml, gpu
 from tests.support.waiting import until
-from tests.system.test_dra import rig  # noqa: F401
 from tests.system.test_presets import by_resource, crowded  # noqa: F401
 
 SONOFF = {"product": "Sonoff Zigbee 3.0 USB Dongle Plus", "serial": "AAAA01"}
@@ -135,7 +134,7 @@ def test_nvidias_gpus_are_not_offered_by_their_render_nodes_too(node):
     assert {each["resource"] for each in status["skipped"]} == {"devic.es/nvidia"}
 
 
-def test_under_dra_a_pool_comes_with_its_hardware_and_a_claim_outlasts_a_restart(node, rig):  # noqa: F811
+def test_under_dra_a_pool_comes_with_its_hardware_and_a_claim_outlasts_a_restart(node, rig):
     rig.start("--preset=auto")
     until(lambda: node.get("/readyz")[0] == 200)
     node.plug("1-1", "10c4:ea60", 4, 0, **SONOFF)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.dra import Rig
+from tests.support.dra import Rig  # noqa: F401
 from tests.support.needs import need
 from tests.support.node import matching, paths
 from tests.support.nvml import Nvml, gpu
@@ -15,17 +15,6 @@ from tests.support.waiting import until
 
 THING = paths("thing", "/dev/thing*", count=2)
 STICK = matching("stick", subsystem="tty")
-
-
-@pytest.fixture
-def rig(node):
-    node.mknod("/dev/thing0", 60, 7)
-    rig = Rig(node)
-    yield rig
-    rig.hang_up()
-    if node.agent:
-        node.agent.terminate()
-    rig.api.close()
 
 
 def test_it_publishes_once_the_kubelet_has_taken_it(rig, node):

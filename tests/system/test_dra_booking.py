@@ -4,9 +4,7 @@ import pytest
 
 from tests.support.edits import Config
 from tests.support.waiting import until
-from tests.system.test_dra import STICK, rig
-
-__all__ = ["rig"]
+from tests.system.test_dra import STICK
 
 
 def holders(node):

@@ -2,9 +2,7 @@
 
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_dra import THING, rig
-
-__all__ = ["rig"]
+from tests.system.test_dra import THING
 
 
 def test_slices_sort_by_name_into_the_order_of_their_devices(rig, node):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from tests.support.dra import Rig
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
 
 STICK = matching("stick", subsystem="tty")
 MARK = paths("mark", "/dev/mark*")

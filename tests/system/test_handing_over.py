@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.dra import Rig
 from tests.support.needs import need_root
 from tests.support.node import matching
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
 from tests.system.test_isolation import Stall
-from tests.system.test_live import config, live, seen, sees  # noqa: F401
+from tests.system.test_live import live, seen, sees
 from tests.system.test_portable import admit
 
 
@@ -46,7 +46,7 @@ def test_file_mount_path_names_the_main_node(node, subsystem, path, main, others
     assert {each["containerPath"]: each["hostPath"] for each in node.status()["devices"][0]["nodes"]} == wanted
 
 
-def test_live_mount_path_names_the_video_node(node, config):  # noqa: F811
+def test_live_mount_path_names_the_video_node(node, config):
     parent = node.pci("0000:03:00.0", "14f1:8880")
     for minor, name in enumerate(("vbi0", "video0")):
         node.child(parent, "video4linux", name, numbers=(81, minor))
@@ -113,7 +113,7 @@ def test_udev_that_never_finishes_only_delays_a_node(node):
     until(lambda: node.kubelet.free("devic.es/stick"), 30)
 
 
-def test_holders_get_a_replugged_node_only_once_udev_is_done(node, config, busy_udev):  # noqa: F811
+def test_holders_get_a_replugged_node_only_once_udev_is_done(node, config, busy_udev):
     busy_udev.touch()
     node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
     config.start(live(), matching("stick", subsystem="tty"))
@@ -129,7 +129,7 @@ def test_holders_get_a_replugged_node_only_once_udev_is_done(node, config, busy_
 
 
 @pytest.mark.parametrize("flags", [(), ("--portable",)])
-def test_live_node_goes_while_the_scan_is_stuck(node, config, flags):  # noqa: F811
+def test_live_node_goes_while_the_scan_is_stuck(node, config, flags):
     stall = Stall(node)
     node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
     node.start(live(), *config.flags, *flags, env=stall.env)
@@ -142,7 +142,7 @@ def test_live_node_goes_while_the_scan_is_stuck(node, config, flags):  # noqa: F
     sees(reply, {})
 
 
-def test_live_files_lie_where_runtimes_do_not_look_and_have_the_label_of_containers(node, config):  # noqa: F811
+def test_live_files_lie_where_runtimes_do_not_look_and_have_the_label_of_containers(node, config):
     need_root()
     node.plug("1-1", "10c4:ea60", 4, 0)
     config.start(live())
@@ -153,7 +153,7 @@ def test_live_files_lie_where_runtimes_do_not_look_and_have_the_label_of_contain
         assert b":container_file_t:s0" in os.getxattr(path, "security.selinux")
 
 
-def test_live_holder_of_an_earlier_release_keeps_its_folder(node, config):  # noqa: F811
+def test_live_holder_of_an_earlier_release_keeps_its_folder(node, config):
     node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
     rig = Rig(node)
     try:

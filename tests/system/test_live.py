@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.support import as_user
-from tests.support.edits import Config
+from tests.support.dra import Rig
 from tests.support.host import REAL_NODES
 from tests.support.kubelet import grpc
 from tests.support.needs import need
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
 
 NAME = "devic.es/radio"
 
@@ -47,12 +46,6 @@ def sees(reply, wanted):
 
 def may_open(reply):
     return {numbers(device["host_path"]) for device in reply["devices"]}
-
-
-@pytest.fixture
-def config(node):
-    need(not os.statvfs(node.dir).f_flag & os.ST_NODEV, "a TMPDIR that is not mounted nodev")
-    return Config(node, "--live-dir", node.dir / "live", "--boot-grace-seconds=0")
 
 
 def admitted(node, config, resource, size=1):

@@ -5,12 +5,11 @@ import shutil
 
 import pytest
 
+from tests.support.dra import Rig
 from tests.support.kubelet import grpc
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
-from tests.system.test_live import NAME, admitted, config, live, seen, sees
+from tests.system.test_live import NAME, admitted, live, seen, sees
 
-__all__ = ["config"]
 FILE = "/dev/radio/tty"
 HOW = pytest.mark.parametrize("how", ["reload", "restart", "restart without state"])
 

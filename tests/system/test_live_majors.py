@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.needs import need_root
 from tests.support.waiting import until
-from tests.system.test_dra import rig  # noqa: F401
-from tests.system.test_live import NAME, admitted, config, live, may_open, sees  # noqa: F401
+from tests.system.test_live import NAME, admitted, live, may_open, sees
 
 PADS = live(how="all", mount_path="/dev/pads/", subsystem="hidraw", vendor="054c")
 
@@ -24,7 +23,7 @@ def plug_pad(node, major):
     node.child(f"{node.plug('1-1', '054c:0ce6', 4)}/0003:054C:0CE6.0001", "hidraw", "hidraw2", numbers=(major, 2))
 
 
-def test_a_pods_first_reply_has_the_major_of_each_boot(node, config):  # noqa: F811
+def test_a_pods_first_reply_has_the_major_of_each_boot(node, config):
     need_root()
     boot(node, 60)
     reply = admitted(node, config, PADS)
@@ -41,7 +40,7 @@ def test_a_pods_first_reply_has_the_major_of_each_boot(node, config):  # noqa: F
     assert node.status()["warnings"] == []
 
 
-def test_under_dra_the_spec_has_it(node, config, rig):  # noqa: F811
+def test_under_dra_the_spec_has_it(node, config, rig):
     boot(node, 60)
     rig.allocate("a", *rig.start(PADS, *config.flags, devices=1))
     rig.prepare("a")
@@ -52,7 +51,7 @@ def test_under_dra_the_spec_has_it(node, config, rig):  # noqa: F811
     until(lambda: set(rig.nodes("a").values()) == {(61, minor) for minor in range(64)})
 
 
-def test_it_is_withheld_until_the_driver_is_loaded(node, config):  # noqa: F811
+def test_it_is_withheld_until_the_driver_is_loaded(node, config):
     boot(node, None)
     config.start(PADS)
     until(lambda: "its driver is not loaded" in node.skipped())
@@ -69,7 +68,7 @@ def test_it_is_withheld_until_the_driver_is_loaded(node, config):  # noqa: F811
         (True, "/dev/scope/tmc", "usbtmc1", "/dev/scope/tmc"),
     ],
 )
-def test_usbmisc_directly_in_dev(node, config, how, mount_path, name, inside):  # noqa: F811
+def test_usbmisc_directly_in_dev(node, config, how, mount_path, name, inside):
     node.child(node.plug("1-1", "1ab1:04ce", 4), "usbmisc", name.replace("1", "0"), numbers=(180, 0))
     reply = admitted(node, config, live(how=how, mount_path=mount_path, subsystem="usbmisc"))
     assert reply["envs"]["DEVICES_RADIO"] == inside.replace("1", "0")

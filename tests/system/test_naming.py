@@ -10,7 +10,6 @@ from tests.support.node import matching
 from tests.support.protobuf import pack
 from tests.support.waiting import until
 from tests.system.test_cordon import api, start, user  # noqa: F401
-from tests.system.test_dra import rig  # noqa: F401
 
 CAN = "devic.es/can"
 
@@ -60,7 +59,7 @@ def test_an_interface_is_held_through_a_restart_and_a_replug(node, portable):
         node.kubelet.call(CAN, "PreStartContainer", start_check)
 
 
-def test_under_dra_a_spec_follows_an_interface_and_has_a_group(node, rig):  # noqa: F811
+def test_under_dra_a_spec_follows_an_interface_and_has_a_group(node, rig):
     need_root()
     plug_adapter(node, "can0")
     node.sysfs("/sys/devices/virtual/misc/vfio", "class/misc", "vfio/vfio")

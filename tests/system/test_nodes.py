@@ -6,9 +6,9 @@ import os
 import pytest
 
 from tests.support.apiserver import ApiServer
+from tests.support.dra import Rig
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
 
 GPU, FUSE = paths("gpu", "/dev/gpu"), paths("fuse", "/dev/fuse")
 BY_NAME = paths("gpu", "/dev/gpu", count=4, nodes={"names": ["nas-*"]})
@@ -56,9 +56,7 @@ def cluster(node):
 
 @pytest.fixture
 def rig(node, cluster):
-    rig = Rig(node)
-    rig.api.close()
-    rig.api = cluster
+    rig = Rig(node, cluster)
     yield rig
     rig.hang_up()
 

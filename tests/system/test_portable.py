@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.edits import Config
-from tests.support.needs import need, need_root
+from tests.support.needs import need_root
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_dra import Rig
 
 BY_ID = "/dev/serial/by-id/usb-Acme_A1-if00-port0"
 STICK = {"name": "stick", "groups": [{"match": {"subsystem": "tty", "serial": "A1"}, "mountPath": "/dev/zigbee"}]}
@@ -20,18 +18,9 @@ GPU, SOUND = matching("gpu", subsystem="drm"), matching("sound", subsystem="soun
 
 
 @pytest.fixture
-def config(node):
+def config(config):
     need_root()
-    need(not os.statvfs(node.dir).f_flag & os.ST_NODEV, "a TMPDIR that is not mounted nodev")
-    return Config(node, "--live-dir", node.dir / "live", "--boot-grace-seconds=0")
-
-
-@pytest.fixture
-def rig(node, config):
-    rig = Rig(node)
-    yield rig
-    rig.hang_up()
-    rig.api.close()
+    return config
 
 
 def plug(node, tty, serial="A1", port="1-1"):

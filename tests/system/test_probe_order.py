@@ -19,7 +19,6 @@ from tests.support.node import matching
 from tests.support.protobuf import pack
 from tests.support.waiting import until
 from tests.system.test_corrections import NAME, as_released
-from tests.system.test_dra import rig  # noqa: F401
 
 PCI = "/sys/devices/pci0000:00/0000:01:00.0"
 DISKS = matching("it", subsystem="block")
@@ -157,7 +156,7 @@ def test_an_earlier_holder_keeps_its_id_and_its_hardware(node, hardware, subsyst
         shutil.rmtree(node.state / "links")
 
 
-def test_under_dra_an_earlier_holder_of_a_partition_gets_no_more(node, rig):  # noqa: F811
+def test_under_dra_an_earlier_holder_of_a_partition_gets_no_more(node, rig):
     nvme(node, 0)
     rig.allocate("a", rig.start(DISKS, devices=2)[0])
     rig.prepare("a")

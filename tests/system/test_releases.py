@@ -1,7 +1,6 @@
 """Today's agent starts on what each release stored, among the pods that the release admitted. See tests/releases/."""
 
 import json
-import os
 import shutil
 from contextlib import closing
 
@@ -13,7 +12,7 @@ from tests.support.container import all_at_once, catch_up, hardware_behind, repl
 from tests.support.dra import Rig
 from tests.support.edits import Config
 from tests.support.kubelet import grpc
-from tests.support.needs import need, need_root
+from tests.support.needs import need_device_files, need_root
 from tests.support.pod_server import PodServer
 from tests.support.protobuf import pack
 from tests.support.waiting import until
@@ -124,13 +123,10 @@ class Upgrade:
 @pytest.fixture
 def upgrade(node, release, api):
     need_root()
-    need(not os.statvfs(node.dir).f_flag & os.ST_NODEV, "a TMPDIR that is not mounted nodev")
-    with closing(PodServer()) as server:
-        upgrade = Upgrade(node, server, release, api)
+    need_device_files(node.dir)
+    upgrade = Upgrade(node, PodServer(), release, api)
+    with closing(upgrade.rig):
         yield upgrade
-        upgrade.rig.hang_up()
-        if node.agent:
-            node.agent.terminate()
 
 
 def still_configured(holders):

@@ -10,8 +10,7 @@ from tests.support.host import USB_BUS
 from tests.support.node import matching
 from tests.support.waiting import until
 from tests.system.test_cordon import Api
-from tests.system.test_dra import rig  # noqa: F401
-from tests.system.test_live import config, live, sees  # noqa: F401
+from tests.system.test_live import live, sees
 
 NAME = "devic.es/it"
 FAST_BUS = USB_BUS.replace("usb1", "usb2")
@@ -32,7 +31,7 @@ def sockets(node):
         node.link(f"{other}/peer", one)
 
 
-def hold(node, config, resource, ids="10c4:ea60", **strings):  # noqa: F811
+def hold(node, config, resource, ids="10c4:ea60", **strings):
     node.plug("1-2", ids, 4, 0, **strings)
     config.start(resource)
     node.offers(it=1)
@@ -66,7 +65,7 @@ def has(node, wanted):
         ("", "1-3", "0483:5740", {}, False),
     ],
 )
-def test_what_counts_as_a_return(node, config, serial, port, ids, strings, is_holders):  # noqa: F811
+def test_what_counts_as_a_return(node, config, serial, port, ids, strings, is_holders):
     reply = hold(node, config, STICKS, **({"serial": serial} if serial else {}))
     unplug(node)
     node.plug(port, ids, 9, 3, hub=FAST_BUS if port.startswith("2") else USB_BUS, **strings)
@@ -77,7 +76,7 @@ def test_what_counts_as_a_return(node, config, serial, port, ids, strings, is_ho
 
 
 @pytest.mark.parametrize("lost", ["", "held", "."])
-def test_a_return_while_no_agent_runs(node, config, lost):  # noqa: F811
+def test_a_return_while_no_agent_runs(node, config, lost):
     reply = hold(node, config, STICKS)
     node.kill()
     if lost:
@@ -89,7 +88,7 @@ def test_a_return_while_no_agent_runs(node, config, lost):  # noqa: F811
     assert os.readlink(reply["devices"][0]["host_path"]) == "/dev/ttyUSB3"
 
 
-def test_the_stick_itself_goes_before_what_took_its_socket(node, config):  # noqa: F811
+def test_the_stick_itself_goes_before_what_took_its_socket(node, config):
     hold(node, config, STICKS, serial="SN4711")
     unplug(node)
     node.plug("1-2", "0483:5740", 9, 3)
@@ -98,7 +97,7 @@ def test_the_stick_itself_goes_before_what_took_its_socket(node, config):  # noq
     has(node, {"/dev/ttyUSB3": 0, "/dev/ttyUSB4": 1})
 
 
-def test_another_pods_stick_stays_that_pods(node, config):  # noqa: F811
+def test_another_pods_stick_stays_that_pods(node, config):
     hold(node, config, STICKS)
     node.plug("1-3", "0483:5740", 9, 3, serial="SN4711")
     node.offers(it=1)
@@ -111,7 +110,7 @@ def test_another_pods_stick_stays_that_pods(node, config):  # noqa: F811
 
 
 @pytest.mark.parametrize("portable", [False, True])
-def test_a_live_camera_boots_and_the_next_does_not_pass_for_it(node, config, portable):  # noqa: F811
+def test_a_live_camera_boots_and_the_next_does_not_pass_for_it(node, config, portable):
     reply = hold(node, config, CAMERA | {"portable": portable}, "03e7:2485", serial="03e72485")
     reply["mounts"] = [each for each in reply["mounts"] if each["container_path"] == "/dev/bus/usb"]
     unplug(node)
@@ -123,7 +122,7 @@ def test_a_live_camera_boots_and_the_next_does_not_pass_for_it(node, config, por
     assert [each["astray"] for each in node.claims()] == [None]
 
 
-def test_under_whole_bus_a_holder_is_known_to_lack_the_other_bus(node, config):  # noqa: F811
+def test_under_whole_bus_a_holder_is_known_to_lack_the_other_bus(node, config):
     camera = {"name": "it", "groups": [{"match": {"subsystem": "usb", "vendor": "03e7"}, "wholeBus": True}]}
     hold(node, config, camera, "03e7:2485")
     unplug(node)
@@ -132,7 +131,7 @@ def test_under_whole_bus_a_holder_is_known_to_lack_the_other_bus(node, config): 
     assert [each["astray"] for each in node.claims()] == ["gone"]
 
 
-def test_under_dra_it_keeps_its_name_beyond_its_holder(node, rig):  # noqa: F811
+def test_under_dra_it_keeps_its_name_beyond_its_holder(node, rig):
     node.plug("1-2", "10c4:ea60", 4, 0)
     (device,) = rig.start(STICKS, devices=1)
     rig.allocate("a", device)
