@@ -206,7 +206,13 @@ class Service:
         from .kubelet.plugins import DevicePlugins
 
         plugins = DevicePlugins(
-            self.ledger, self.activity, settings.plugin_directory, settings.kubelet_root, max_names, furnish
+            self.ledger,
+            self.activity,
+            settings.plugin_directory,
+            settings.kubelet_root,
+            max_names,
+            furnish,
+            settings.boot_grace_seconds,
         )
         watch, self.feed.look = FolderWatch(plugins.on_file_event), plugins.look
         await plugins.recover()

@@ -1,6 +1,6 @@
 """The parts of Kubernetes' objects that we read. `status` and `why` load this on laptops, so it must not need Linux.
 
-Every field has a default, as the API leaves out what is empty. Add new ones last: programs give them by position.
+Every field has a default, as the API leaves out what is empty.
 """
 
 from collections import Counter
@@ -90,6 +90,11 @@ class Terms(_Object, frozen=True):
     node_selector_terms: tuple[Term, ...] = ()
 
 
+class LabelSelector(_Object, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
 class NodeAffinity(_Object, frozen=True):
     required_during_scheduling_ignored_during_execution: Terms | None = None
 
@@ -129,6 +134,11 @@ class SecurityContext(_Object, frozen=True):
     fs_group: int | None = None
 
 
+class _VolumeUse(_Object, frozen=True):
+    name: str = ""
+    read_only: bool = False
+
+
 class Container(_Object, frozen=True):
     name: str = ""
     args: tuple[str, ...] = ()
@@ -137,6 +147,8 @@ class Container(_Object, frozen=True):
     # "Always" makes an init container a sidecar.
     restart_policy: str = ""
     security_context: SecurityContext = SecurityContext()
+    volume_mounts: tuple[_VolumeUse, ...] = ()
+    volume_devices: tuple[_VolumeUse, ...] = ()
 
 
 class PodClaim(_Object, frozen=True):
@@ -146,9 +158,17 @@ class PodClaim(_Object, frozen=True):
 
 class _VolumeClaim(_Object, frozen=True):
     claim_name: str = ""
+    read_only: bool = False
 
 
-class _Volume(_Object, frozen=True):
+class HostPath(_Object, frozen=True):
+    path: str = ""
+    type: str = ""
+
+
+class Volume(_Object, frozen=True):
+    name: str = ""
+    host_path: HostPath | None = None
     persistent_volume_claim: _VolumeClaim = _VolumeClaim()
     empty_dir: _Object | None = None
 
@@ -162,7 +182,7 @@ class PodSpec(_Object, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
     restart_policy: str = "Always"
-    volumes: tuple[_Volume, ...] = ()
+    volumes: tuple[Volume, ...] = ()
     security_context: SecurityContext = SecurityContext()
     host_users: bool = True
 
@@ -242,6 +262,10 @@ class Pod(Stored, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def is_ready(self) -> bool:
+        return _is_ready(self.status.conditions)
+
+    @property
     def was_refused(self) -> bool:
         """The kubelet did not admit it."""
         return self.status.reason == "UnexpectedAdmissionError" or self.status.reason.startswith("OutOf")
@@ -285,6 +309,12 @@ class Pod(Stored, frozen=True):
     def state(self) -> str:
         """Much as `kubectl get pods` shows it."""
         return self.status.reason or (self.waiting and self.waiting.reason) or self.status.phase
+
+    def writes_to(self, volume: Volume) -> bool:
+        """Whether some container may."""
+        uses = [use for container in self.containers for use in container.volume_mounts + container.volume_devices]
+        is_writable = any(use.name == volume.name and not use.read_only for use in uses)
+        return is_writable and not volume.persistent_volume_claim.read_only
 
     def running_since(self, container: Container) -> float | None:
         """In seconds since 1970, rounded down."""
@@ -343,12 +373,12 @@ def _limits_of(container: Container) -> Counter[str]:
     return Counter({name: amount(limits[name]) for name in limits if "/" in name and "kubernetes.io/" not in name})
 
 
-class _Selector(_Object, frozen=True):
-    match_labels: dict[str, str] = {}
+def _is_ready(conditions: tuple[Condition, ...]) -> bool:
+    return any(condition.type == "Ready" and condition.status == "True" for condition in conditions)
 
 
 class _ControllerSpec(_Object, frozen=True):
-    selector: _Selector = _Selector()
+    selector: LabelSelector = LabelSelector()
     template: Pod = Pod()
     replicas: int = 1
     parallelism: int = 1
@@ -392,7 +422,7 @@ class Node(Stored, frozen=True):
 
     @property
     def is_ready(self) -> bool:
-        return any((each.type, each.status) == ("Ready", "True") for each in self.status.conditions)
+        return _is_ready(self.status.conditions)
 
 
 class Event(_Object, frozen=True):
@@ -409,6 +439,7 @@ class Ask(_Object, frozen=True):
     admin_access: bool = False
     selectors: tuple[object, ...] = ()
     capacity: object = None
+    tolerations: tuple[Toleration, ...] = ()
     name: str = ""
 
 
@@ -429,9 +460,14 @@ class Result(_Object, frozen=True):
 
 
 class Devices(_Object, frozen=True):
-    requests: tuple[Request, ...] = ()
+    # Unlike other lists, the API server writes this one as null where it is empty.
+    requests_or_null: tuple[Request, ...] | None = field(default=None, name="requests")
     constraints: tuple[object, ...] = ()
     results: tuple[Result, ...] = ()
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        return self.requests_or_null or ()
 
 
 class ClaimSpec(_Object, frozen=True):

@@ -1,6 +1,8 @@
 """Which nodes a pod may run on, by the scheduler's rules for labels and taints."""
 
-from .objects import Node, Pod, Requirement, Taint, Term, Terms, Toleration
+from collections.abc import Iterable
+
+from .objects import LabelSelector, Node, Pod, Requirement, Taint, Term, Terms, Toleration
 
 # A controller adds it a moment after the cordon.
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -15,13 +17,24 @@ def obstacle(pod: Pod, node: Node, who: str = "the pod") -> str | None:
     if not selects(required, node):
         return f"{who}'s node affinity rules it out"
     for taint in (*node.spec.taints, *[_CORDON] * node.spec.unschedulable):
-        if taint.effect != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in spec.tolerations):
+        if taint.effect != "PreferNoSchedule" and not is_tolerated(taint, spec.tolerations):
             return f"{who} does not tolerate its taint {taint.key}"
     return None
 
 
 def selects(terms: Terms | None, node: Node) -> bool:
     return not terms or any(_fits(term, node) for term in terms.node_selector_terms)
+
+
+def has_labels(pod: Pod, selector: LabelSelector) -> bool:
+    labels = pod.metadata.labels
+    if not selector.match_labels.items() <= labels.items():
+        return False
+    return all(_holds(requirement, labels.get(requirement.key)) for requirement in selector.match_expressions)
+
+
+def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(_tolerates(toleration, taint) for toleration in tolerations)
 
 
 def _fits(term: Term, node: Node) -> bool:
@@ -47,4 +60,6 @@ def _holds(requirement: Requirement, value: str | None) -> bool:
 def _tolerates(toleration: Toleration, taint: Taint) -> bool:
     if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
         return False
+    if toleration.operator in ("Gt", "Lt"):
+        return _holds(Requirement(taint.key, toleration.operator, (toleration.value,)), taint.value)
     return toleration.operator == "Exists" or toleration.value == taint.value

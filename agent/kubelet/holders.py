@@ -22,6 +22,8 @@ from . import checkpoint, rpc
 from .generated import v1 as api
 
 log = logging.getLogger(__name__)
+# In seconds: when to ask again whether the kubelet has started.
+_START_UNKNOWN = 2
 
 
 class Holders:
@@ -40,6 +42,9 @@ class Holders:
         self._last_round = 0.0
         self._waiting: float | None = None
         self._deleted = DeletedPods()
+        # The run of the kubelet that last listed a pod, and whether the present one has yet to.
+        self._kubelet_with_pods: object = None
+        self._waits_for_pods = False
         # What the last refresh that freed nothing was about, and how long to leave it.
         self._suspects: object = None
         self._patience, self._not_before = Backoff(0.5, 300, factor=3), 0.0
@@ -80,6 +85,22 @@ class Holders:
             and age > (1 if all(claim.holder.container for claim in claims) else 0.1)
         ):
             await within(1, self._check())
+
+    async def listed_ids(self, name: str) -> set[str]:
+        """The IDs of a name that pod-resources has as held just now."""
+        listed, _ = await self._list(0.5) or ([], None)
+        return {record.id for record in listed if record.name == name}
+
+    def rest_of_kubelets_start(self, grace_seconds: float) -> float:
+        """For how many more seconds it may be admitting its pods again, as far as is known now."""
+        try:
+            age = time.time() - os.stat(f"{self._plugin_folder}/kubelet.sock").st_mtime
+        except OSError:
+            return _START_UNKNOWN
+        if 0 <= age < grace_seconds:
+            return grace_seconds - age
+        # The API server may be late too, as after a power cut.
+        return _START_UNKNOWN if self._waits_for_pods and self._ledger.claims() else 0
 
     def _interval(self) -> float | None:
         ledger = self._ledger
@@ -194,6 +215,9 @@ class Holders:
             return None
         names = frozenset(f"{pod.namespace}/{pod.name}" for pod in pods)
         self._deleted.note_pods(kubelet, names)
+        if names:
+            self._kubelet_with_pods = kubelet
+        self._waits_for_pods = kubelet != self._kubelet_with_pods
         records = [
             Record(held.resource_name, id, Holder(container.name, pod.name, pod.namespace))
             for pod in pods

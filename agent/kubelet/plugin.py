@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 
 from grpclib import GRPCError, Status
 from grpclib.const import Handler
@@ -17,8 +16,9 @@ from ..model.claims.start_check import check_start
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake, within
 from . import wire
-from .furnish import Furnish, ledgers_own
+from .furnish import Furnish
 from .generated import v1beta1 as api
+from .holders import Holders
 
 log = logging.getLogger(__name__)
 OPTIONS = api.Options(get_preferred_allocation_available=True)
@@ -38,8 +38,8 @@ class Plugin(api.DevicePluginBase):
         book: Book,
         ledger: Ledger,
         activity: Activity,
-        on_claim: Callable[[], None],
-        furnish: Furnish | None = None,
+        holders: Holders,
+        furnish: Furnish,
     ) -> None:
         self.name, self.book = name, book
         # The kubelet reads them once for each registration.
@@ -48,8 +48,7 @@ class Plugin(api.DevicePluginBase):
         # Set when the last stream has ended. The kubelet does not dial again.
         self.dropped = asyncio.Event()
         self.payload = b""
-        self._ledger, self._activity, self._on_claim = ledger, activity, on_claim
-        self._furnish = furnish or ledgers_own(ledger)
+        self._ledger, self._activity, self._holders, self._furnish = ledger, activity, holders, furnish
         # Each open stream, and whether it has yet to send the payload.
         self._streams: dict[Wake, bool] = {}
         self._ending = False
@@ -107,8 +106,21 @@ class Plugin(api.DevicePluginBase):
     async def get_preferred_allocation(self, message: api.PreferenceRequest) -> api.PreferenceReply:
         now, book = time.monotonic(), self.book
         first = [key for until, name, key in self._activity.newcomers if name == book.name and now < until]
-        choices = (prefer(book, self.name, c.available, c.must_include, c.size, first) for c in message.containers)
-        return api.PreferenceReply([api.Ids(ids) for ids in choices])
+        choices = []
+        for container in message.containers:
+            available = await self._really_available(container.available, container.size)
+            choices.append(api.Ids(prefer(book, self.name, available, container.must_include, container.size, first)))
+        return api.PreferenceReply(choices)
+
+    async def _really_available(self, ids: list[str], size: int) -> list[str]:
+        """A kubelet before 1.38 offers a held ID again if somebody listed its pods during that ID's Allocate.
+
+        The scheduler still counts rightly, so there are then enough others to choose from.
+        """
+        if len(ids) <= size or not any((self.name, id) in self.book.claims for id in ids):
+            return ids
+        held = await self._holders.listed_ids(self.name)
+        return [id for id in ids if id not in held]
 
     async def allocate(self, message: api.AllocateRequest) -> api.AllocateReply:
         """Answers from memory: the kubelet sets no deadline, and admits no other pod meanwhile."""
@@ -120,7 +132,7 @@ class Plugin(api.DevicePluginBase):
             log.warning("allocation refused", extra={"resource": self.name, "reason": str(refusal)})
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         finally:
-            self._on_claim()
+            self._holders.wake.set()
         self._activity.allocations[self.name] += len(grants)
         for ids, grant in zip(containers, grants, strict=True):
             paths = [node.entry.path for node in grant.nodes[:8] if not (grant.leases and node.placeholder)]

@@ -1,6 +1,7 @@
 """The device-plugin API: one registration per name, following the ledger."""
 
 import asyncio
+import math
 import os
 import random
 from collections.abc import Awaitable, Callable, Iterable
@@ -17,6 +18,8 @@ from .ownership import Ownership
 from .plugin import Plugin
 from .registration import Registration, socket_prefix
 
+_SECONDS_BETWEEN_REVIEWS = 30
+
 
 class DevicePlugins:
     def __init__(
@@ -26,9 +29,10 @@ class DevicePlugins:
         folder: str,
         kubelet_root: str,
         max_names: int,
-        furnish: Furnish | None = None,
+        furnish: Furnish,
+        grace_seconds: float,
     ) -> None:
-        self._furnish = furnish
+        self._furnish, self._grace_seconds = furnish, grace_seconds
         self._ledger, self._activity, self._folder, self._max_names = ledger, activity, folder, max_names
         self._holders = Holders(ledger, activity, folder, kubelet_root, self._resend)
         self._ownership = Ownership(folder)
@@ -72,10 +76,13 @@ class DevicePlugins:
                         await self._find_holders()
                         if catch_up:
                             await catch_up()
+                    starting_for = self._holders.rest_of_kubelets_start(self._grace_seconds)
+                    self._ledger.set_kubelet_starting(starting_for > 0)
                     await self._supervise(tasks)
                     waiting = self._ours != self._ledger.books.keys()
+                    pause = min(starting_for or math.inf, _SECONDS_BETWEEN_REVIEWS)
                     # Two agents that start together both back off, and must not keep doing so in step.
-                    await self._review.next(random.uniform(0.2, 0.6) if waiting else 30)
+                    await self._review.next(random.uniform(0.2, 0.6) if waiting else pause)
         finally:
             self._ownership.close()
 
@@ -168,7 +175,7 @@ class DevicePlugins:
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:
-            return Plugin(name, book, self._ledger, self._activity, self._holders.wake.set, self._furnish)
+            return Plugin(name, book, self._ledger, self._activity, self._holders, self._furnish)
 
         return Registration(name, book, self._folder, self._activity, self._turns, new_plugin)
 

@@ -242,7 +242,12 @@ def _held_paths(claim: Claim) -> tuple[HeldPathView, ...]:
         return ()
     first = past.numbers | past.first
     return tuple(
-        HeldPathView(path=path, numbers="{}:{}".format(*past.numbers[path]), first="{}:{}".format(*first[path]))
+        HeldPathView(
+            path=path,
+            numbers="{}:{}".format(*past.numbers[path]),
+            first="{}:{}".format(*first[path]),
+            present=not claim.trail or path in claim.trail.numbers,
+        )
         for path in needed(claim.granted.paths)
         if path in past.numbers
     )

@@ -12,6 +12,10 @@ from msgspec.structs import replace
 
 from .names import slots_name
 
+# The hardware may be sound; the cluster cannot be read; no successor could run; it could get other hardware; it would
+# lack the pod's data; a PodDisruptionBudget protects the pod.
+WaitCode = Literal["doubt", "unknown", "no-room", "other-hardware", "data", "budget"]
+
 
 class _View(Struct, frozen=True, kw_only=True, rename="camel"):
     pass
@@ -44,6 +48,8 @@ class HeldPathView(_View, frozen=True, kw_only=True):
     numbers: str
     # What it led to when the agent first knew of the holder.
     first: str
+    # False while it leads nowhere. Its numbers may then pass to other hardware.
+    present: bool = True
 
 
 class HolderView(_View, frozen=True, kw_only=True):
@@ -206,8 +212,7 @@ class WaitView(_View, frozen=True, kw_only=True):
     # The device's.
     resource: str
     id: str
-    # The hardware may be sound; the cluster cannot be read; no successor could run; it could get other hardware.
-    code: Literal["doubt", "unknown", "no-room", "other-hardware"]
+    code: WaitCode
     reason: str
 
 

@@ -11,6 +11,7 @@ import pytest
 from tests.e2e.image_chart import NAMESPACE, ready_agent
 from tests.e2e.lab import AGENT, SCRATCH, Cluster, Object, deployment, pod, until
 from tests.e2e.mishaps import (
+    CONFIG,
     CORAL,
     DRI,
     H264,
@@ -178,6 +179,66 @@ def test_a_pod_waits_for_its_stick_and_follows_it_there_and_back(cluster: Cluste
     wait_running(cluster, 1, after=before)
     assert only_pod(cluster, "hub")["spec"]["nodeName"] == first.name
     assert refusals(cluster) == []
+
+
+def test_a_pod_stays_with_its_data_and_its_budget(cluster: Cluster, pair: Pair) -> None:
+    first, second = pair
+    volume = {"name": "db", "hostPath": {"path": f"{SCRATCH}/db", "type": "DirectoryOrCreate"}}
+    keeper = deployment("keeper", {H264: 1}, volumes=[volume])
+    keeper["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "db", "mountPath": "/db"}]
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "keep"}}
+    budget["spec"] = {"minAvailable": 1, "selector": {"matchLabels": {"app": "player"}}}
+    cluster.apply(keeper, deployment("player", {H264: 1}), budget)
+    before = wait_running(cluster, 2)
+    cluster.shell("deployment/keeper", "echo paired >/db/network")
+    plug_gpu(second)
+    break_gpu(first)
+    try:
+        until(lambda: sorted(wait["code"] for wait in status_of(cluster, first)["waits"]) == ["budget", "data"])
+        assert running(cluster) == before
+        assert f"the hostPath {SCRATCH}/db" in cluster.run(AGENT, "why", "deploy/keeper")
+        assert "PodDisruptionBudget keep" in cluster.run(AGENT, "why", "deploy/player")
+        assert f"{SCRATCH}/db" in cluster.run(AGENT, "status")
+        cluster.kubectl("delete", "pdb", "keep")
+        until(lambda: only_pod(cluster, "player")["spec"].get("nodeName") == second.name, "the pod to move")
+        assert only_pod(cluster, "keeper")["metadata"]["uid"] in before
+        assert cluster.shell("deployment/keeper", "cat /db/network") == "paired\n"
+    finally:
+        cluster.kubectl("delete", "pdb", "keep", "--ignore-not-found")
+        mend_gpu(first)
+        second.unplug(128)
+
+
+@pytest.mark.parametrize("how", ["removed", "excluded", "cordoned"])
+def test_the_successor_of_a_holder_whose_stick_is_no_longer_offered_waits(cluster: Cluster, pair: Pair, how) -> None:
+    worker = pair[0]
+    cluster.apply(deployment("hub", {ZIGBEE: 1}))
+    wait_running(cluster, 1)
+    others = [entry for entry in CONFIG["devices"] if entry["name"] != "zigbee"]
+    excluded = {"name": "zigbee", "preset": "zigbee", "exclude": [{"serial": "A1"}]}
+
+    def configure(devices: list[Object]) -> None:
+        install_unattended(cluster, config=CONFIG | {"devices": devices})
+        # A change to the pod has the kubelet renew its ConfigMap at once.
+        cluster.kubectl("-n", NAMESPACE, "annotate", "pods", "--all", "--overwrite", f"edit={time.time()}")
+
+    if how == "cordoned":
+        cluster.run(AGENT, "cordon", worker.name, "A1")
+    else:
+        configure(others if how == "removed" else [*others, excluded])
+    try:
+        cluster.wait_allocatable({ZIGBEE: 0}, worker.name)
+        cluster.kubectl("delete", "pods", "--all")
+        wait_unschedulable(cluster, 1)
+        until(lambda: not any(device["claims"] for device in status_of(cluster, worker)["devices"]), "the release")
+        assert list(cluster.phases().values()) == ["Pending"]
+        assert refusals(cluster) == []
+    finally:
+        if how == "cordoned":
+            cluster.run(AGENT, "uncordon", worker.name, "A1")
+        else:
+            configure(CONFIG["devices"])
+    wait_running(cluster, 1)
 
 
 def test_a_pod_is_not_moved_to_another_radio(cluster: Cluster, pair: Pair) -> None:

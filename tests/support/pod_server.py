@@ -20,7 +20,7 @@ class PodServer(ApiServer):
         self.refusals, self.unreadable, self.silent = {}, None, False
         # By name: the further Nodes, and the status for a list of them. By path: volumes, and claims on them.
         self.others, self.nodes_unreadable, self.volumes = {}, None, {}
-        self.node_lists = 0
+        self.node_lists, self.budgets, self.taint_rules = 0, [], []
         # Who each list of pods was asked for as.
         self.impersonated = []
 
@@ -61,6 +61,10 @@ class PodServer(ApiServer):
                 return 200, {"type": "MODIFIED", "object": {}}
             self.node_lists += 1
             return 200, {"metadata": {"resourceVersion": "1"}, "items": list(self.others.values())}
+        if path.endswith("/poddisruptionbudgets"):
+            return 200, {"items": self.budgets}
+        if path == "/apis/resource.k8s.io/v1beta2/devicetaintrules":
+            return 200, {"items": self.taint_rules}
         if path in self.volumes:
             return 200, self.volumes[path]
         if "/pods/" in path:

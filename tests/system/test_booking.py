@@ -236,3 +236,30 @@ def test_replug_under_another_number_is_remembered_through_a_restart(node, confi
     node.plug("1-1", "10c4:ea60", 5, 3, serial="0001")
     config.start()
     until(lambda: node.status()["devices"][0]["renumbered"])
+
+
+@pytest.mark.parametrize(
+    "after", [paths("other", "/dev/other"), STICK | {"exclude": [{"serial": "0001"}]}], ids=["removed", "excluded"]
+)
+def test_an_id_that_no_new_pod_may_have_is_healthy_only_while_the_kubelet_starts(node, after):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="0001")
+    config = Config(node, "--boot-grace-seconds=600")
+    os.utime(node.kubelet.plugins / "kubelet.sock", (0, 0))
+    (id,) = hold(node, config)["ids"]
+    config.change("reload", after)
+    until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
+    node.kubelet.restart()
+    until(lambda: node.kubelet.lists[NAME] == {id: "Healthy"})
+
+
+def test_a_held_id_that_the_kubelet_offers_again_is_not_chosen(node, config):
+    node.plug("1-2", "10c4:ea60", 5, 1, serial="0002")
+    config.start(STICK)
+    node.offers(stick=2)
+    (held,) = node.kubelet.admit("a", NAME)["ids"]
+    (free,) = node.kubelet.free(NAME)
+    node.kubelet.free = node.kubelet.healthy
+    assert node.kubelet.prefer(NAME) == [free]
+    # Once its pod has ended, the successor gets the same stick.
+    node.kubelet.finished.add("a")
+    assert node.kubelet.prefer(NAME) == [held]

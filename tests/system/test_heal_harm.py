@@ -16,6 +16,9 @@ STICK, DRI = "devic.es/stick", "devic.es/dri"
 GPUS = paths("dri", "/dev/dri/*", count=4, probes=[{"name": "vaapi", "every": 1}], require=["vaapi"])
 GPUS |= {"healAfter": 0, "interchangeable": True}
 STICKS = matching("stick", subsystem="tty") | {"healAfter": 0}
+HERE = {
+    "required": {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["pi"]}]}]}
+}
 PVC = "/api/v1/namespaces/default/persistentvolumeclaims/data"
 
 
@@ -197,8 +200,34 @@ def test_only_as_many_pods_go_as_there_is_room_for(node, api, player):
     assert api.writes == [("delete", "a"), ("delete", "b")]
 
 
+def tolerating(operator, value):
+    return lambda pod: pod["spec"].update(tolerations=[{"key": "sla", "operator": operator, "value": value}])
+
+
 def with_volume(pod):
-    pod["spec"]["volumes"] = [{"persistentVolumeClaim": {"claimName": "data"}}]
+    mounting(persistentVolumeClaim={"claimName": "data"})(pod)
+
+
+def mounting(read_only=False, **volume):
+    def edit(pod):
+        pod["spec"]["volumes"] = [{"name": "v", **volume}]
+        pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "v", "readOnly": read_only}]
+
+    return edit
+
+
+def bind(api, **spec):
+    api.volumes |= {PVC: {"spec": {"volumeName": "v"}}, "/api/v1/persistentvolumes/v": {"spec": spec}}
+
+
+def ready(pod):
+    pod["metadata"]["labels"] = {"app": "player"}
+    pod["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+
+
+def budget(allowed, selector, generation=1):
+    status = {"disruptionsAllowed": allowed, "observedGeneration": 1}
+    return {"metadata": {"name": "keep", "generation": generation}, "spec": {"selector": selector}, "status": status}
 
 
 @pytest.mark.parametrize(
@@ -210,26 +239,121 @@ def with_volume(pod):
         ({}, lambda pod: pod["spec"].update(nodeSelector={"room": "hall"})),
         ({}, lambda pod: pod["metadata"].update(managedFields=[{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}])),
         ({}, lambda pod: pod["spec"]["containers"][0]["resources"]["limits"].update({"example.com/nic": "1"})),
-        ({}, with_volume),
+        ({"taints": [{"key": "sla", "value": "9", "effect": "NoSchedule"}]}, tolerating("Gt", "9")),
     ],
-    ids=["not ready", "cordoned", "tainted", "selector", "nodeName", "another resource", "local volume"],
+    ids=["not ready", "cordoned", "tainted", "selector", "nodeName", "another resource", "equal is not greater"],
 )
 def test_a_node_that_the_successor_cannot_use_does_not_count(node, api, player, nas, edit):
-    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["pi"]}]}
-    api.volumes[PVC] = {"spec": {"volumeName": "v"}}
-    api.volumes["/api/v1/persistentvolumes/v"] = {"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}}}
     api.offer("nas", {DRI: 1}, **nas)
     player(edit=edit)
     node.vainfo(128, script="exit 3")
     waits(node, "no-room")
 
 
-def test_a_network_volume_goes_along(node, api, player):
-    api.volumes |= {PVC: {"spec": {"volumeName": "v"}}, "/api/v1/persistentvolumes/v": {"spec": {}}}
-    api.offer("nas", {DRI: 1})
-    player(edit=with_volume)
+@pytest.mark.parametrize(
+    "edit",
+    [
+        with_volume,
+        mounting(hostPath={"path": "/srv/films"}, read_only=True),
+        mounting(hostPath={"path": "/run/dbus"}),
+        mounting(emptyDir={}),
+        tolerating("Gt", "10"),
+    ],
+    ids=["network volume", "read only", "system folder", "scratch", "greater"],
+)
+def test_a_pod_with_no_data_here_moves(node, api, player, edit):
+    bind(api, accessModes=["ReadWriteOnce"])
+    taints = [{"key": "sla", "value": "100", "effect": "NoSchedule"}]
+    api.offer("nas", {DRI: 1}, taints=taints)
+    player(edit=lambda pod: (tolerating("Exists", "")(pod), edit(pod)))
     node.vainfo(128, script="exit 3")
     gone(api, "a")
+
+
+@pytest.mark.parametrize(
+    ("edit", "volume", "said"),
+    [
+        (mounting(hostPath={"path": "/runtime/db"}), {}, "the hostPath /runtime/db"),
+        (with_volume, {"hostPath": {"path": "/srv/db"}}, "the claim data, which is this node's /srv/db"),
+        (with_volume, {"local": {"path": "/srv/db"}, "nodeAffinity": HERE}, "this node's /srv/db"),
+        (with_volume, {"nodeAffinity": HERE}, "the claim data"),
+        (with_volume, {"accessModes": ["ReadWriteOnce"]}, "which default/backup keeps on this node"),
+    ],
+    ids=["hostPath", "behind a claim", "local volume", "a driver's local volume", "attached for another pod"],
+)
+def test_a_pod_stays_with_its_data(node, api, player, edit, volume, said):
+    bind(api, **volume)
+    with_volume(neighbour := sample_pods.pod("backup"))
+    api.put(neighbour)
+    api.offer("nas", {DRI: 1})
+    player(edit=edit)
+    node.vainfo(128, script="exit 3")
+    assert said in waits(node, "data")
+
+
+def test_a_pod_with_data_is_replaced_only_while_no_other_node_could_get_its_successor(node, api, player):
+    api.offer("nas", {DRI: 1})
+    player(edit=mounting(hostPath={"path": "/srv/db"}))
+    node.gpu(129, "H264High:VLD")
+    node.vainfo(128, script="exit 3")
+    assert "on nas" in waits(node, "data")
+    api.set(nodes_unreadable=403)
+    waits(node, "unknown")
+    api.offer("nas", {DRI: 0})
+    api.set(nodes_unreadable=None)
+    gone(api, "a")
+
+
+@pytest.mark.parametrize(
+    "kept_by",
+    [
+        budget(0, {}),
+        budget(0, {"matchExpressions": [{"key": "app", "operator": "Exists"}]}),
+        budget(1, {"matchLabels": {"app": "player"}}, generation=2),
+    ],
+    ids=["every pod", "by expression", "not yet counted"],
+)
+def test_a_ready_pod_stays_until_its_budget_allows_a_disruption(node, api, player, kept_by):
+    api.offer("nas", {DRI: 1})
+    api.set(budgets=[kept_by])
+    player(edit=ready)
+    node.vainfo(128, script="exit 3")
+    assert "PodDisruptionBudget keep" in waits(node, "budget")
+    api.set(budgets=[budget(1, {}), budget(0, None), budget(0, {"matchLabels": {"app": "other"}})])
+    gone(api, "a")
+
+
+def test_a_budget_is_spent_by_each_deletion_and_keeps_no_pod_that_is_not_ready(node, api, player):
+    api.offer("nas", {DRI: 3})
+    api.set(budgets=[budget(1, {})])
+    player("ab", edit=ready)
+    hold(node, api, "c", DRI)
+    answer = api.answer
+
+    def as_the_controller_does(verb, path, query, body):
+        if verb == "delete":
+            api.budgets = [budget(0, {})]
+        return answer(verb, path, query, body)
+
+    api.answer = as_the_controller_does
+    node.vainfo(128, script="exit 3")
+    waits(node, "budget", "b")
+    assert api.writes == [("delete", "a"), ("delete", "c")]
+
+
+@pytest.mark.parametrize("keys", [{"healAfter": "never"}, {"portable": True}], ids=str)
+def test_a_pod_whose_number_has_passed_to_another_pods_stick_goes_whatever_its_data_or_budget(node, api, hub, keys):
+    api.offer("nas", {STICK: 1})
+    api.set(budgets=[budget(0, {})])
+    hub(STICKS | keys, edit=lambda pod: (ready(pod), mounting(hostPath={"path": "/srv/db"})(pod)))
+    node.unplug("1-1")
+    plug(node, 0, "1-2", "B")
+    # While nobody holds the other stick, the data counts for more.
+    waits(node, "data")
+    node.offers(stick=1)
+    hold(node, api, "b", STICK)
+    gone(api, "a")
+    assert api.writes == [("delete", "a")]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import selectors
 import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
@@ -42,6 +41,7 @@ class Pod:
     workload: str
     kind: str
     only_here: bool
+    has_data: bool = False
     node: str = ""
     unit: Unit | None = None
     # The device number that its container has, and the last that its path led to.
@@ -70,7 +70,7 @@ class World:
     faults: list[str] = field(default_factory=list)
 
     def __post_init__(self):
-        self.numbers, self.watches, self.changed = count(), [], asyncio.Event()
+        self.watches, self.changed = [], asyncio.Event()
 
     # The truth
 
@@ -87,8 +87,26 @@ class World:
             lately = [unit for unit in free if unit.plugged > time.monotonic() - 900]
             yield from [max(lately, key=lambda unit: unit.plugged)] if lately else free
 
+    def free_number(self, node):
+        """The kernel gives the lowest, unless a program keeps that open."""
+        taken = {unit.number for unit in self.units if unit.node == node}
+        free = [number for number in range(len(taken) + 2) if number not in taken]
+        return self.dice.choice(free[:2])
+
+    def reached_by(self, pod):
+        """The other unit that its running container can open."""
+        return next((u for u in self.units if (u.node, u.number) == ("pi", pod.has) and u is not pod.unit), None)
+
+    def reaches_another_pods(self, pod):
+        other = self.reached_by(pod)
+        return pod.node == "pi" and other and any(p.unit is other and p.node == "pi" for p in self.pods)
+
     def harm_in_deleting(self, pod):
         unit = pod.unit
+        if self.reaches_another_pods(pod) or (self.reached_by(pod) and not pod.has_data):
+            return None
+        if pod.has_data and any(option.node != "pi" for option in self.could_get(pod)):
+            return "its successor could leave its data behind"
         if unit.node == "pi" and not unit.broken and pod.has == unit.number:
             return "it is healthy"
         if not (options := list(self.could_get(pod))):
@@ -115,8 +133,8 @@ class World:
             case "unplug" if unit.node and (unit.node == "pi" or all(each.unit is not unit for each in self.pods)):
                 unit.node = None
             case "plug" if not unit.node:
-                unit.node, unit.plugged = dice.choice(["pi", *NODES]), now
-                unit.number = dice.choice([unit.number, next(self.numbers)])
+                node = dice.choice(["pi", *NODES])
+                unit.node, unit.plugged, unit.number = node, now, self.free_number(node)
             case "bounce" if unit.node == "pi":
                 unit.node = None
                 self.settle()
@@ -165,13 +183,14 @@ class World:
         claims = []
         for pod in holders:
             pod.leads_to = unit.number if is_here else pod.leads_to
-            path = HeldPathView(path=unit.name, numbers=str(pod.leads_to), first=str(pod.leads_to))
+            path = HeldPathView(path=unit.name, numbers=str(pod.leads_to), first=str(pod.leads_to), present=is_here)
             claims.append(holder(pod.name, unit.kind, id=unit.name, paths=(path,)))
         return device(
             unit.kind,
             unit.name,
             claims=tuple(claims),
             present=is_here,
+            numbers=(str(unit.number),) if is_here else (),
             reason="it is away" if not is_here else "its probe fails" if unit.broken or is_blind else None,
             doubt="its probe cannot run" if is_here and is_blind else None,
             interchangeable=unit.kind == "gpu",
@@ -220,6 +239,9 @@ class World:
         made["metadata"]["resourceVersion"] = str(pod.version)
         made["status"]["containerStatuses"][0]["containerID"] = str(pod.version)
         made["spec"]["nodeSelector"] = {"name": "pi"} if pod.only_here else {}
+        if pod.has_data:
+            made["spec"]["volumes"] = [{"name": "data", "hostPath": {"path": "/srv"}}]
+            made["spec"]["containers"][0]["volumeMounts"] = [{"name": "data"}]
         return made
 
     async def read(self, path, kind):
@@ -254,7 +276,7 @@ class World:
         if harm := self.harm_in_deleting(pod):
             self.faults.append(f"{pod} was deleted at {time.monotonic():.0f}, but {harm}; the units are {self.units}")
         self.deleted.add(pod.workload)
-        self.pods[self.pods.index(pod)] = Pod(f"{pod.name}x", pod.workload, pod.kind, pod.only_here)
+        self.pods[self.pods.index(pod)] = Pod(f"{pod.name}x", pod.workload, pod.kind, pod.only_here, pod.has_data)
         self.settle()
 
 
@@ -262,17 +284,21 @@ async def live_through(seed):
     dice = random.Random(seed)
     world = World(dice)
     for number, kind in enumerate(KINDS * 2):
-        world.units.append(Unit(kind, f"unit{number}", "pi", next(world.numbers)))
-        world.pods.append(Pod(f"pod{number}", f"workload{number}", kind, only_here=dice.random() < 0.2))
+        world.units.append(Unit(kind, f"unit{number}", "pi", number))
+        world.pods.append(Pod(f"pod{number}", f"workload{number}", kind, dice.random() < 0.2, dice.random() < 0.3))
     world.schedule()
     for number, kind in enumerate(KINDS * 2, 4):
-        world.units.append(Unit(kind, f"unit{number}", dice.choice([None, None, *NODES]), next(world.numbers)))
+        world.units.append(Unit(kind, f"unit{number}", dice.choice([None, None, *NODES]), number))
     world.settle()
     around = healer.Surroundings(activity=Activity(), examine=world.examine)
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(healer.run(world, world, lambda *said: world.causes.append(said[3]), around))
         for _ in range(40):
-            await asyncio.sleep(dice.choice([2.5, 2.5, 2.5, 10, 40, 700]))
+            intruders = [pod for pod in world.pods if world.reaches_another_pods(pod)]
+            await asyncio.sleep(pause := dice.choice([2.5, 2.5, 2.5, 10, 40, 700]))
+            if pause == 700 and not world.api_is_down:
+                left = [pod for pod in intruders if pod in world.pods and world.reaches_another_pods(pod)]
+                world.faults += [f"{pod} was left with another pod's device" for pod in left]
             world.happen()
         task.cancel()
     return world

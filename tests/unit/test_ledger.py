@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agent.kubelet import wire
 from agent.kubelet.generated import v1beta1 as api
+from agent.model.claims.admission import admit
 from agent.model.claims.claim import Holder
 from agent.model.claims.ledger import Ledger, Record, Refused
 from agent.model.claims.placement import prefer
@@ -222,9 +223,21 @@ class Machine(RuleBasedStateMachine):
             assert self.users()[device.seed] <= book.used(device) <= max(self.slots, self.allowed[device.seed])
 
     @invariant()
-    def holders_are_healthy_while_their_hardware_is_there(self):
+    def a_kubelet_that_starts_finds_the_holders_healthy_while_their_hardware_is_there(self):
+        self.ledger.set_kubelet_starting(True)
         for record in self.running:
             assert (record.id in healthy(self.ledger, record.name)) == (record.paths <= self.plugged)
+        self.ledger.set_kubelet_starting(False)
+
+    @invariant()
+    def a_held_id_is_healthy_only_if_the_next_pod_may_have_it(self):
+        book = self.ledger.books[PARENT]
+        for record in self.running:
+            try:
+                is_admitted = bool(admit(book, record.name, [[record.id]], self.now))
+            except Refused:
+                is_admitted = False
+            assert (record.id in healthy(self.ledger, record.name)) == is_admitted
 
     def teardown(self):
         """Every freed slot returns."""

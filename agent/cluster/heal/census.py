@@ -4,9 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote, urlencode
-
-from msgspec import Struct
+from urllib.parse import urlencode
 
 from ...model.view import NodeView
 from ...runtime.backoff import Backoff
@@ -15,25 +13,10 @@ from ..objects import Items, Node, Pod, Terms, amount
 from ..placement import obstacle, selects
 from ..watch import Watch
 from .arrivals import Arrivals, Key
-from .successor import Lot, Need, needs_of
+from .successor import Lot, Need, lots_here, needs_of
 
 # A stick that is moved may show on its new node before the agent on the old one has noticed the loss.
 _LEAD_SECONDS = 1
-
-
-class _Affinity(Struct, frozen=True):
-    required: Terms | None = None
-
-
-class _VolumeSpec(Struct, frozen=True, rename="camel"):
-    volume_name: str = ""
-    node_affinity: _Affinity = _Affinity()
-
-
-class _Volume(Struct, frozen=True):
-    """A PersistentVolume, or a claim on one."""
-
-    spec: _VolumeSpec = _VolumeSpec()
 
 
 class Census:
@@ -73,18 +56,20 @@ class Census:
         """None where the agent cannot tell what a successor would be given."""
         return needs_of(pod, view)
 
-    async def nodes_for(self, pod: Pod) -> list[str]:
+    def nodes_for(self, pod: Pod) -> list[str]:
         """This node first. It counts unless its Node says otherwise: its kubelet is known to run."""
         own = self._nodes.get(self._node)
         here = [] if own and obstacle(pod, own) else [self._node]
-        others = [
-            each for each in self._nodes.values() if each is not own and each.is_ready and not obstacle(pod, each)
-        ]
-        if pod.is_pinned or not others:
+        if pod.is_pinned:
             return here
-        for terms in await self._volumes(pod):
-            others = [each for each in others if selects(terms, each)]
-        return here + [each.metadata.name for each in others]
+        others = [node for node in self._nodes.values() if node is not own and node.is_ready]
+        return here + [node.metadata.name for node in others if not obstacle(pod, node)]
+
+    def is_among(self, node: str, terms: Terms) -> bool:
+        return node == self._node or selects(terms, self._nodes[node])
+
+    def lots_here(self, need: Need, pod: Pod, view: NodeView) -> list[Lot]:
+        return list(lots_here(need, pod, view))
 
     async def lots(self, need: Need, node: str) -> list[Lot]:
         if not (offered := amount(self._nodes[node].status.allocatable.get(need.name, 0))):
@@ -113,13 +98,3 @@ class Census:
             # With --heal-as-node, a Node is taken at its word.
             return Counter()
         return sum((Counter(pod.limits) for pod in pods if not pod.ended), Counter())
-
-    async def _volumes(self, pod: Pod) -> list[Terms | None]:
-        """The nodes that each of its volumes can be used on. A local one ties the pod to this node."""
-        folder, found = f"/api/v1/namespaces/{quote(pod.metadata.namespace, safe='')}/persistentvolumeclaims", []
-        for name in filter(None, (each.persistent_volume_claim.claim_name for each in pod.spec.volumes)):
-            claim = await self._api.read(f"{folder}/{quote(name, safe='')}", _Volume)
-            if bound := quote(claim.spec.volume_name, safe=""):
-                volume = await self._api.read(f"/api/v1/persistentvolumes/{bound}", _Volume)
-                found.append(volume.spec.node_affinity.required)
-        return found

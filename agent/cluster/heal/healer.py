@@ -139,7 +139,8 @@ class _Healer:
         """The pod's trouble, if deleting it helps: both before and after a new look at the hardware."""
         if not (trouble := await self._helped(uid)):
             return None
-        if doubt := await self._examine(trouble):
+        doubt = await self._examine(trouble)
+        if doubt and not trouble.reaches_another:
             self._waits[uid] = wait_for(trouble, "doubt", doubt)
             return None
         self._view = await self._feed.fresh()
@@ -149,7 +150,8 @@ class _Healer:
     async def _helped(self, uid: str) -> Trouble | None:
         if not (trouble := next((each for each in self._due() if each.uid == uid), None)):
             return None
-        if wait := await self._prospects.obstacle(trouble, self._view, self._timetable.since(uid)):
+        neighbours = list(self._watch.pods.values())
+        if wait := await self._prospects.obstacle(trouble, self._view, self._timetable.since(uid), neighbours):
             self._waits[uid] = wait
             return None
         return trouble

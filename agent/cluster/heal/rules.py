@@ -6,7 +6,8 @@ only for one of these causes:
     refused      the kubelet did not admit it, for one of our names
     lost         its device has been away for the resource's healAfter
     unhealthy    its device has been Unhealthy for as long
-    renumbered   its device came back as a node that a running container lacks, or that a waiting one cannot get
+    renumbered   its device came back as a node that a running container lacks, or that a waiting one cannot get; or a
+                 running container has a number that has passed to other hardware, even while its own is away
 
 Nothing is due on the word of a view that may be out of date for the resource. For all but `refused`, being due is not
 enough: see successor.py.
@@ -16,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...model import names
 from ...model.view import DeviceView, HolderView, NodeView
@@ -51,8 +53,10 @@ class Trouble(Struct, frozen=True):
     # The held device ID.
     id: str = ""
     device: DeviceView | None = None
-    # Its container has a node of another device, which does harm whatever becomes of its successor.
+    # Its container can open another device. Only its data or its budget can then keep it.
     reaches_another: bool = False
+    # That device is another pod's, so nothing keeps it.
+    reaches_another_pods: bool = False
 
     @property
     def uid(self) -> str:
@@ -131,15 +135,29 @@ def _of_holder(
         cause, state = ("lost", "away") if device.lost else ("unhealthy", "Unhealthy")
         message = f"its {holder.resource}, {title}, has been {state} for {device.heal_after} s: {device.reason}"
         yield Trouble(pod, cause, message, device.resource, device.heal_after, holder.id, device)
-    for container, numbers in stale if device.present and not is_faulty else ():
-        if numbers or _lacks_node(pod, container, device, holder):
-            others = (each for each in view.devices if set(each.numbers).isdisjoint(device.numbers))
-            passed = holder.astray == "passed" or any(numbers.intersection(each.numbers) for each in others)
-            message = f"its {holder.resource} came back as {title}, a node that container {container.name} lacks"
-            if passed:
-                message = f"the node that container {container.name} has for its {holder.resource} is another device's"
-            yield Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id, device, passed)
+    for container, numbers in stale:
+        others = _others_with(numbers, device, view)
+        if holder.astray == "passed":
+            others += _others_with({held.numbers for held in holder.paths or ()}, None, view)
+        is_running = pod.running_since(container) is not None
+        if (others or holder.astray == "passed") and (is_running or not is_faulty):
+            message = f"the node that container {container.name} has for its {holder.resource} is another device's"
+            trouble = Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id, device)
+            is_held = any(claim.pod_uid != holder.pod_uid for other in others for claim in other.claims)
+            yield replace(trouble, reaches_another=True, reaches_another_pods=is_held)
             return
+        if device.present and not is_faulty and (numbers or _lacks_node(pod, container, device, holder)):
+            message = f"its {holder.resource} came back as {title}, a node that container {container.name} lacks"
+            yield Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id, device)
+            return
+
+
+def _others_with(numbers: set[str], own: DeviceView | None, view: NodeView) -> list[DeviceView]:
+    """The devices that have one of these numbers now, except `own`, which may be listed under a second resource."""
+    if not numbers:
+        return []
+    others = (other for other in view.devices if not own or set(other.numbers).isdisjoint(own.numbers))
+    return [other for other in others if numbers.intersection(other.numbers)]
 
 
 def _lacks_node(pod: Pod, container: Container, device: DeviceView, holder: HolderView) -> bool:
@@ -170,6 +188,10 @@ def _users(pod: Pod, holder: HolderView) -> list[Container]:
         for container in unfinished
         if container.resources.claims or any("/" in name for name in container.resources.limits)
     ]
+
+
+def _urgency(trouble: Trouble) -> tuple[bool, bool, bool]:
+    return trouble.reaches_another_pods, trouble.reaches_another, not trouble.doubt
 
 
 class _Rest(Struct):
@@ -206,7 +228,7 @@ class Timetable:
             moment = max(since + trouble.patience, rest.until if rest else now, self._postponed.get(uid, now))
             if moment > now:
                 later.append(moment)
-            elif uid not in due or due[uid].doubt or trouble.reaches_another:
+            elif uid not in due or _urgency(trouble) > _urgency(due[uid]):
                 due[uid] = trouble
         self.next_look = min(later, default=None)
         return list(due.values())

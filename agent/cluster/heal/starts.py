@@ -29,7 +29,7 @@ class Starts:
         self._settled_at: dict[str, float] = {}
 
     def lost_numbers(self, pod: Pod, container: Container, holder: HolderView, now: float) -> set[str]:
-        """The numbers that a running container has where its paths now lead to others. Notes a new start."""
+        """The numbers that a running container has, and that its paths no longer lead to. Notes a new start."""
         id, since = pod.start_of(container), pod.running_since(container)
         if id is None or since is None or not holder.paths:
             return set()
@@ -43,7 +43,8 @@ class Starts:
             self._settled_at[key] = now + _SETTLING_SECONDS
         if now < self._settled_at.get(key, now):
             self.known[key] = Start(id, current)
-        return {had for path, had in self.known[key].numbers.items() if current.get(path, had) != had}
+        gone = {held.path for held in holder.paths if not held.present}
+        return {had for path, had in self.known[key].numbers.items() if path in gone or current.get(path, had) != had}
 
     def keep(self, uids: Collection[str]) -> None:
         """Forgets all other pods."""

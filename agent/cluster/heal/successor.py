@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ...model import names
 from ...model.view import DeviceView, NodeView
-from ..objects import Pod
+from ..objects import Pod, Toleration
 from .arrivals import Arrivals, Key
 
 # For this long, a node's agent gives out the device that was last plugged in before its others. Other nodes' agents
@@ -30,6 +30,8 @@ class Need(Struct, frozen=True, kw_only=True):
     # The configured resource. Its names draw on the same slots.
     resource: str
     capabilities: tuple[str, ...] = ()
+    # Under DRA: those of its request, for devices' taints.
+    tolerations: tuple[Toleration, ...] = ()
     # Under DRA: the claim has selectors of its own, so only the same model and serial number is sure to pass them.
     has_selectors: bool = False
     # They name the serial number, so nothing else does.
@@ -124,12 +126,10 @@ class Successors:
         if not fitting:
             lacking = tuple(need for (need, _), each in zip(lots, has_room, strict=True) if not each)
             return Verdict(lacking=lacking or tuple(need for need, _ in lots))
-        for node in nodes:
-            # Also where it only might get a unit, or where another's successor has yet to take the room.
-            if all(sum(lot.free for lot in _on(node, its)) >= need.count for need, its in lots):
-                for need, its in lots:
-                    if need.is_particular and not self._will_do(need, _on(node, its), since.get(need.resource), now):
-                        return Verdict(risk=(need, node))
+        for node in possible_nodes(lots, nodes):
+            for need, its in lots:
+                if need.is_particular and not self._will_do(need, _on(node, its), since.get(need.resource), now):
+                    return Verdict(risk=(need, node))
         return Verdict(fitting[0])
 
     def note_deleted(self, needs: Sequence[Need], node: str, until: float) -> None:
@@ -165,6 +165,15 @@ class Successors:
         # Beside older units, it gets a new one only for as long as that node's agent puts those first.
         recent = (key for key in gains if now < self._arrivals.arrived_at(key) + NEWCOMER_SECONDS * 2 / 3)
         return self._agents_choose and sum(gains[key] for key in recent) - followed >= need.count
+
+
+def possible_nodes(lots: Sequence[tuple[Need, Sequence[Lot]]], nodes: Collection[str]) -> list[str]:
+    """Also those where it only might get a unit, or where another's successor has yet to take the room."""
+
+    def has_enough(node: str) -> bool:
+        return all(sum(lot.free for lot in _on(node, its)) >= need.count for need, its in lots)
+
+    return [node for node in nodes if has_enough(node)]
 
 
 def _on(node: str, lots: Sequence[Lot]) -> list[Lot]:

@@ -48,17 +48,8 @@ class _Container(objects.Container, frozen=True):
         return given[-1] if given else ""
 
 
-class _HostPath(Struct, frozen=True):
-    path: str = ""
-
-
-class _Volume(objects._Volume, frozen=True):
-    host_path: _HostPath = _HostPath()
-
-
 class _Spec(objects.PodSpec, frozen=True):
     containers: tuple[_Container, ...] = ()
-    volumes: tuple[_Volume, ...] = ()
 
 
 class Plugin(objects.Pod, frozen=True):
@@ -69,7 +60,7 @@ class Plugin(objects.Pod, frozen=True):
     @property
     def is_plugin(self) -> bool:
         """It can reach the kubelet's socket for plugins."""
-        return any("/device-plugins" in each.host_path.path for each in self.spec.volumes)
+        return any(volume.host_path and "/device-plugins" in volume.host_path.path for volume in self.spec.volumes)
 
     @property
     def peer(self) -> _Container | None:

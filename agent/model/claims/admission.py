@@ -55,16 +55,12 @@ def _claim(book: Book, name: str, id: str, device: Device, grants: Sequence[Gran
 
 
 def _resolve(book: Book, name: str, id: str) -> Device:
-    claim, found = book.claims.get((name, id)), book.locate(name, id)
-    if claim and isinstance(claim.place, Moved) and len(claim.devices) == 1:
-        device = claim.devices[0]
-    elif found:
-        device = found[0]
-    elif gone := book.last_seen(id):
+    claim, device = book.claims.get((name, id)), book.device_for(name, id)
+    if not device and (gone := book.last_seen(id)):
         raise Refused(f"{name}: device {id} ({gone.label}) was unplugged")
-    elif claim:
+    if not device and claim:
         raise Refused(f"{name}: device {id} was unplugged, or the config no longer describes it")
-    else:
+    if not device:
         raise Refused(f"unknown device ID {id!r} for {name}")
     if device.fault:
         raise Refused(f"{name}: {device.label} is unhealthy: {device.fault}")

@@ -13,7 +13,7 @@ from .. import names
 from ..device import Device, Family
 from .claim import Claim
 from .holds import Hold, Trail
-from .locate import Awaited, Away, Inventory, OnDevice, Place, locate
+from .locate import Awaited, Inventory, Moved, OnDevice, Place, locate
 from .tokens import tokens_for
 
 _DEPARTED = 64
@@ -43,6 +43,8 @@ class Book:
         self.held_names: Counter[str] = Counter()
         # Just after a start, hardware that has not been seen may only be late.
         self.in_grace = False
+        # A kubelet that starts admits its pods again, and fails those whose IDs are not Healthy.
+        self.kubelet_is_starting = False
         # When the last survey that changed anything was made, in seconds since 1970.
         self.surveyed = 0.0
         self.departed: dict[str, Device] = {}
@@ -142,36 +144,56 @@ class Book:
         if name == self.slots_name:
             return [Run(tokens, "", True)] if (tokens := self._slot_tokens()) else []
         runs = []
-        held: dict[str, list[int]] = defaultdict(list)
+        # By device key and slot: whether that held ID is Healthy.
+        held: dict[str, dict[int, bool]] = defaultdict(dict)
         for (held_as, id), claim in self.claims.items():
             if held_as != name:
                 continue
-            if isinstance(place := claim.place, OnDevice):
-                held[place.devices[0].key].append(place.slot)
-            elif found := self.locate(name, id):
-                held[found[0].key].append(found[1])
+            if found := self.locate(name, id):
+                held[found[0].key][found[1]] = not found[0].fault and self._is_healthy(claim)
             else:
-                # A live holder can do without its device, so a restarted kubelet must take it in again.
-                runs.append(Run((id,), "", not isinstance(place, Away) or bool(claim.leases)))
+                runs.append(Run((id,), "", self._is_healthy(claim)))
         suffix = names.id_suffix(self.name, name)
         for device in (each for each in self.family.devices if not each.draining):
-            ids, mine = device.ids, sorted(held.get(device.key, ()))
+            ids, mine = device.ids, dict(sorted(held.get(device.key, {}).items()))
             numa = int(text) if (text := device.attributes.get("numaNode")) else None
             if not self.family.offers(name, device):
-                runs.append(Run([ids[slot] for slot in mine], suffix, not device.fault, numa))
+                runs += (Run((ids[slot],), suffix, is_healthy, numa) for slot, is_healthy in mine.items())
                 continue
             # The lowest free slots, so that a claim on a Healthy ID leaves this name's own list as it was.
             edge = self.free(device)
             for slot in mine:
                 if slot <= edge:
                     edge += 1
-            runs.append(Run(ids[:edge], suffix, not device.fault, numa))
-            for slot in mine:
-                if slot >= edge:
-                    runs += Run(ids[edge:slot], suffix, False, numa), Run((ids[slot],), suffix, not device.fault, numa)
-                    edge = slot + 1
-            runs.append(Run(ids[edge:], suffix, False, numa))
+            start = 0
+            for slot, is_healthy in mine.items():
+                runs += _unheld(ids, start, slot, edge, suffix, numa)
+                runs.append(Run((ids[slot],), suffix, is_healthy, numa))
+                start = slot + 1
+            runs += _unheld(ids, start, len(ids), edge, suffix, numa)
         return [run for run in runs if run.ids]
+
+    def device_for(self, name: str, id: str) -> Device | None:
+        """The device that a pod would get for this ID."""
+        claim, found = self.claims.get((name, id)), self.locate(name, id)
+        if claim and isinstance(claim.place, Moved) and len(claim.devices) == 1:
+            return claim.devices[0]
+        return found[0] if found else None
+
+    def _is_healthy(self, claim: Claim) -> bool:
+        """The scheduler counts a Healthy ID as free as soon as its pod has ended, long before the agent can say no.
+
+        So a held ID is Healthy only if the next pod may have it, or while the kubelet may be about to check it.
+        """
+        if isinstance(claim.place, Awaited):
+            return True
+        device = self.device_for(claim.name, claim.id)
+        is_offered = device and (self.family.offers(claim.name, device) or device.pending) and not device.cordoned
+        if device and is_offered and self.used(device) <= device.slots:
+            return True
+        # A live holder can do without its device.
+        can_run = claim.present or bool(claim.leases)
+        return can_run and self.kubelet_is_starting
 
     def _slot_tokens(self) -> list[str]:
         # A holder whose device is gone still has its token, which must not come out of the other devices' share.
@@ -196,6 +218,12 @@ class Book:
         is_unsure = self.in_grace or self.family.pending or self.family.waiting is not None
         may_be_late = is_unsure and isinstance(claim.place, Awaited)
         return locate(claim.granted, claim.trail, self.inventory, may_be_late=may_be_late)
+
+
+def _unheld(ids: Sequence[str], start: int, end: int, edge: int, suffix: str, numa: int | None) -> list[Run]:
+    """The IDs from `start` to `end`, of which those below `edge` are Healthy."""
+    edge = min(max(edge, start), end)
+    return [Run(ids[start:edge], suffix, True, numa), Run(ids[edge:end], suffix, False, numa)]
 
 
 def _is_alone_on_its_device(place: Place) -> bool:

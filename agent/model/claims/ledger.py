@@ -62,7 +62,7 @@ class Ledger:
         self.portable_dir = ""
         # By resource: how many replies are waiting for their live folders.
         self._unsent: Counter[str] = Counter()
-        self._in_grace = False
+        self._in_grace = self._kubelet_is_starting = False
 
     def update(self, families: Sequence[Family], trails: Mapping[Hold, Trail] | None = None, now: float = 0) -> None:
         """Takes a full snapshot, made at `now` in seconds since 1970. An unchanged family is the same object."""
@@ -105,6 +105,13 @@ class Ledger:
             book.in_grace = on
             book.charge_again()
         self._announce([book for book in self.books.values() if book.strays()])
+
+    def set_kubelet_starting(self, is_starting: bool) -> None:
+        if is_starting != self._kubelet_is_starting:
+            self._kubelet_is_starting = is_starting
+            for book in self.books.values():
+                book.kubelet_is_starting = is_starting
+            self._announce([book for book in self.books.values() if book.claims])
 
     def book_of(self, name: str, id: str) -> Book | None:
         """The ID's suffix counts first, since a sub-resource's name can pass to a configured resource."""
@@ -242,7 +249,9 @@ class Ledger:
             reader()
 
     def _new_book(self, family: Family) -> Book:
-        return Book(family)
+        book = Book(family)
+        book.kubelet_is_starting = self._kubelet_is_starting
+        return book
 
     def _is_recorded(self, claim: Claim, now: float) -> bool:
         """Whether the kubelet has had the time."""
