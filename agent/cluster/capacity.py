@@ -5,13 +5,10 @@ import time
 from contextlib import suppress
 from urllib.parse import quote
 
-from .. import _old_names
 from ..kubelet import checkpoint
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
 from .api import Api, ApiError
-
-__getattr__ = _old_names(__name__)
 
 
 async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> None:

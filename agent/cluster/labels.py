@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from .. import _old_names
 from ..model import names
 from ..model.view import DeviceView, Feed, NodeView
 from ..runtime.backoff import Backoff
@@ -18,7 +17,6 @@ from ..runtime.wake import Wake
 from . import objects
 from .api import Api, ApiError, Json
 
-__getattr__ = _old_names(__name__)
 ANNOTATION = "device-agent/labels"
 # A Coral leaves the bus while its firmware loads. Without its label, a DaemonSet would end the pod that loads it.
 _LINGER = 5

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 
-from .. import _old_names
 from ..runtime.backoff import Backoff
 from .api import Api, ApiError
 from .objects import Pod
 from .watch import Watch
-
-__getattr__ = _old_names(__name__)
 
 
 class PodWatch(Watch[Pod]):

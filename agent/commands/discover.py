@@ -9,7 +9,7 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
-from .. import __version__, _old_names
+from .. import __version__
 from ..config.load import Config
 from ..config.settings import Settings
 from ..host.nvidia import is_loaded
@@ -23,8 +23,6 @@ from ..runtime.activity import Activity
 from .scan import scan_once
 from .suggest import suggest
 from .text import hardware, table
-
-__getattr__ = _old_names(__name__)
 
 
 def main(config: Config, options: Namespace) -> int:

@@ -11,10 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yaml.reader import Reader, ReaderError
 
-from .. import _old_names
 from ..model.facts import printable
 
-__getattr__ = _old_names(__name__)
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels, aliases expanded; flatten it"

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-from .. import _old_names
 from ..model.view import DeviceView, NodeView
 from ..runtime.activity import Activity
 from . import exposition, process
 from .exposition import counter, gauge, histogram
 
-__getattr__ = _old_names(__name__)
 TYPE = exposition.TYPE
 
 

@@ -10,7 +10,6 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
-from .. import _old_names
 from ..model.view import NodeView
 from ..runtime.activity import Activity
 from ..runtime.feed import NodeFeed
@@ -20,7 +19,6 @@ from .access import Access
 from .hiding import without_names
 from .rounds import Rounds
 
-__getattr__ = _old_names(__name__)
 # Clients must not use up the file descriptors that the kubelet's sockets need.
 _MAX_CONNECTIONS = 48
 _FILES = {

@@ -23,7 +23,7 @@ _AGENT_IMPORTS = """
 import importlib, pkgutil, agent.runtime.lean
 agent.runtime.lean.keep_out_extras()
 for module in pkgutil.walk_packages(agent.__path__, "agent."):
-    if not module.name.startswith(("agent.__main__", "agent.released", "agent.demo", "agent.commands.remote")):
+    if not module.name.startswith(("agent.__main__", "agent.demo", "agent.commands.remote")):
         importlib.import_module(module.name)
 """
 _OPTIONS = {"cwd", "text", "stdin", "stdout", "stderr"}

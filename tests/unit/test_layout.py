@@ -2,14 +2,10 @@
 
 import ast
 import re
-import subprocess
-import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
-
-from agent.released.moves import MOVES
 
 AGENT = Path(__file__).parents[2] / "agent"
 MAY_IMPORT = {
@@ -41,7 +37,7 @@ def test_folder_imports_only_what_it_may(folder):
     names = {name for path in (AGENT / folder).rglob("*.py") for name in imports(path)}
     ours = {name.split(".")[1] for name in names if name.startswith("agent.")}
     assert folder in ours
-    assert ours <= {folder, "__version__", "_old_names", *MAY_IMPORT[folder]}
+    assert ours <= {folder, "__version__", *MAY_IMPORT[folder]}
 
 
 def test_generated_code_stays_in_the_kubelet_folder():
@@ -69,17 +65,6 @@ def test_few_files_lie_flat(folder, most):
     assert len(list((AGENT / folder).glob("*.py"))) <= most
 
 
-def test_the_agent_itself_uses_nothing_that_is_only_kept_for_other_programs():
-    def is_on_disk(module):
-        path = AGENT / module.replace(".", "/")
-        return path.with_suffix(".py").exists() or (path / "__init__.py").exists()
-
-    barred = tuple(f"agent.{module}." for module in ("released", *(old for old in MOVES if not is_on_disk(old))))
-    # The top `__init__.py` has the two hooks that load the table, once an old name is asked for.
-    working = [path for path in AGENT.rglob("*.py") if path.parent.name != "released" and path != AGENT / "__init__.py"]
-    assert [(path, name) for path in working for name in imports(path) if f"{name}.".startswith(barred)] == []
-
-
 def test_the_model_reads_no_clock_starts_no_thread_and_awaits_nothing():
     barred = {"time", "datetime", "asyncio", "threading", "concurrent", "os", "subprocess", "socket", "random"}
     for path in (AGENT / "model").rglob("*.py"):
@@ -90,11 +75,6 @@ def test_the_model_reads_no_clock_starts_no_thread_and_awaits_nothing():
 def test_only_the_ledger_writes_in_a_book():
     writes = re.compile(r"\bbook\.(add|amend|remove|update|charge_again)\(|\bbook\.\w+(\[.*\])? [-+|]?= ")
     assert {path.name for path in AGENT.rglob("*.py") if writes.search(path.read_text())} == {"ledger.py"}
-
-
-def test_the_table_of_moves_is_loaded_for_an_old_name_alone():
-    script = "import sys; from agent.model.live import origins; sys.exit('agent.released' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 @pytest.mark.parametrize("page", ["architecture.md", "glossary.md"])

@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agent.kubelet import wire
 from agent.kubelet.generated import v1beta1 as api
-from agent.model.claims.admission import admit
+from agent.model.claims import admission
 from agent.model.claims.claim import Holder
 from agent.model.claims.ledger import Ledger, Record, Refused
 from agent.model.claims.placement import prefer
@@ -234,7 +234,7 @@ class Machine(RuleBasedStateMachine):
         book = self.ledger.books[PARENT]
         for record in self.running:
             try:
-                is_admitted = bool(admit(book, record.name, [[record.id]], self.now))
+                is_admitted = bool(admission.admit(book, record.name, [[record.id]], self.now))
             except Refused:
                 is_admitted = False
             assert (record.id in healthy(self.ledger, record.name)) == is_admitted

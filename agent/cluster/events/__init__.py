@@ -4,7 +4,3 @@ teller.py    follows the views, and remembers what was told
 wording.py   what is worth an Event, and in which words; no I/O
 outbox.py    sends them
 """
-
-from ... import _old_names
-
-__getattr__ = _old_names(__name__)

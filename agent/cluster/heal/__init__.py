@@ -16,7 +16,3 @@ The others act:
     starts_file.py        keeps the starts for the next agent
     waking.py             under DRA, has the kubelet try a waiting pod again
 """
-
-from ... import _old_names
-
-__getattr__ = _old_names(__name__)

@@ -9,7 +9,3 @@
 
 `config/live_entries.py` checks the config. `tasks/live_folders.py` carries the plan out, through `host/live_files.py`.
 """
-
-from ... import _old_names
-
-__getattr__ = _old_names(__name__)
