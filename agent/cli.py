@@ -12,7 +12,7 @@ from .runtime import lean
 
 def main() -> int:
     if sys.argv[1:2] == ["_nvml"]:
-        from .probes.nvml import reader
+        from .nvidia import reader
 
         return reader.main(sys.argv[2])
     if sys.argv[1:2] == ["_nvml_usage"]:
@@ -64,8 +64,8 @@ def _dispatch() -> int:
 
 
 def _serve(options: Namespace, warnings: list[str]) -> int:
-    from .capability_typos import doubts
     from .config import load
+    from .probes.typos import doubts
 
     path = load.find_file(options)
     data = load.read_file(path)
@@ -80,9 +80,9 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
     config.warnings.extend(warnings)
     lean.spare_metadata()
 
+    from .config.reload import Reloader
     from .runtime import logs
     from .service import Service, run_process
-    from .tasks.reload import Reloader
 
     logs.set_up(settings.log_level, settings.log_format, sys.stdout)
     # While a scan computes in its thread, the loop waits this long for its turn after every system call.
@@ -92,9 +92,9 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
 
 
 def _print_and_exit(options: Namespace, warnings: list[str]) -> int:
-    from .capability_typos import doubts
     from .commands import in_pod
     from .config import load
+    from .probes.typos import doubts
     from .runtime import logs
 
     in_pod.adopt_flags(options)

@@ -16,27 +16,27 @@ from msgspec.structs import replace
 
 from . import __version__
 from .config.load import Config
+from .config.node_selection import Selection
+from .config.reload import Reloader
 from .config.settings import Settings
 from .config.tree import ConfigError
+from .discovery.task import Discovery
 from .host.events import FolderWatch, follow_uevents
-from .model.claims.book import Book
-from .model.claims.ledger import Ledger, is_portable
+from .ledger.book import Book
+from .ledger.feed import NodeFeed
+from .ledger.held_task import Keeper
+from .ledger.ledger import Ledger, is_portable
+from .missing.task import MissingDevices
 from .model.names import MAX_NAMES
 from .model.view import NodeView
 from .runtime import logs
 from .runtime.activity import Activity
-from .runtime.feed import NodeFeed
 from .runtime.threads import aside, preload
-from .tasks import logbook
-from .tasks.discovery import Discovery
-from .tasks.held_devices import Keeper
-from .tasks.missing_devices import MissingDevices
-from .tasks.node_selection import Selection
-from .tasks.reload import Reloader
+from .status import logbook
 
 if TYPE_CHECKING:
-    from .hardware.route import Route
-    from .tasks.live_folders import LiveFolders
+    from .discovery.hardware.route import Route
+    from .grants.task import LiveFolders
 
 _Step = Callable[[], Awaitable[None]]
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -119,7 +119,7 @@ class Service:
         tasks.create_task(missing.run())
         tasks.create_task(logbook.run(self.feed))
         if notify_socket:
-            from .tasks import systemd
+            from .status import systemd
 
             tasks.create_task(systemd.run(self.feed, notify_socket, os.environ.get("WATCHDOG_USEC", "")))
         # Before /readyz answers, so that an agent which is ready also leaves in good order.
@@ -162,7 +162,7 @@ class Service:
 
         settings, for_healer = self.settings, None
         if settings.heal:
-            from .cluster.heal.healer import Surroundings
+            from .heal.healer import Surroundings
 
             for_healer = Surroundings(
                 activity=self.activity,
@@ -194,7 +194,7 @@ class Service:
         """Finds the holders, scans, and starts the chosen API. Returns its watch, not yet running."""
         settings = self.settings
         if settings.api == "dra":
-            from .cluster.dra.driver import Driver
+            from .dra.driver import Driver
 
             places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
             driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
@@ -244,8 +244,8 @@ class _HardwareWhenAsked:
 
     async def body(self) -> bytes:
         if not self._route:
-            await preload("agent.hardware.route")
-            from .hardware import route
+            await preload("agent.discovery.hardware.route")
+            from .discovery.hardware import route
 
             self._route = route.Route(self._host_root, lambda: self._discovery.families)
         return await aside(self._route.body)
@@ -288,7 +288,7 @@ class _LiveWhenNeeded:
 
     def _started(self) -> "LiveFolders":
         if not self._folders:
-            from .tasks.live_folders import LiveFolders
+            from .grants.task import LiveFolders
 
             settings = self._settings
             # Agents that differ in one of these know nothing of each other's holders.

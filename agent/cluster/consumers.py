@@ -8,7 +8,7 @@ from ..runtime.activity import Activity
 from .api import connect
 
 if TYPE_CHECKING:
-    from .heal.healer import Surroundings
+    from ..heal.healer import Surroundings
 
 
 async def run(
@@ -30,7 +30,7 @@ async def run(
     def on_healed(namespace: str, pod: str, uid: str, cause: str, message: str) -> None:
         activity.healed[cause] += 1
         if outbox:
-            from .events.wording import Subject, of_healing
+            from ..events.wording import Subject, of_healing
 
             outbox.add(of_healing(node, Subject("Pod", pod, uid, namespace), cause, message))
 
@@ -40,8 +40,8 @@ async def run(
 
             tasks.create_task(capacity.run(activity, api, plugin_folder, node))
         if events and state_dir:
-            from .events.outbox import Outbox
-            from .events.teller import run as run_events
+            from ..events.outbox import Outbox
+            from ..events.teller import run as run_events
 
             outbox = Outbox(node)
             tasks.create_task(run_events(feed, api, outbox, state_dir))
@@ -50,6 +50,6 @@ async def run(
 
             tasks.create_task(run_labels(feed, api))
         if heal:
-            from .heal.healer import run as run_heal
+            from ..heal.healer import run as run_heal
 
             tasks.create_task(run_heal(feed, api, on_healed, for_healer))

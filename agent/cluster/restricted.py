@@ -14,9 +14,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ..dra import naming
 from ..model import names
 from ..model.spec import Resource
-from .dra import naming
 from .policy import match_constraints, rule
 
 NAME = "device-agent-restricted"

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from ..capability_typos import doubts
 from ..config import load
 from ..config.settings import Settings
 from ..config.tree import ConfigError
 from ..model.names import digest
+from ..probes.typos import doubts
 from . import templates
 from .manifests import objects, restriction
 from .programs import lacking

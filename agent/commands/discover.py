@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from .. import __version__
 from ..config.load import Config
+from ..config.nodes import choose
 from ..config.settings import Settings
-from ..host.nvidia import is_loaded
 from ..host.root import HostRoot
+from ..ledger.describe import view_of
+from ..matching.auto import Presence
 from ..model import names
-from ..model.describe import view_of
-from ..model.find.auto import Presence
-from ..model.nodes import choose
 from ..model.view import DeviceView, NodeView, SkipView
+from ..nvidia.driver import is_loaded
 from ..runtime.activity import Activity
 from .scan import scan_once
 from .suggest import suggest

@@ -7,14 +7,14 @@ from typing import Any
 
 import yaml
 
-from ..cluster.dra.classes import device_classes
 from ..cluster.policy import slots_policy
 from ..cluster.restricted import restricted_policy
 from ..config.load import ClusterSettings
 from ..config.settings import Settings
 from ..config.tree import ConfigError
+from ..dra.classes import device_classes
+from ..matching.inventory import exposed
 from ..model import glob
-from ..model.find.inventory import exposed
 from ..model.spec import Resource
 from ..probes import declaration_of
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from ..config.settings import Settings
-from ..model.claims.ledger import Ledger
+from ..discovery.task import Discovery
+from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
-from ..tasks.discovery import Discovery
 
 
 class _Finished(Exception):

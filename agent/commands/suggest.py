@@ -6,12 +6,12 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from ..config.settings import Settings
-from ..hardware.advice import advise
-from ..hardware.listing import Item, about, as_yaml, under_devices
-from ..hardware.look import catalogue, look
-from ..host.errands import Errands
+from ..discovery.errands import Errands
+from ..discovery.hardware.advice import advise
+from ..discovery.hardware.listing import Item, about, as_yaml, under_devices
+from ..discovery.hardware.look import catalogue, look
 from ..host.root import HostRoot
-from ..model.claims.ledger import Ledger
+from ..ledger.ledger import Ledger
 from ..model.facts import printable
 from ..model.names import local
 from ..runtime.activity import Activity

@@ -1,13 +1,13 @@
 """From a config's `devices` and `presets` to its entries: presets expanded, names in full, each one checked.
 
-Entries may share a name where `nodes` tells them apart. `model/nodes.py` chooses among them for one node.
+Entries may share a name where `nodes` tells them apart. `config/nodes.py` chooses among them for one node.
 """
 
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from ..model.find.inventory import configured_names
+from ..matching.inventory import configured_names
 from ..model.names import MAX_NAMES
 from ..model.spec import PathSpec, Resource
 from . import presets
@@ -41,7 +41,7 @@ def read_entries(
         except ValueError as error:
             raise problem(item, path, str(error)) from None
         if resource.live or resource.is_live:
-            from .live_entries import checked
+            from ..grants.live.config import checked
 
             resource = checked(resource, resources, own, keys, path, decoder)
         _warn_of_ignored_keys(resource, keys, path, decoder)

@@ -15,8 +15,8 @@ from contextlib import suppress
 
 import msgspec
 
+from ..matching.identity import Serial
 from ..model.device import Node
-from ..model.find.identity import Serial
 from ..model.spec import Group
 from .files import make_link, make_node, write_whole
 

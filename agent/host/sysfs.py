@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ..matching.groups import properties as udev_properties
+from ..matching.groups import vfio
+from ..matching.groups.interfaces import INTERFACE_FOLDERS, index_of
 from ..model import glob
 from ..model.facts import PCI_ADDRESS, Entry, SysDir, printable
-from ..model.find.groups import properties as udev_properties
-from ..model.find.groups import vfio
-from ..model.find.groups.interfaces import INTERFACE_FOLDERS, index_of
 from .lasting import with_lasting_path
 from .root import HostRoot
 

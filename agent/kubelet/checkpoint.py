@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from ..model.claims.claim import Holder
-from ..model.claims.granted import Kit
-from ..model.claims.ledger import Record
+from ..ledger.claim import Holder
+from ..ledger.granted import Kit
+from ..ledger.ledger import Record
 from ..model.device import Lease, Origin
 from ..model.names import INTERFACES_ANNOTATION, LIVE_ANNOTATION, PORTABLE_ANNOTATION, env_name
 from ..runtime.threads import in_thread
@@ -80,14 +80,14 @@ def _given(reply: str) -> tuple[frozenset[str], frozenset[str], dict[str, _LiveU
         paths = [device.host_path for device in grant.devices] + [mount.host_path for mount in grant.mounts]
         for key, value in grant.annotations.items():
             if key.startswith(LIVE_ANNOTATION):
-                from ..model.live.reply import origins, recalled
+                from ..grants.live.reply import origins, recalled
 
                 found_by = origins(value)
                 live = {id: (*unit, found_by[id]) for id, unit in recalled(value).items()}
             elif key.startswith(INTERFACES_ANNOTATION):
                 paths += value.split()
             elif key.startswith(PORTABLE_ANNOTATION):
-                from ..model.portable import reply as portable
+                from ..grants.portable import reply as portable
 
                 kit = portable.recalled(value)
                 paths = [path for path in paths if not path.startswith(kit.folder)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ..model.claims.ledger import Ledger, Refused
+from ..ledger.ledger import Ledger, Refused
 
 # Returns once the folders of a resource's claims are there. Raises Refused.
 Furnish = Callable[[str], Awaitable[None]]

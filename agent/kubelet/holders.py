@@ -12,9 +12,9 @@ import os
 import time
 from collections.abc import Callable
 
-from ..model.claims.claim import Claim, Holder
-from ..model.claims.deleted_pods import DeletedPods
-from ..model.claims.ledger import GRACE, Ledger, Record, is_portable
+from ..ledger.claim import Claim, Holder
+from ..ledger.deleted_pods import DeletedPods
+from ..ledger.ledger import GRACE, Ledger, Record, is_portable
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
 from ..runtime.wake import Wake, within

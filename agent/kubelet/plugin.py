@@ -8,11 +8,11 @@ from grpclib import GRPCError, Status
 from grpclib.const import Handler
 from grpclib.server import Stream
 
-from ..model.claims.book import Book
-from ..model.claims.ledger import Ledger, Refused
-from ..model.claims.placement import prefer
-from ..model.claims.reply import Grant
-from ..model.claims.start_check import check_start
+from ..grants.reply import Grant
+from ..ledger.book import Book
+from ..ledger.ledger import Ledger, Refused
+from ..ledger.placement import prefer
+from ..ledger.start_check import check_start
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake, within
 from . import wire

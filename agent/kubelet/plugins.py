@@ -7,8 +7,8 @@ import random
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
-from ..model.claims.book import Book
-from ..model.claims.ledger import Ledger
+from ..ledger.book import Book
+from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
 from . import rpc

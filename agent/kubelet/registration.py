@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from grpclib import GRPCError, Status
 
-from ..model.claims.book import Book
+from ..ledger.book import Book
 from ..model.names import digest
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff

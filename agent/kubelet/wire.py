@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 
-from ..model.claims.book import Run
-from ..model.claims.reply import Grant
+from ..grants.reply import Grant
+from ..ledger.book import Run
 from .generated import v1beta1 as api
 
 _Pairs = tuple[tuple[str, str], ...]

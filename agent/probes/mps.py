@@ -2,8 +2,8 @@
 
 from ..host.root import HostRoot
 from ..model.device import Device
-from ..model.mps import CONTROL, PIPE_VARIABLE, DaemonCheck
 from ..model.spec import Probe
+from ..nvidia.mps import CONTROL, PIPE_VARIABLE, DaemonCheck
 from . import Active, Findings, NoRoomError, ProbeError
 from .process import output_of
 

@@ -4,7 +4,7 @@ import re
 
 from ..model.device import Device, ProbeResult
 from ..model.facts import Facts, Gpu
-from ..model.find.groups.nvidia import gibibytes, remedy_for
+from ..nvidia.devices import gibibytes, remedy_for
 from . import Passive
 from .memory import steps_reached
 

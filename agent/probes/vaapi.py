@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from ..host import wedges
+from ..discovery import wedges
 from ..host.root import HostRoot
 from ..model.device import Device
 from ..model.facts import Entry

@@ -10,9 +10,9 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
+from ..ledger.feed import NodeFeed
 from ..model.view import NodeView
 from ..runtime.activity import Activity
-from ..runtime.feed import NodeFeed
 from ..runtime.threads import aside
 from . import metrics
 from .access import Access

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ..ledger.feed import NodeFeed
 from ..model.view import NodeView
-from ..runtime.feed import NodeFeed
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
 from ..status.hiding import Public, without_names

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from ..host.root import HostRoot
+from ..nvidia.monitor import find_library, run_child
 from ..probes import TIME_LIMIT, NoRoomError
 from ..probes.blocking import alone
-from ..probes.nvml.monitor import find_library, run_child
 from ..runtime.wake import within
 from .reading import NvmlGpu
 

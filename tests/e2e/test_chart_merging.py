@@ -10,7 +10,7 @@ import yaml
 
 from agent.commands.remote import suggest
 from agent.config import flags, load
-from agent.hardware.listing import Item, Listing
+from agent.discovery.hardware.listing import Item, Listing
 from tests.e2e.image_chart import DEPLOY, render
 from tests.e2e.lab import AGENT, REPOSITORY, call, until
 from tests.e2e.test_chart_agreement import config_text, run_check, settings_of

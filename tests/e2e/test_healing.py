@@ -183,7 +183,7 @@ def test_a_pod_waits_for_its_stick_and_follows_it_there_and_back(cluster: Cluste
 
 def test_a_pod_stays_with_its_data_and_its_budget(cluster: Cluster, pair: Pair) -> None:
     first, second = pair
-    volume = {"name": "db", "hostPath": {"path": f"{SCRATCH}/db", "type": "DirectoryOrCreate"}}
+    volume = {"name": "db", "hostPath": {"path": "/var/lib/kubelet/db", "type": "DirectoryOrCreate"}}
     keeper = deployment("keeper", {H264: 1}, volumes=[volume])
     keeper["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "db", "mountPath": "/db"}]
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "keep"}}
@@ -196,9 +196,9 @@ def test_a_pod_stays_with_its_data_and_its_budget(cluster: Cluster, pair: Pair) 
     try:
         until(lambda: sorted(wait["code"] for wait in status_of(cluster, first)["waits"]) == ["budget", "data"])
         assert running(cluster) == before
-        assert f"the hostPath {SCRATCH}/db" in cluster.run(AGENT, "why", "deploy/keeper")
+        assert "the hostPath /var/lib/kubelet/db" in cluster.run(AGENT, "why", "deploy/keeper")
         assert "PodDisruptionBudget keep" in cluster.run(AGENT, "why", "deploy/player")
-        assert f"{SCRATCH}/db" in cluster.run(AGENT, "status")
+        assert "/var/lib/kubelet/db" in cluster.run(AGENT, "status")
         cluster.kubectl("delete", "pdb", "keep")
         until(lambda: only_pod(cluster, "player")["spec"].get("nodeName") == second.name, "the pod to move")
         assert only_pod(cluster, "keeper")["metadata"]["uid"] in before

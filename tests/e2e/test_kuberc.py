@@ -3,7 +3,7 @@
 import json
 import sys
 
-from agent.cluster.dra.naming import pool_name
+from agent.dra.naming import pool_name
 from tests.e2e.lab import AGENT, Cluster, pod, until
 
 DEFAULTS = {

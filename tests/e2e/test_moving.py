@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agent.cluster.dra.naming import pool_name
+from agent.dra.naming import pool_name
 from tests.e2e.image_chart import IMAGE, NAMESPACE, install, load_images, ready_agent, uninstall
 from tests.e2e.lab import AGENT, NODE, Cluster, Failed, Object, pod, until
 from tests.support.node import paths

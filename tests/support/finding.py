@@ -4,9 +4,9 @@ import json
 
 from agent.config import flags
 from agent.config.load import load
+from agent.discovery.scan import scan
 from agent.host.root import HostRoot
-from agent.host.scan import scan
-from agent.model.find.matching import find_all
+from agent.matching.matching import find_all
 
 
 def found_with(host, *resources, known=(), nvml=None):

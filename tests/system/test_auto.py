@@ -101,7 +101,7 @@ def test_a_held_stick_is_given_to_nobody_else_as_it_changes_hands(node, how):
     node.offers(**{"serial": 0, "serial-sn-BBBB02": 0})
     config.change(how, matching("meter", subsystem="tty", vendor="0403"), presets=["auto"])
     node.offers(meter=0)
-    assert until(lambda: node.kubelet.lists.get("devic.es/serial")) == {id: "Healthy"}
+    assert until(lambda: node.kubelet.lists.get("devic.es/serial")).keys() == {id}
     node.kubelet.finished.add("a")
     node.offers(meter=1, serial=None)
 

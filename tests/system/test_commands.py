@@ -166,7 +166,7 @@ def test_without_http_its_libraries_are_not_loaded(node):
     until(lambda: "pyudev" in node.log())
     loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
     assert "agent.kubelet.plugins" in loaded
-    assert not loaded & {"aiohttp", "agent.status", "agent.cluster", "agent.probes.nvml", "pynvml", "tomlkit"}
+    assert not loaded & {"aiohttp", "agent.status.server", "agent.cluster", "agent.nvidia.monitor", "pynvml", "tomlkit"}
 
 
 def test_without_api_access_openssl_is_not_loaded(node):

@@ -258,7 +258,7 @@ def test_where_it_is_off_the_command_says_so(node, api, user):
     for command in ("cordon", "drain"):
         assert "start it with --cordons" in user.run(command, "n1", "A", code=1)
     assert api.marks() == []
-    assert "agent.tasks.discovery" in node.log()
+    assert "agent.discovery.task" in node.log()
     assert not re.search("cordon|dev_links|own_node", node.log())
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from agent.hardware.look import look
-from agent.host.errands import Errands
+from agent.discovery.errands import Errands
+from agent.discovery.hardware.look import look
 from agent.host.root import HostRoot
 from tests.support.edits import Config
 from tests.support.host import USB_BUS

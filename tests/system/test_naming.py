@@ -99,4 +99,4 @@ def test_the_holder_of_an_excluded_interface_keeps_it(node):
     config.change("reload", {"preset": "can", "exclude": {"serial": "A"}})
     (device,) = until(lambda: [each for each in node.status()["devices"] if each["withheld"]])
     assert (device["present"], [claim["astray"] for claim in device["claims"]]) == (True, [None])
-    assert node.kubelet.healthy(CAN) == set(reply["ids"])
+    assert list(node.kubelet.lists[CAN]) == reply["ids"]

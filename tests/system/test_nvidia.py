@@ -10,10 +10,10 @@ from pathlib import Path
 import pynvml
 import pytest
 
-from agent.host import nvidia as driver
 from agent.host.root import HostRoot
 from agent.model.facts import Gpu
-from agent.probes.nvml.reading import Health, Reading
+from agent.nvidia import driver
+from agent.nvidia.reading import Health, Reading
 from tests.support.host import Host
 from tests.support.kubelet import grpc
 from tests.support.needs import need

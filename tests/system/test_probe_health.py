@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from agent.host import wedges
-from agent.host.errands import Errands
+from agent.discovery import wedges
+from agent.discovery.errands import Errands
 from agent.host.root import HostRoot
 from agent.model.device import Device, Node
 from agent.model.facts import Entry, SysDir

@@ -8,9 +8,9 @@ import stat
 
 import pytest
 
-from agent.model.cordons import CORDON, cordons_in
+from agent.cordons.annotations import CORDON, cordons_in
+from agent.cordons.hardware import with_cordons
 from agent.model.device import Family
-from agent.model.find.cordoning import with_cordons
 from agent.model.names import digest
 from tests.support.finding import found_by
 from tests.support.host import REAL_NODES

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agent.model.cordons import CORDON
+from agent.cordons.annotations import CORDON
 from tests.support.host import USB_BUS
 from tests.support.node import matching
 from tests.support.waiting import until

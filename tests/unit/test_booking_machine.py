@@ -17,16 +17,16 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from agent.host.held import HeldFiles
+from agent.discovery.survey import Request, survey
+from agent.grants.live.plan import plan
 from agent.host.state import State
 from agent.kubelet import checkpoint, wire
 from agent.kubelet.generated import v1beta1 as api
-from agent.model.claims.ledger import Ledger, Refused
-from agent.model.claims.start_check import check_start
+from agent.ledger.held_files import HeldFiles
+from agent.ledger.ledger import Ledger, Refused
+from agent.ledger.start_check import check_start
 from agent.model.device import Family
-from agent.model.live.plan import plan
 from agent.model.spec import Group, Match, PathSpec, Resource
-from agent.tasks.survey import Request, survey
 from tests.support import as_user
 from tests.support.host import REAL_NODES, Host
 
@@ -266,7 +266,7 @@ def test_no_pod_gets_hardware_that_another_has(monkeypatch):
     if not REAL_NODES:
         monkeypatch.setattr(os, "lstat", as_user.lstat)
     # The scratch folder may be mounted nodev, and no node is made in it.
-    monkeypatch.setattr("agent.host.live_files.trouble_with", lambda folder: None)
+    monkeypatch.setattr("agent.grants.writer.trouble_with", lambda folder: None)
     # Shrinking a failure would take minutes.
     how = settings(max_examples=int(os.environ.get("EXAMPLES", "25")), stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(Machine, settings=how)

@@ -9,17 +9,17 @@ import pytest
 
 from agent.cluster import capacity
 from agent.cluster.api import ApiError, connect
-from agent.cluster.dra.allocation import ResourceClaim
-from agent.cluster.dra.claims import Claims
-from agent.cluster.events import teller
-from agent.cluster.events.outbox import Outbox, _namespace_is_gone
 from agent.cluster.pods import Pod, PodWatch
+from agent.dra.allocation import ResourceClaim
+from agent.dra.claims import Claims
+from agent.events import teller
+from agent.events.outbox import Outbox, _namespace_is_gone
 from agent.kubelet import checkpoint
-from agent.model.claims.ledger import Ledger
+from agent.ledger.feed import NodeFeed
+from agent.ledger.ledger import Ledger
 from agent.model.view import NodeView
 from agent.runtime import threads
 from agent.runtime.activity import Activity
-from agent.runtime.feed import NodeFeed
 from agent.status.server import _Routes
 from tests.support.pod_server import PodServer
 from tests.support.sample_pods import pod

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from agent.commands.remote.report import Report, decode
 from agent.commands.remote.status import render
+from agent.matching.inventory import compose
+from agent.matching.matching import Found
 from agent.model.device import Device, ProbeResult
-from agent.model.find.inventory import compose
-from agent.model.find.matching import Found
 from agent.model.spec import Probe, Resource
 from agent.model.view import FailedProbeView, NodeView, SkipView
 from tests.support.sample_views import device, resource

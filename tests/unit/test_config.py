@@ -8,13 +8,13 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.capability_typos import doubts
 from agent.commands import in_pod
 from agent.config import flags, values
 from agent.config.load import find_file, load
 from agent.config.presets import summaries
 from agent.config.schema import schema
 from agent.config.tree import ConfigError
+from agent.probes.typos import doubts
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 GENERIC_CONFIGS = yaml.safe_load((Path(__file__).parent / "samples/generic_configs.yaml").read_text())

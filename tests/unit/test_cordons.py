@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from agent.commands.remote.naming import to_cordon, to_uncordon
-from agent.model.cordons import CORDON, DRAIN, cordons_in, value_for
+from agent.cordons.annotations import CORDON, DRAIN, cordons_in, value_for
+from agent.cordons.hardware import with_cordons
+from agent.matching.identity import remember, usb_of
 from agent.model.device import Device, Family, Node
 from agent.model.facts import Entry, SysDir
-from agent.model.find.cordoning import with_cordons
-from agent.model.find.identity import remember, usb_of
 from agent.model.spec import Resource
 
 PCI = SysDir("/sys/devices/pci0000:00/0000:00:02.0", "pci", None, {"vendor": "0x10de", "device": "0x20b0"})

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.cluster.dra import naming
-from agent.cluster.dra.attributes import describe, selector, with_standard_names
-from agent.cluster.dra.classes import device_classes
-from agent.cluster.dra.pools import pool_of, slices_of
 from agent.commands.manifests import known_names
-from agent.model.claims.claim import Holder
-from agent.model.claims.ledger import Ledger, Record
+from agent.dra import naming
+from agent.dra.attributes import describe, selector, with_standard_names
+from agent.dra.classes import device_classes
+from agent.dra.pools import pool_of, slices_of
+from agent.ledger.claim import Holder
+from agent.ledger.ledger import Ledger, Record
 from agent.model.device import Device, Family, Node
 from agent.model.facts import Entry
 from agent.model.spec import Expose, Group, Probe, Resource

@@ -2,7 +2,7 @@ import threading
 from collections import Counter
 from functools import partial
 
-from agent.host.errands import Errands
+from agent.discovery.errands import Errands
 from tests.support.waiting import until
 
 

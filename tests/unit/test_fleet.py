@@ -5,10 +5,10 @@ import json
 import msgspec
 import pytest
 
-from agent.cluster.dra.naming import pool_name
 from agent.commands.remote import _parser, agents
 from agent.commands.remote.kubectl import ClusterError, Kubectl
 from agent.commands.remote.uninstall import uninstall
+from agent.dra.naming import pool_name
 
 NAME = "app.kubernetes.io/name"
 CHART, PEER = {NAME: "device-agent"}, {NAME: "generic-device-plugin"}

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from agent.cluster.heal.rules import Timetable, troubles
 from agent.cluster.pods import Pod
+from agent.heal.rules import Timetable, troubles
 from agent.model.view import NodeView
 from tests.support.sample_pods import pod, refused, running
 from tests.support.sample_views import device, holder, resource

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from agent.cluster.api import ApiError
-from agent.cluster.heal import healer
+from agent.heal import healer
 from agent.model.view import HeldPathView, NodeView
 from agent.runtime.activity import Activity
 from tests.support import sample_pods

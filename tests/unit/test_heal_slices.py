@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from agent.cluster.api import ApiError
-from agent.cluster.dra.naming import device_name, pool_name
-from agent.cluster.heal.arrivals import Arrivals
-from agent.cluster.heal.slices import SliceCensus
 from agent.cluster.objects import Pod
+from agent.dra.naming import device_name, pool_name
+from agent.heal.arrivals import Arrivals
+from agent.heal.slices import SliceCensus
 from agent.model.view import NodeView
 from tests.support import sample_pods
 from tests.support.sample_views import device, holder, resource

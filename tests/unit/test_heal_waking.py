@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from agent.cluster.api import connect
-from agent.cluster.dra.naming import pool_name
-from agent.cluster.heal.waking import Waker
 from agent.cluster.pods import Pod
+from agent.dra.naming import pool_name
+from agent.heal.waking import Waker
 from agent.model.view import NodeView
 from tests.support.pod_server import PodServer
 from tests.support.sample_pods import pod

@@ -7,16 +7,16 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agent.kubelet import wire
 from agent.kubelet.generated import v1beta1 as api
-from agent.model.claims import admission
-from agent.model.claims.claim import Holder
-from agent.model.claims.ledger import Ledger, Record, Refused
-from agent.model.claims.placement import prefer
+from agent.ledger import admission
+from agent.ledger.claim import Holder
+from agent.ledger.ledger import Ledger, Record, Refused
+from agent.ledger.placement import prefer
+from agent.matching.inventory import compose
+from agent.matching.matching import Found
 from agent.model.device import Device, Node, ProbeResult
 from agent.model.facts import Entry, Gpu
-from agent.model.find.inventory import compose
-from agent.model.find.matching import Found
 from agent.model.spec import Probe, Resource
-from agent.probes.nvml.reading import Health, Reading
+from agent.nvidia.reading import Health, Reading
 
 PARENT, H264, HEVC = NAMES = "a/dri", "a/dri-h264", "a/dri-hevc"
 SLOTS = "a/dri.slots"

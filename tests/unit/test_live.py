@@ -5,15 +5,15 @@ import time
 
 import pytest
 
-from agent.cluster.dra.files import ClaimFiles
-from agent.host import live_files
-from agent.model.claims.ledger import Ledger
+from agent.dra.files import ClaimFiles
+from agent.grants import writer as live_files
+from agent.grants.live.layout import home_of
+from agent.grants.live.plan import File, Folder, Home
+from agent.grants.task import LiveFolders
+from agent.ledger.ledger import Ledger
 from agent.model.device import Device, Family, Live
-from agent.model.live.layout import home_of
-from agent.model.live.plan import File, Folder, Home
 from agent.model.spec import Resource
 from agent.runtime.activity import Activity
-from agent.tasks.live_folders import LiveFolders
 from tests.support import as_user
 from tests.support.host import REAL_NODES
 
@@ -40,7 +40,7 @@ def test_claim_is_not_released_while_its_reply_waits_for_the_folder(monkeypatch)
             await folders.furnish(NAME)
             writer.cancel()
 
-    monkeypatch.setattr("agent.host.live_files.sync", slow_disk)
+    monkeypatch.setattr("agent.grants.writer.sync", slow_disk)
     asyncio.run(furnish())
     assert released == [[]]
     assert len(ledger.settle([], [], time.monotonic() + 2)) == 1

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from agent.commands.manifests import objects
 from agent.config import flags
 from agent.config.load import load
+from agent.config.nodes import choose
 from agent.config.tree import ConfigError
-from agent.model.nodes import choose
 from agent.model.spec import Group, Nodes, Resource
 
 NO_FLAGS, _ = flags.parse([])

@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from agent.cluster.api import ApiError
-from agent.cluster.events import outbox
-from agent.cluster.events import wording as notes
-from agent.cluster.events.wording import Note, Subject
 from agent.cluster.labels import ANNOTATION, Metadata, hardware_of, patch_for
-from agent.model import missing
+from agent.events import outbox
+from agent.events import wording as notes
+from agent.events.wording import Note, Subject
+from agent.missing import rules as missing
 from agent.model.view import (
     DeviceView,
     FailedProbeView,

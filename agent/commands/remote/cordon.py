@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 
 from ...cluster.objects import Node
-from ...model.cordons import CORDON, DRAIN, cordons_in, value_for
+from ...cordons.annotations import CORDON, DRAIN, cordons_in, value_for
 from ...model.facts import printable
 from ...model.view import DeviceView, HardwareView, NodeView
 from . import gather, naming

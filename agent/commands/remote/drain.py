@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from ...cluster import objects
-from ...model.cordons import CORDON, DRAIN
+from ...cordons.annotations import CORDON, DRAIN
 from ...model.view import HolderView, NodeView
 from .cordon import Target, confirm, find, mark, say, warn
 from .kubectl import ClusterError

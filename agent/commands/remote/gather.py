@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim, Stored
-from ...hardware.listing import Listing
+from ...discovery.hardware.listing import Listing
 from ...usage.view import Usage
 from . import holders
 from .agents import SELECTOR, Fleet, Host, Plugin, find

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ...cluster import labels
 from ...cluster.objects import Node, amount
-from ...model.cordons import CORDON, DRAIN
+from ...cordons.annotations import CORDON, DRAIN
 from .agents import Plugin
 
 _PEERS_NAME = re.compile(r"[^/]+/[a-z0-9-]+")

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
-from ...cluster.dra.naming import class_name
+from ...dra.naming import class_name
 from ...model import names
 from ...model.spec import BUILT_IN_PROBES, Probe
 from ...model.view import NodeView

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from ...config.values import PART
-from ...hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
+from ...discovery.hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
 from ...model import glob
 from ...model.facts import printable
 

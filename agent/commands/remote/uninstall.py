@@ -18,7 +18,7 @@ from .report import some
 from .writer import Writer
 
 _DRA = "/apis/resource.k8s.io/v1"
-# As cluster/dra/naming.py makes them: NODE/RESOURCE-HASH.
+# As dra/naming.py makes them: NODE/RESOURCE-HASH.
 _POOL = re.compile(r"[^/]+/[a-z0-9-]+-[0-9a-f]{8}")
 # In seconds. The kubelet reports every 10.
 _NEXT_REPORT = 12

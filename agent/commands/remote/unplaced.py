@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ...cluster.dra.naming import class_name
 from ...cluster.placement import obstacle
 from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota, waits_for_claim, why_unscheduled
+from ...dra.naming import class_name
 from ...model import names
 from .case import Case, Finding, of_refused_creation, of_restriction
 from .report import resource_named, some

@@ -1,4 +1,4 @@
-{{/* The DeviceClasses as JSON: a map from each one's name to its spec. It follows agent/cluster/dra/classes.py. */}}
+{{/* The DeviceClasses as JSON: a map from each one's name to its spec. It follows agent/dra/classes.py. */}}
 {{- define "device-agent.dra.classes" -}}
 {{- $driver := include "device-agent.domain" . -}}
 {{- if gt (len $driver) 55 -}}
@@ -19,7 +19,7 @@
 {{- toJson $specs -}}
 {{- end -}}
 
-{{/* A DeviceClass's name, for a list of the driver and a full name. This and the next follow agent/cluster/dra/naming.py. */}}
+{{/* A DeviceClass's name, for a list of the driver and a full name. This and the next follow agent/dra/naming.py. */}}
 {{- define "device-agent.dra.className" -}}
 {{- include "device-agent.dra.label" (append . 190) }}.{{ first . -}}
 {{- end -}}
@@ -90,7 +90,7 @@ It follows known_names in agent/commands/manifests.py.
 $
 {{- end -}}
 
-{{/* The CEL for {driver, resource, needs}, by the formulas of agent/cluster/dra/attributes.py. */}}
+{{/* The CEL for {driver, resource, needs}, by the formulas of agent/dra/attributes.py. */}}
 {{- define "device-agent.dra.selector" -}}
 {{- $resource := .resource -}}
 {{- if gt (len $resource) 64 }}{{ $resource = print (trunc 55 $resource) "-" (sha256sum $resource | trunc 8) }}{{ end -}}

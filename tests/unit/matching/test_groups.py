@@ -2,8 +2,8 @@
 
 import pytest
 
+from agent.matching.identity import Usb, identify, remember
 from agent.model import names
-from agent.model.find.identity import Usb, identify, remember
 from tests.support.finding import found_by
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from agent.config import flags
 from agent.config.load import load
+from agent.discovery.errands import Errands
+from agent.discovery.memory import Memory
+from agent.discovery.scan import scan
 from agent.host import udev
-from agent.host.errands import Errands
-from agent.host.memory import Memory
 from agent.host.root import HostRoot
-from agent.host.scan import scan
 from tests.support.node import matching
 
 STICKS = 30

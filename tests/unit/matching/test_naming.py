@@ -8,9 +8,9 @@ import struct
 import pytest
 from msgspec.structs import replace
 
-from agent.model.claims.reply import grant
+from agent.grants.reply import grant
+from agent.matching.inventory import compose
 from agent.model.device import ProbeResult
-from agent.model.find.inventory import compose
 from agent.probes import v4l2
 from tests.support.finding import found_by, nodes, reasons
 from tests.support.hardware import can_interface, iommu_group

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from agent.discovery.survey import Request, survey
 from agent.host.state import State
 from agent.model.spec import Group, Match, Resource
-from agent.tasks.survey import Request, survey
 
 SOUND = Resource(name="a/sound", groups=(Group(match=(Match(subsystem="sound"),)),))
 STICKS = Resource(name="a/stick", groups=(Group(match=(Match(subsystem="tty"),)),))

@@ -3,7 +3,7 @@
 import pytest
 
 from agent.config.presets import summaries
-from agent.model.find.groups import criteria
+from agent.matching.groups import criteria
 from tests.support.finding import found_by, reasons
 from tests.support.node import matching, paths
 

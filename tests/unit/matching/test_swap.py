@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent.host.details import Details
-from agent.host.errands import Errands
+from agent.discovery.details import Details
+from agent.discovery.errands import Errands
 from agent.host.root import HostRoot
 from agent.host.sysfs import Sysfs
 

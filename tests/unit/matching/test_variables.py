@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from agent.model.claims.reply import grant
+from agent.grants.reply import grant
+from agent.matching.after_probes import refined
 from agent.model.device import ProbeResult
-from agent.model.find.after_probes import refined
 from tests.support.finding import found_by, nodes
 from tests.support.node import matching, paths
 

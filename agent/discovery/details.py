@@ -1,0 +1,79 @@
+"""Reads what may block or disturb a device: a USB device's strings, and the attributes that a config names.
+
+Only devices that a resource could be given are asked, and each is asked for its strings once per appearance.
+"""
+
+import os
+from collections.abc import Collection, Hashable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from ..host.root import HostRoot
+from ..host.sysfs import USB_IDS, USB_STRINGS, Sysfs
+from ..model.facts import Entry, SysDir
+from .errands import Errands
+
+_SILENT = "the device has not answered yet"
+
+
+class Details:
+    """One look."""
+
+    def __init__(self, root: HostRoot, sysfs: Sysfs, errands: Errands) -> None:
+        self._root, self._sysfs, self._errands = root, sysfs, errands
+        self._folders: dict[tuple[str, bool, frozenset[str]], tuple[SysDir, list[Hashable]]] = {}
+
+    def of(self, entry: Entry, attributes: Collection[str] = ()) -> tuple[Entry, dict[Hashable, str]]:
+        """Also returns the errands that have yet to answer, each with what it reads."""
+        names = frozenset(attributes)
+        chain = []
+        owed: dict[Hashable, str] = {}
+        for folder in entry.chain:
+            strings = folder.bus == "usb" and (folder is entry.hardware or not names.isdisjoint(USB_STRINGS))
+            key = folder.path, strings, names
+            if key not in self._folders:
+                self._folders[key] = self._read(folder, strings, names)
+            extended, errands = self._folders[key]
+            chain.append(extended)
+            what = f"the USB device in port {folder.name}" if folder.bus == "usb" else folder.path
+            owed |= {errand: what for errand in errands if self._errands.owed_for(errand) is not None}
+        below = []
+        for inner, more in (self.of(each, attributes) for each in entry.below):
+            below.append(inner)
+            owed |= more
+        return replace(entry, chain=tuple(chain), below=tuple(below)), owed
+
+    def _read(self, folder: SysDir, strings: bool, names: frozenset[str]) -> tuple[SysDir, list[Hashable]]:
+        parts, errands = [folder], list[Hashable]()
+        if strings:
+            errands.append(("strings", folder.path))
+            parts.append(self._strings(errands[-1], folder))
+        if others := names.difference(folder.attributes, USB_STRINGS if folder.bus == "usb" else ()):
+            errands.append(("attributes", folder.path, others))
+            answer = self._errands.ask(errands[-1], lambda: self._sysfs.extended(folder, others))
+            parts.append(answer or replace(folder, unreadable=dict.fromkeys(others, _SILENT)))
+        values = {key: value for part in parts for key, value in part.attributes.items()}
+        errors = {key: error for part in parts for key, error in part.unreadable.items()}
+        return replace(folder, attributes=values | folder.attributes, unreadable=errors), errands
+
+    def _strings(self, errand: Hashable, folder: SysDir) -> SysDir:
+        answer = self._errands.ask(errand, lambda: self._read_strings(folder), self._appearance(folder))
+        if answer and answer.unreadable:
+            self._errands.expire(errand)
+        # An earlier answer from this port is another device's, unless its ids and its address are the same.
+        if answer and folder.attributes.items() <= answer.attributes.items():
+            return answer
+        return replace(folder, unreadable=dict.fromkeys(USB_STRINGS, _SILENT))
+
+    def _read_strings(self, folder: SysDir) -> SysDir:
+        """And then the ids and the address again, since another device may have taken the port since it was listed."""
+        others = {key: value for key, value in folder.attributes.items() if key not in USB_IDS}
+        return self._sysfs.extended(replace(folder, attributes=others), (*USB_STRINGS, *USB_IDS))
+
+    def _appearance(self, folder: SysDir) -> Hashable:
+        """The kernel makes the files anew, and takes the next address, each time that a device comes."""
+        with suppress(OSError):
+            info = os.lstat(self._root.local(f"{folder.path}/idVendor"))
+            return info.st_ino, info.st_ctime_ns, tuple(folder.attributes.values())
+        return None

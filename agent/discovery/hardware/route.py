@@ -1,0 +1,59 @@
+"""/hardware. Anybody who reaches the port can ask for it, so it runs no probe, and guesses what one would say."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from ...host.root import HostRoot
+from ...matching.auto import is_refused
+from ...matching.identity import usb_of
+from ...matching.matching import find_all
+from ...model.device import Device, Family
+from ..errands import Errands
+from .advice import advise
+from .look import catalogue, look
+
+# How long a part of the host that hangs holds up the answer.
+_PATIENCE = 2
+_CODEC = re.compile("dec|enc|vpu|rpivid|cedrus", re.I)
+_IMAGE_PROCESSOR = re.compile("isp|rga", re.I)
+
+
+class Route:
+    def __init__(self, host_root: str, families: Callable[[], Sequence[Family]]) -> None:
+        """`families` gives those of the latest survey."""
+        self._host_root, self._families = host_root, families
+        # Kept, so that a read that hangs costs one thread, however many ask.
+        self._errands = Errands(patience=_PATIENCE)
+
+    def body(self) -> bytes:
+        """Blocks. One call at a time."""
+        self._errands.begin(afresh=True)
+        facts, uses = look(HostRoot(self._host_root), self._errands)
+        self._errands.forget_unasked()
+        families = [each for each in self._families() if not each.retired]
+        refused = {(each.resource.preset, one.label) for each in families for one in each.devices if is_refused(one)}
+        found, _ = find_all(list(catalogue().values()), facts, (), "")
+        fits = {
+            name: [one for one in each.devices if (name, one.label) not in refused and _is_likely(name, one)]
+            for name, each in zip(catalogue(), found, strict=True)
+        }
+        return msgspec.json.encode(advise(facts, uses, fits, families))
+
+
+def _is_likely(preset: str, device: Device) -> bool:
+    """Whether the preset would offer what it has found."""
+    if device.withheld:
+        return False
+    if preset == "dri":
+        has_render_node = any(entry.name.startswith("renderD") for entry in device.entries)
+        return has_render_node and device.attributes.get("vendor") in ("8086", "1002")
+    if preset not in ("video", "v4l2-codec"):
+        return True
+    if usb_of(device.entries[0]):
+        return preset == "video"
+    names = " ".join(entry.chain[0].attributes.get("name", "") for entry in device.entries)
+    if _CODEC.search(names):
+        return preset == "v4l2-codec"
+    return preset == "video" and not _IMAGE_PROCESSOR.search(names)

@@ -1,0 +1,331 @@
+"""One look at the host, for what the config asks about and what pods hold. It blocks, so it belongs in a thread.
+
+It reads with plain calls, as aiofiles is ten times slower than one thread for a whole scan.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ..host.root import HostRoot, TooManyPathsError
+from ..host.sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
+from ..host.udev import Records
+from ..matching.candidates import Candidates, excluding_attributes
+from ..matching.groups.index import BUSES_WITHOUT_NODES
+from ..matching.groups.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
+from ..matching.groups.match import role_by_name
+from ..model.facts import Entry, Facts, Nvml, SysDir, Topology, Wait
+from ..model.spec import Resource
+from ..nvidia import devices as nvidia
+from ..nvidia import driver as nvidia_driver
+from ..nvidia import mps
+from . import kfd
+from .details import Details
+from .errands import STUCK_AFTER, Errands
+from .memory import Memory
+
+T = TypeVar("T")
+# Busy folders in /dev that hold no hardware.
+_NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd", "device-agent"})
+
+
+def scan(
+    root: HostRoot,
+    resources: Sequence[Resource],
+    nvml: Nvml | None,
+    errands: Errands | None = None,
+    held_paths: Collection[str] = (),
+    held_roles: Collection[str] = (),
+    memory: Memory | None = None,
+) -> Facts:
+    """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
+    look = _Look(root, errands or Errands(), memory or Memory(), resources)
+    paths, refused = look.paths(nvml.library if nvml else "")
+    usb, problems = look.usb()
+    gpus = nvml.gpus if nvml else ()
+    return Facts(
+        paths=paths,
+        refused=refused,
+        usb=usb,
+        problems=problems,
+        nodes=look.nodes(),
+        has_udev=look.has_udev,
+        nvml=nvml,
+        gpu_chains={gpu.pci_address: look.pci(gpu.pci_address) for gpu in gpus if gpu.pci_address},
+        kfd=look.kfd(),
+        mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in paths else {},
+        held={path: entry for path in held_paths if (entry := look.held(path))},
+        in_held_roles=look.in_roles(frozenset(held_roles)),
+        waits=look.waits,
+        complete=look.complete,
+    )
+
+
+class _Look:
+    def __init__(self, root: HostRoot, errands: Errands, memory: Memory, resources: Sequence[Resource]) -> None:
+        self._root, self._errands, self._memory, self._resources = root, errands, memory, resources
+        memory.begin(resources)
+        self._sysfs = Sysfs(root, usb_strings=False)
+        self._details = Details(root, self._sysfs, errands)
+        self._candidates = Candidates(resources)
+        self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
+        self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
+        self._going_by_properties = {each.name for each in resources for match in each.all_matches if match.properties}
+        self._portable = {resource.name for resource in resources if resource.portable}
+        self._records = Records(root)
+        self.has_udev = os.path.isdir(root.local(UDEV_DATA))
+        self.waits: dict[str, Wait] = {}
+        self.complete = True
+
+    def paths(self, nvml_library: str) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
+        """The matches of each glob, and why there are none of some."""
+        users: dict[str, list[str]] = defaultdict(list)
+        # The globs whose folders must be opened.
+        opened = set()
+        for resource in self._resources:
+            for pattern in nvidia.NODES if any(group.nvidia for group in resource.groups) else ():
+                users[pattern].append(resource.name)
+            for pattern in mps.patterns(resource.mps) if resource.mps else ():
+                users[pattern].append(resource.name)
+            own = (spec for group in resource.groups for spec in group.paths)
+            for spec in (*own, *resource.extra_devices, *resource.mounts):
+                users[spec.path].append(resource.name)
+                if spec.type == "Device" and (spec.expand or resource.probes or resource.exclude):
+                    opened.add(spec.path)
+        arguments = {}
+        for pattern in users:
+            library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
+            arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
+        globs = {_errand(self._glob, each): partial(self._glob, *each) for each in arguments.values()}
+        self._errands.start_together(globs)
+        paths, refused = {}, {}
+        for pattern, names in users.items():
+            answer = self._ask(pattern, names, self._glob, *arguments[pattern])
+            if isinstance(answer, tuple):
+                attributes = set[str]().union(*(self._excluding[name] for name in names))
+                detailed = (self._detailed(entry, names, attributes) for entry in answer)
+                paths[pattern] = tuple(self._with_udev(entry, names) for entry in detailed)
+            else:
+                paths[pattern], refused[pattern] = (), answer or "it has not answered yet"
+        return paths, refused
+
+    def usb(self) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
+        """The raw nodes, and the devices that could not be read."""
+        users = [each.name for each in self._resources if any(group.usb or group.match for group in each.groups)]
+        if not users:
+            return (), ()
+        answer = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property)
+        entries, problems = answer or ((), ())
+        return tuple(self._with_udev(self._if_wanted(entry)) for entry in entries), problems
+
+    def nodes(self) -> tuple[Entry, ...]:
+        matches = {each.name: [match for group in each.groups for match in group.match] for each in self._resources}
+        if not (users := [name for name in matches if matches[name]]):
+            return ()
+        every = [match for name in users for match in matches[name]]
+        properties = self._excludes_by_property or any(match.properties for match in every)
+        subsystems = {match.subsystem or "" for match in every}
+        if any(each.has_probe("v4l2") for each in self._resources):
+            subsystems |= {"video4linux", "media"}
+        if "vfio" in subsystems:
+            # For /dev/vfio/vfio.
+            subsystems.add("misc")
+        entries = self._ask("the list of devices in sysfs", users, self._nodes, frozenset(subsystems), properties)
+        return tuple(self._with_udev(self._if_wanted(entry)) for entry in entries or ())
+
+    def pci(self, address: str) -> tuple[SysDir, ...]:
+        users = [resource.name for resource in self._resources if resource.uses_nvml]
+        attributes = set[str]().union(*(self._excluding[name] for name in users))
+        return self._detailed(Entry("", "", "missing", chain=self._sysfs.pci(address)), users, attributes).chain
+
+    def kfd(self) -> Topology | None:
+        users = [resource.name for resource in self._resources if resource.uses_kfd]
+        return self._ask("ROCm's list of GPUs", users, self._kfd) if users else None
+
+    def held(self, path: str) -> Entry | None:
+        entry = self._ask(path, (), self._described, path)
+        # Its serial number tells whether the path has passed to another device.
+        return entry and self._detailed(entry, ())
+
+    def in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...] | None:
+        entries = self._ask("/dev", (), self._in_roles, roles) if roles else ()
+        return entries and tuple(self._memory.details_of(entry) or self._kept(entry, ()) for entry in entries)
+
+    def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
+        errand = _errand(work, arguments)
+        answer = self._errands.ask(errand, lambda: work(*arguments))
+        self._note_wait(errand, what, users, first=answer is None)
+        return answer
+
+    def _if_wanted(self, entry: Entry) -> Entry:
+        if known := self._memory.details_of(entry):
+            return known
+        if takers := self._candidates.takers(entry):
+            return self._kept(entry, takers, set[str]().union(*takers.values()))
+        self._memory.keep_details(entry, entry)
+        return entry
+
+    def _with_udev(self, entry: Entry, users: Collection[str] | None = None) -> Entry:
+        """Whether udev is done with it, and its links. Without `users`, they are those whose matches it may fit."""
+        if entry.below:
+            return replace(entry, below=tuple(self._with_udev(each, users) for each in entry.below))
+        if entry.kind == "interface" and not is_virtual(entry):
+            # The kernel tells only the host's network that udev has renamed it. Its record shows that too.
+            self._follow_record(entry)
+        in_setup = self.has_udev and self._memory.setups.is_under_way(self._root, entry)
+        if not in_setup and not (self._portable and entry.is_device):
+            return entry
+        users = self._candidates.takers(entry) if users is None else users
+        if not in_setup and self._portable.isdisjoint(users):
+            return entry
+        self._follow_record(entry)
+        if not in_setup:
+            return replace(entry, links=self._records.links(entry))
+        until = self._memory.setups.deadline(entry)
+        for name in users:
+            wait = self.waits.get(name) or Wait(f"udev to set up {entry.path}", stuck=False, first=False, until=until)
+            self.waits[name] = replace(wait, until=min(wait.until, until))
+        return replace(entry, in_setup=True)
+
+    def _follow_record(self, entry: Entry) -> None:
+        self._root.consult(UDEV_DATA)
+        self._memory.records.add(record_of(entry))
+
+    def _kept(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
+        """With its details. Of those, only a USB device's strings are known not to change while it stays."""
+        detailed = self._detailed(entry, users, attributes)
+        is_whole = self.complete and not any(folder.unreadable for folder in detailed.chain)
+        if is_whole and all(name in USB_STRINGS for name in attributes):
+            self._memory.keep_details(entry, detailed)
+        return detailed
+
+    def _detailed(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
+        if not self._going_by_properties.isdisjoint(users):
+            self._memory.records.update(map(record_of, (entry, *entry.below)))
+        if not entry.chain and not entry.below:
+            return entry
+        entry, owed = self._details.of(entry, attributes)
+        for errand, what in owed.items():
+            self._note_wait(errand, what, users, first=False)
+        return entry
+
+    def _note_wait(self, errand: Hashable, what: str, users: Iterable[str], *, first: bool) -> None:
+        if (seconds := self._errands.owed_for(errand)) is None:
+            return
+        self.complete = False
+        wait = Wait(what, stuck=seconds > STUCK_AFTER, first=first)
+        for name in users:
+            both = self.waits.get(name, wait), wait
+            self.waits[name] = max(both, key=lambda each: (each.first, each.stuck, -each.until))
+
+    # What follows runs in the errands' threads.
+
+    def _glob(self, pattern: str, nvml_library: str, opened: bool, properties: bool) -> tuple[Entry, ...] | str:
+        try:
+            found = nvidia_driver.glob(self._root, pattern, nvml_library)
+        except TooManyPathsError as error:
+            return str(error)
+        entries = (
+            replace(entry, below=tuple(map(self._sysfs.described, _nodes_below(self._root, entry.path))))
+            if opened and entry.kind == "folder"
+            else self._sysfs.described(entry)
+            for entry in found
+        )
+        return tuple(map(self._sysfs.with_properties, entries) if properties else entries)
+
+    def _usb(self, properties: bool) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
+        _folders(self._root, "/dev", depth=2)
+        sysfs = self._sysfs
+
+        def read(link: str) -> Entry | None:
+            entry = sysfs.raw_node(link)
+            return sysfs.with_properties(entry) if entry and properties else entry
+
+        entries = self._memory.listed(("usb", properties), sysfs.usb_links(), read, sysfs.node_stamp)
+        return tuple(entries), tuple(sysfs.problems)
+
+    def _kfd(self) -> Topology:
+        return kfd.topology(self._root)
+
+    def _nodes(self, named: frozenset[str], properties: bool) -> tuple[Entry, ...]:
+        """`named` are the subsystems as the matches give them."""
+        sysfs = self._sysfs
+        subsystems = named.difference(INTERFACE_SUBSYSTEMS) if named.isdisjoint(("", *BUSES_WITHOUT_NODES)) else None
+        read = partial(sysfs.node, properties=properties)
+        entries = self._memory.listed((subsystems, properties), sysfs.links(subsystems), read, sysfs.stamp)
+        nodes = {entry.chain[0].path: entry for entry in entries}.values()
+        # A function can be bound to another driver while its group's node stays, so that is never remembered.
+        by_function = (each for entry in nodes for each in sysfs.by_function(entry))
+        return *by_function, *self._interfaces(named.intersection(INTERFACE_SUBSYSTEMS), properties)
+
+    def _interfaces(self, subsystems: frozenset[str], properties: bool) -> list[Entry]:
+        sysfs = self._sysfs
+
+        def read(link: str) -> Entry | None:
+            entry = sysfs.interface(link)
+            return sysfs.with_properties(entry) if entry and properties else entry
+
+        links = sysfs.links(subsystems) if subsystems else ()
+        return self._memory.listed(("interfaces", properties), links, read, sysfs.node_stamp)
+
+    def _described(self, path: str) -> Entry:
+        return self._sysfs.interface(path) or self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
+
+    def _in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...]:
+        root = self._root
+        paths = (
+            f"{folder}/{name}"
+            for folder in _folders(root, "/dev", depth=3)
+            for name in root.names(folder)
+            if "disk" in roles or role_by_name(name) in roles
+        )
+        return tuple(self._memory.listed("held", paths, self._own_node, self._sysfs.node_stamp))
+
+    def _own_node(self, path: str) -> Entry | None:
+        """None for a link, and for what sysfs does not know."""
+        if self._root.resolve(path) != path:
+            return None
+        entry = self._sysfs.by_function(self._described(path))[0]
+        return replace(entry, by_path=self._sysfs.by_path(entry)) if entry.chain else None
+
+
+def _errand(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:
+    return work.__name__, *arguments
+
+
+def _nodes_below(root: HostRoot, folder: str, depth: int = 8) -> Iterator[Entry]:
+    """Links are passed over, as containerd passes over them when it expands a folder."""
+    resolved = root.resolve(folder)
+    for name in root.names(folder):
+        if not name.isprintable() or root.readlink(f"{resolved}/{name}"):
+            continue
+        entry = root.entry(f"{folder}/{name}")
+        if entry.is_device:
+            yield entry
+        elif entry.kind == "folder" and depth:
+            yield from _nodes_below(root, entry.path, depth - 1)
+
+
+def _folders(root: HostRoot, folder: str, depth: int) -> list[str]:
+    """The folder and those in it. All are watched from then on."""
+    root.consult(folder)
+    found = [folder]
+    with suppress(OSError), os.scandir(root.local(folder)) as entries:
+        for entry in entries if depth else ():
+            if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_HARDWARE:
+                found += _folders(root, f"{folder}/{entry.name}", depth - 1)
+    return found
+
+
+def _mig_nodes(root: HostRoot) -> dict[str, str]:
+    # /proc/driver is the same in every container, so ours will do where the host's is not mounted.
+    for tree in (root, HostRoot("/")):
+        with suppress(OSError), open(tree.local("/proc/driver/nvidia-caps/mig-minors"), errors="replace") as file:
+            rows = (line.split() for line in file)
+            return {row[0]: f"/dev/nvidia-caps/nvidia-cap{row[1]}" for row in rows if len(row) == 2}
+    return {}

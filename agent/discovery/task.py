@@ -1,0 +1,303 @@
+"""Keeps the ledger's inventory current: surveys the host whenever an event, a probe or a timer says to look."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ..config.settings import Settings
+from ..host.events import FolderWatch
+from ..host.state import State
+from ..ledger.book import Book
+from ..ledger.holds import Hold
+from ..ledger.ledger import Ledger
+from ..matching.auto import Presence, has_hardware
+from ..model.device import Device, Family
+from ..model.facts import Nvml
+from ..model.names import MAX_NAMES
+from ..model.spec import Resource
+from ..model.view import DeviceView
+from ..probes import TIME_LIMIT
+from ..probes.runner import Prober
+from ..runtime.activity import Activity
+from ..runtime.threads import aside
+from ..runtime.wake import Wake, within
+from .errands import Errands
+from .memory import Memory
+from .survey import Request, Survey, survey
+
+if TYPE_CHECKING:
+    from ..cordons.task import Cordons
+
+# Behind the events, in case one is lost or none can be had.
+_RESCAN = 30
+# That scan reads every device anew. Where events leave no such pause, one that follows them does, this often.
+_REREAD = 300
+# sysfs and udev's database settle after the node does, and raise no event that a pod can see.
+_SETTLE = 0.5
+# How long a part of the scan that hangs can hold up the other resources.
+_PATIENCE = 0.5
+
+
+class Discovery:
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        activity: Activity,
+        tasks: asyncio.TaskGroup,
+        *,
+        serving: bool,
+        max_names: int = MAX_NAMES,
+    ) -> None:
+        """Unless `serving`, it writes nothing and does not depend on a kubelet."""
+        self.wake = Wake()
+        # Those of the last survey. The ledger lacks the ones that have `auto` and no hardware.
+        self.families: Sequence[Family] = ()
+        self._settings, self._ledger, self._activity, self._tasks = settings, ledger, activity, tasks
+        self._serving, self._max_names = serving, max_names
+        self._loop = asyncio.get_running_loop()
+        self._state = State(settings.state_dir)
+        self._errands = Errands(self._on_late_answer, _PATIENCE) if serving else Errands()
+        self._memory = Memory()
+        self._watch = FolderWatch(self.on_event, "ATTRIB", self._memory.is_unrelated)
+        self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
+        self._turn = asyncio.Lock()
+        self._resources: list[Resource] = []
+        self._presence = Presence()
+        self._has_nvidia = False
+        self._nvml: Nvml | None = None
+        self._nvml_task: asyncio.Task[None] | None = None
+        # Whether the host may have changed since the last scan, and when the first event since then came.
+        self._stale = False
+        self._first_event: float | None = None
+        # When to scan the host again, and when to go over the last scan's answers again.
+        self._next_scan = self._next_review = math.inf
+        # When the last scan began, and the last that read every device anew.
+        self._last_scan = self._last_reread = time.monotonic()
+        # Those that the last survey was asked about.
+        self._holds: set[Hold] = set()
+        self._live_troubles: Mapping[str, tuple[str, str]] = {}
+        self._wedges: dict[str, str] = {}
+        self._cordons: Cordons | None = None
+        if serving and settings.cordons:
+            from ..cordons import task as cordons
+
+            self._cordons = cordons.Cordons(settings, activity, self.wake.set)
+        ledger.observers.append(self._on_ledger_change)
+        self.configure(settings.devices)
+        # The books open before the first scan, so that it knows of the holders.
+        ledger.update([_unscanned(resource) for resource in self._resources])
+
+    def configure(self, resources: Sequence[Resource]) -> None:
+        self._resources = [_expanded(each) for each in resources] if self._settings.api == "dra" else list(resources)
+        self._follow_nvml()
+        self._stale = True
+        self.wake.set()
+
+    def on_event(self, name: str | None = None) -> None:
+        self._first_event = self._first_event or time.monotonic()
+        self._stale = True
+        self.wake.set()
+
+    def on_wedge(self, folder: str, methods: str) -> None:
+        """The driver has given up on the GPU at or above this folder of sysfs. With no `methods`, that is over."""
+        gpu = _above_drm(folder)
+        if methods:
+            self._wedges[gpu] = methods
+        else:
+            self._wedges.pop(gpu, None)
+
+    def withhold_live(self, troubles: Mapping[str, tuple[str, str]]) -> None:
+        """Takes all the resources whose live folders cannot be written, each with the reason and the remedy."""
+        if troubles != self._live_troubles:
+            self._live_troubles = troubles
+            self.wake.set()
+
+    def probe_again(self, folder: str | None = None) -> None:
+        """All devices, or those at or below a folder of sysfs."""
+        hardware = _above_drm(folder or "")
+
+        def is_there(device: Device) -> bool:
+            return any(each.path == hardware for entry in device.entries for each in entry.chain)
+
+        self._prober.again(is_there if folder else None)
+        # A scan asks the kernel which GPUs are wedged.
+        self._stale = True
+        self.wake.set()
+
+    async def examine(self, device: DeviceView, was_seen: bool) -> str | None:
+        """Scans and probes a device that is in trouble. Returns why the outcome proves nothing, if that is so."""
+        from .blind_spots import blind_spot
+
+        await self.refresh()
+        if device.lost:
+            numbers = {path.numbers for holder in device.claims for path in holder.paths or ()}
+            root, in_sysfs = self._settings.host_root, bool(device.attributes)
+            return await aside(lambda: blind_spot(root, numbers, in_sysfs=in_sysfs, was_seen=was_seen))
+        # A run may be under way, or waiting for its turn.
+        if device.reason and not await within(3 * TIME_LIMIT, self._prober.afresh(lambda each: each.key == device.id)):
+            return "its probe has yet to answer"
+        await self.refresh(afresh=False)
+        return None
+
+    async def run(self) -> None:
+        self._tasks.create_task(self._watch.run())
+        if self._cordons:
+            self._tasks.create_task(self._cordons.run())
+        try:
+            while True:
+                await self.wake.next(max(0, min(self._next_scan, self._next_review) - time.monotonic()))
+                began = time.monotonic()
+                await self.refresh(afresh=self._stale or began >= self._next_scan)
+                # The first event of a burst was handled at once. In a storm, scans take half the time at most.
+                await asyncio.sleep(max(0.005, time.monotonic() - began))
+        finally:
+            self._state.close()
+
+    async def refresh(self, *, afresh: bool = True) -> None:
+        """Unless `afresh`, the host is asked only what it was not asked by the last scan."""
+        async with self._turn:
+            self.wake.clear()
+            stale, event = self._stale, self._first_event
+            if afresh:
+                self._stale, self._first_event = False, None
+                self._forget_if_due(stale)
+            request = self._request()
+            result = await self._survey(request, afresh)
+            now = time.monotonic()
+            if afresh:
+                self._next_scan = now + (_SETTLE if stale else _RESCAN)
+            if afresh and result.complete:
+                self._watch.keep_added()
+            self.families, self._has_nvidia = result.families, result.has_nvidia
+            families = self._served(result, now)
+            review_at = now if self._presence.lingering else result.review_at
+            self._next_review = max(now + _SETTLE, review_at)
+            self._ledger.update(families, result.trails, time.time())
+            if request.cordons != self._activity.cordons:
+                # Only now, as the commands take a cordon that the view shows to be in force.
+                self._activity.cordons = request.cordons
+                self._activity.changed()
+            self._prober.want_by_resource(result.jobs_by_resource)
+            self._activity.warn("survey", *result.warnings)
+            self._follow_nvml()
+            if afresh and event and any(each is not request.before.get(each.name) for each in families):
+                self._activity.hotplug_seconds.add(time.monotonic() - event)
+
+    def _served(self, result: Survey, now: float) -> list[Family]:
+        """A command that only looks gets all, so that it waits for their probes and can say why they are empty."""
+        if not self._serving:
+            return result.families
+        held = {name for name, book in self._ledger.books.items() if book.claims}
+        families, absent = self._presence.sort_out(result.families, held, now, has_nvidia=result.has_nvidia)
+        self._activity.note_absent(absent, all_are=bool(absent) and not families)
+        return families
+
+    def _forget_if_due(self, stale: bool) -> None:
+        now = time.monotonic()
+        is_quiet = not stale and now - self._last_scan >= _RESCAN
+        if is_quiet or now - self._last_reread >= _REREAD:
+            self._memory.forget()
+            self._errands.forget_unasked()
+            self._last_reread = now
+        self._last_scan = now
+
+    def _request(self) -> Request:
+        settings, books = self._settings, self._ledger.books
+        configured = {resource.name for resource in self._resources}
+        pod_resources = f"{settings.kubelet_root}/pod-resources"
+        no_sub_resources = None
+        if self._serving and settings.api == "device-plugin" and not os.path.isdir(pod_resources):
+            self._watch.add(pod_resources)
+            no_sub_resources = (
+                f"sub-resources are withheld, since without {pod_resources} the agent cannot tell when their pods end"
+            )
+        self._holds = self._ledger.holds()
+        return Request(
+            resources=self._resources,
+            retired=[book.family.resource for book in books.values() if book.claims and book.name not in configured],
+            host_root=settings.host_root,
+            probed=dict(self._prober.done),
+            nvml=self._nvml,
+            no_sub_resources=no_sub_resources,
+            max_names=self._max_names,
+            write_state=self._serving,
+            before={name: book.family for name, book in books.items()},
+            holds=self._holds,
+            errands=self._errands,
+            memory=self._memory,
+            watch=self._watch.add,
+            live_dir=settings.live_dir,
+            live_troubles=self._live_troubles,
+            wedges=dict(self._wedges),
+            cordons=self._cordons.current if self._cordons else None,
+            cordons_unread=bool(self._cordons and self._cordons.unread),
+        )
+
+    async def _survey(self, request: Request, afresh: bool) -> Survey:
+        def look() -> Survey:
+            self._errands.begin(afresh=afresh)
+            return survey(request, self._state)
+
+        warning = "the scan waits for a thread; raise the agent's limit on processes"
+        result = await aside(look, lambda: self._activity.warn("threads", warning))
+        self._activity.clear("threads")
+        return result
+
+    def _follow_nvml(self) -> None:
+        """Runs NVML's reader for as long as some resource needs it."""
+        held = (book.family.resource for book in self._ledger.books.values() if book.claims)
+        configured = (resource for resource in self._resources if self._has_nvidia or not resource.auto)
+        needed = any(resource.uses_nvml for resource in (*configured, *held))
+        if self._nvml_task and not needed:
+            self._nvml_task.cancel()
+            self._nvml_task = self._nvml = None
+        elif needed and not self._nvml_task:
+            from ..nvidia import monitor, reading
+
+            settings = self._settings
+            health = reading.Health(settings.nvidia_ignore_xids, settings.nvidia_recovery_seconds)
+            follow = monitor.follow(settings.nvidia_library, settings.host_root, health, self._on_nvml)
+            self._nvml_task = self._tasks.create_task(follow)
+
+    def _on_nvml(self, nvml: Nvml) -> None:
+        if nvml != self._nvml:
+            self._nvml, self._stale = nvml, True
+            self.wake.set()
+
+    def _on_late_answer(self) -> None:
+        # The loop is closed once the agent is ending.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self.wake.set)
+
+    def _on_ledger_change(self, book: Book, urgent: bool) -> None:
+        grants = (claim.granted for claim in book.claims.values() if not claim.trail)
+        unfollowed = (granted.hold for granted in grants if granted.paths or granted.origin)
+        family = book.family
+        ended = not book.claims and (family.retired or (family.resource.auto and not has_hardware(family)))
+        if ended or (urgent and not self._holds.issuperset(unfollowed)):
+            self.wake.set()
+
+
+def _above_drm(folder: str) -> str:
+    """A GPU says that it is wedged through its card node, and a resource may have only its render node."""
+    return folder.partition("/drm/")[0]
+
+
+def _unscanned(resource: Resource) -> Family:
+    return Family(resource=resource, names={resource.name: frozenset()}, pending=True)
+
+
+def _expanded(resource: Resource) -> Resource:
+    """CDI takes no folders."""
+    return replace(
+        resource,
+        groups=tuple(replace(g, paths=tuple(replace(spec, expand=True) for spec in g.paths)) for g in resource.groups),
+        extra_devices=tuple(replace(spec, expand=True) for spec in resource.extra_devices),
+    )

@@ -1,0 +1,217 @@
+"""--heal: deletes the pods that rules.py finds stuck, where their successors would fare better."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec import Struct
+
+from ..cluster.api import Api, ApiError
+from ..cluster.pods import PodWatch
+from ..model.view import DeviceView, Feed, NodeView, WaitView
+from ..runtime.activity import Activity
+from ..runtime.backoff import Backoff
+from ..runtime.wake import Wake
+from .prospects import Prospects, wait_for, warnings_of
+from .rules import Timetable, Trouble, is_settled
+from .starts_file import StartsFile
+
+log = logging.getLogger(__name__)
+# Takes the pod's namespace, name and UID, the cause, and a message for people.
+OnHealed = Callable[[str, str, str, str, str], None]
+# For how long one scan and probe of a device serves its further holders.
+_FRESH_SECONDS = 2
+
+
+class Surroundings(Struct, frozen=True, kw_only=True):
+    """What the healer has of the agent, beside the feed."""
+
+    activity: Activity
+    # As `Discovery.examine`.
+    examine: Callable[[DeviceView, bool], Awaitable[str | None]] | None = None
+    state_dir: str = ""
+    driver: str = "devic.es"
+    as_node: bool = False
+
+
+async def run(feed: Feed, api: Api, on_healed: OnHealed, surroundings: Surroundings | None = None) -> None:
+    await _Healer(feed, api, on_healed, await feed.fresh(), surroundings or Surroundings(activity=Activity())).run()
+
+
+class _Healer:
+    def __init__(self, feed: Feed, api: Api, on_healed: OnHealed, view: NodeView, around: Surroundings) -> None:
+        self._feed, self._api, self._on_healed, self._view, self._around = feed, api, on_healed, view, around
+        self._changed, self._for_waker = Wake(), Wake()
+        reader = api.as_node(view.node) if around.as_node else api
+        self._watch = PodWatch(reader, view.node, self._on_change, partial(feed.warn, "heal pods"))
+        self._timetable = Timetable()
+        self._prospects = Prospects(api, view, around.driver, around.activity)
+        self._file = StartsFile(around.state_dir, self._timetable.starts, partial(feed.warn, "heal file"))
+        self._retry = Backoff(1, 60)
+        # The UID of the pod whose deletion failed last.
+        self._undeleted: str | None = None
+        # By UID: the version that a DELETE was answered for. Asking again is no use until the watch has another.
+        self._answered: dict[str, str] = {}
+        # By UID: why a pod that is due stays. Those are judged again after news, and ever more seldom without.
+        self._waits: dict[str, WaitView] = {}
+        self._patience = Backoff(1, 30)
+        self._last_round = self._next_round = -math.inf
+        # By device: when it was last examined, and the outcome.
+        self._examined: dict[tuple[str, str], tuple[float, str | None]] = {}
+
+    async def run(self) -> None:
+        await self._file.read()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch.run())
+            tasks.create_task(self._prospects.follow(self._on_news))
+            tasks.create_task(self._file.run())
+            tasks.create_task(self._heal())
+            if self._view.api == "dra":
+                tasks.create_task(self._wake_pods())
+            async for view in self._feed.follow():
+                self._view = view
+                # Also while a deletion is under way, so that a device's short return restarts its clock.
+                self._due()
+                self._on_news()
+
+    def _on_change(self) -> None:
+        self._changed.set()
+        self._for_waker.set()
+
+    def _on_news(self) -> None:
+        self._patience.reset()
+        self._next_round = self._last_round + 1
+        self._on_change()
+
+    def _due(self) -> list[Trouble]:
+        now, pods = time.monotonic(), self._watch.pods
+        due = self._timetable.due(self._view, pods.values(), now)
+        self._prospects.note(self._view, self._timetable.oldest, now)
+        if not self._watch.current:
+            return []
+        self._timetable.starts.keep(pods)
+        self._file.changed.set()
+        self._answered = {uid: version for uid, version in self._answered.items() if uid in pods}
+        return [each for each in due if self._answered.get(each.uid) != each.pod.metadata.resource_version]
+
+    async def _heal(self) -> None:
+        while True:
+            began = time.monotonic()
+            due = self._due()
+            cost = time.monotonic() - began
+            stuck = [each.uid for each in due if each.cause != "refused"]
+            if len(stuck) < len(due):
+                await self._clear_refused()
+            elif stuck and (began >= self._next_round or not self._waits.keys() >= set(stuck)):
+                await self._replace(stuck)
+            else:
+                self._tell()
+                moment = min(self._timetable.next_look or math.inf, self._next_round if stuck else math.inf)
+                await self._changed.next(None if moment == math.inf else max(0, moment - time.monotonic()))
+            # Among thousands of pods, judging them takes a tenth of the time at most.
+            await asyncio.sleep(9 * cost)
+
+    async def _clear_refused(self) -> None:
+        """They come by the thousand and hold nothing, so one look at the kubelet's records serves them all."""
+        self._view = await self._feed.fresh()
+        deleted = []
+        for trouble in self._due():
+            is_unchanged = self._watch.pods.get(trouble.uid) is trouble.pod and self._watch.current
+            if trouble.cause == "refused" and is_unchanged and is_settled(self._view, trouble.resource):
+                deleted += [trouble] if await self._delete(trouble) else []
+        self._timetable.note_deleted(deleted, time.monotonic())
+
+    async def _replace(self, uids: list[str]) -> None:
+        self._last_round = time.monotonic()
+        self._next_round = self._last_round + self._patience.next()
+        await self._prospects.look()
+        deleted = []
+        for uid in uids:
+            if (trouble := await self._confirmed(uid)) and await self._delete(trouble):
+                self._prospects.note_deleted(trouble, time.monotonic())
+                deleted.append(trouble)
+        self._timetable.note_deleted(deleted, time.monotonic())
+
+    async def _confirmed(self, uid: str) -> Trouble | None:
+        """The pod's trouble, if deleting it helps: both before and after a new look at the hardware."""
+        if not (trouble := await self._helped(uid)):
+            return None
+        doubt = await self._examine(trouble)
+        if doubt and not trouble.reaches_another:
+            self._waits[uid] = wait_for(trouble, "doubt", doubt)
+            return None
+        self._view = await self._feed.fresh()
+        again = await self._helped(uid)
+        return again if again and (again.key, again.cause) == (trouble.key, trouble.cause) else None
+
+    async def _helped(self, uid: str) -> Trouble | None:
+        if not (trouble := next((each for each in self._due() if each.uid == uid), None)):
+            return None
+        neighbours = list(self._watch.pods.values())
+        if wait := await self._prospects.obstacle(trouble, self._view, self._timetable.since(uid), neighbours):
+            self._waits[uid] = wait
+            return None
+        return trouble
+
+    async def _examine(self, trouble: Trouble) -> str | None:
+        assert trouble.device
+        key, now = trouble.device.key, time.monotonic()
+        self._examined = {key: each for key, each in self._examined.items() if now < each[0] + _FRESH_SECONDS}
+        if key not in self._examined and self._around.examine:
+            doubt = await self._around.examine(trouble.device, self._prospects.has_seen(trouble.device))
+            self._examined[key] = time.monotonic(), doubt
+        return self._examined[key][1] if key in self._examined else None
+
+    async def _delete(self, trouble: Trouble) -> bool:
+        pod = trouble.pod.metadata
+        self._waits.pop(pod.uid, None)
+        # Only the very pod that was judged, and as it was then: a StatefulSet's next pod has the same name.
+        preconditions = {"uid": pod.uid, "resourceVersion": pod.resource_version}
+        try:
+            await self._api.request("DELETE", trouble.pod.path, {"preconditions": preconditions})
+        except ApiError as error:
+            if error.status in (404, 409):
+                self._answered[pod.uid] = pod.resource_version
+            else:
+                self._undeleted = pod.uid
+                self._feed.warn("heal", f"cannot delete the stuck pod {trouble.pod}, as {error}")
+                self._timetable.postpone(pod.uid, time.monotonic() + self._retry.next(error.retry_after))
+            return False
+        self._answered[pod.uid] = pod.resource_version
+        self._retry.reset()
+        log.warning("pod deleted", extra={"pod": str(trouble.pod), "cause": trouble.cause, "reason": trouble.message})
+        self._on_healed(pod.namespace, pod.name, pod.uid, trouble.cause, trouble.message)
+        return True
+
+    def _tell(self) -> None:
+        """Of what still stands."""
+        if self._undeleted and not self._timetable.is_troubled(self._undeleted):
+            self._undeleted = None
+            self._feed.warn("heal", None)
+        self._waits = {uid: wait for uid, wait in self._waits.items() if self._timetable.is_troubled(uid)}
+        activity, waits = self._around.activity, tuple(self._waits.values())
+        if waits != activity.waits:
+            activity.waits = waits
+            activity.warn("heal waits", *warnings_of(waits))
+            activity.changed()
+
+    async def _wake_pods(self) -> None:
+        from .waking import Waker
+
+        waker, backoff = Waker(self._api), Backoff(0.5, 30)
+        while True:
+            await self._for_waker.next()
+            if not self._watch.current:
+                continue
+            try:
+                await waker.step(self._view, list(self._watch.pods.values()))
+            except ApiError as error:
+                self._feed.warn("heal waking", f"pods wait for the kubelet's next try, as {error}")
+                await asyncio.sleep(backoff.next(error.retry_after))
+                self._for_waker.set()
+            else:
+                self._feed.warn("heal waking", None)
+                backoff.reset()

@@ -1,0 +1,186 @@
+"""The census under DRA, where slices describe each device, and claims say which are taken."""
+
+from collections import Counter
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..cluster.api import Api, ApiError, Json
+from ..cluster.objects import Items, Pod, ResourceClaim, Stored, Taint, Toleration
+from ..cluster.placement import is_tolerated
+from ..cluster.watch import Watch
+from ..dra import attributes, naming
+from ..model.view import NodeView
+from .arrivals import Arrivals, Key
+from .census import Census
+from .successor import Lot, Need, held_by, needs_of
+
+_GROUP = "/apis/resource.k8s.io/v1"
+# A cluster serves DeviceTaintRules under one of these, or not at all.
+_TAINT_VERSIONS = ("v1", "v1beta2", "v1alpha3")
+
+
+class _Device(Struct, frozen=True):
+    name: str = ""
+    attributes: Json = {}
+
+
+class _Pool(Struct, frozen=True):
+    name: str = ""
+
+
+class _Spec(Struct, frozen=True, rename="camel"):
+    node_name: str = ""
+    pool: _Pool = _Pool()
+    devices: tuple[_Device, ...] = ()
+
+
+class _Slice(Stored, frozen=True):
+    spec: _Spec = _Spec()
+
+    def trimmed(self) -> "_Slice":
+        """The watch needs only the names, and attributes can take megabytes."""
+        spec = self.spec
+        return _Slice(spec=_Spec(spec.node_name, spec.pool, tuple(_Device(each.name) for each in spec.devices)))
+
+
+class _TaintSelector(Struct, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+
+
+class _TaintRuleSpec(Struct, frozen=True, rename="camel"):
+    # A rule without one taints nothing.
+    device_selector: _TaintSelector | None = None
+    taint: Taint = Taint()
+
+
+class _TaintRule(Stored, frozen=True):
+    spec: _TaintRuleSpec = _TaintRuleSpec()
+
+
+class SliceCensus(Census):
+    def __init__(self, api: Api, node: str, arrivals: Arrivals, driver: str) -> None:
+        super().__init__(api, node, arrivals)
+        self._driver = driver
+        self._watch = Watch(api, _Slice, f"{_GROUP}/resourceslices", cached=True, fieldSelector=f"spec.driver={driver}")
+        self._slices: tuple[_Slice, ...] = ()
+        self._taint_rules: tuple[_TaintRule, ...] = ()
+        self._claims: dict[tuple[str, str], ResourceClaim] = {}
+        # By DeviceClass: its resource and capabilities. The view drops a name with the last device that has it.
+        self._classes: dict[str, tuple[str, tuple[str, ...]]] = {}
+
+    def note(self, view: NodeView) -> None:
+        for each in view.every_resource:
+            self._classes[naming.class_name(self._driver, each.name)] = each.parent or each.name, each.needs
+        super().note(view)
+
+    async def begin(self) -> None:
+        self._slices, self._claims = (), {}
+        claims = (await self._api.read(f"{_GROUP}/resourceclaims", Items[ResourceClaim])).items or ()
+        self._claims = {(each.metadata.namespace, each.metadata.name): each for each in claims}
+        query = f"{_GROUP}/resourceslices?fieldSelector={quote(f'spec.driver={self._driver}')}"
+        self._slices = (await self._api.read(query, Items[_Slice])).items or ()
+        self._taint_rules = await self._read_taint_rules()
+        await super().begin()
+
+    def needs(self, pod: Pod, view: NodeView) -> list[Need] | None:
+        # A claim that is not made from a template may stay on its device for the successor.
+        if any(each.resource_claim_name for each in pod.spec.resource_claims):
+            return None
+        asks: Counter[tuple[str, str, tuple[Toleration, ...]]] = Counter()
+        for name in pod.claim_names:
+            claim = self._claims.get((pod.metadata.namespace, name))
+            if not claim or claim.spec.devices.constraints:
+                return None
+            for request in claim.spec.devices.requests:
+                if not (ask := request.exactly) or ask.capacity or ask.device_class_name not in self._classes:
+                    return None
+                asks[ask.device_class_name, str(ask.selectors or ""), ask.tolerations] += ask.count
+        foreign = [
+            need for need in needs_of(pod, view) if naming.class_name(self._driver, need.name) not in self._classes
+        ]
+        return foreign + [self._need(pod, view, *ask, count) for ask, count in asks.items()]
+
+    def lots_here(self, need: Need, pod: Pod, view: NodeView) -> list[Lot]:
+        lots = super().lots_here(need, pod, view)
+        pool = naming.pool_name(self._driver, view.node, need.resource)
+        if any(self._is_tainted(need, pool, name) for name in self._devices_in(pool)):
+            # The view does not name each slot, so the tainted one may be the one that is free.
+            return [replace(lot, is_sure=False, is_same=False) for lot in lots]
+        return lots
+
+    async def lots(self, need: Need, node: str) -> list[Lot]:
+        if not need.held:
+            return await super().lots(need, node)
+        pool = naming.pool_name(self._driver, node, need.resource)
+        results = (each.status.allocation.devices.results for each in self._claims.values() if each.status.allocation)
+        taken = {one.device for each in results for one in each if one.pool == pool and not one.admin_access}
+        # Cheap sticks share serial numbers, so one counts only where the agent has no better way to tell.
+        goes_by_serial = all(each.key not in self.seen and each.attributes.get("serial") for each in need.held)
+        lots = []
+        for name, device in self._devices_in(pool).items():
+            if name in taken or self._is_tainted(need, pool, name):
+                continue
+            if all(attributes.has(self._driver, device.attributes, c) for c in need.capabilities):
+                facts = {key: value.get("string", "") for key, value in device.attributes.items()}
+                if (is_alike := need.holds_one_like(facts)) or not need.names_serial:
+                    lots.append(
+                        Lot((node, pool, name), 1, is_alike or not need.has_selectors, is_alike and goes_by_serial)
+                    )
+        return lots
+
+    def _devices_in(self, pool: str) -> dict[str, _Device]:
+        specs = (stored.spec for stored in self._slices if stored.spec.pool.name == pool)
+        return {device.name: device for spec in specs for device in spec.devices}
+
+    def _is_tainted(self, need: Need, pool: str, device: str) -> bool:
+        for rule in self._taint_rules:
+            selector, taint = rule.spec.device_selector, rule.spec.taint
+            if not selector or taint.effect not in ("NoSchedule", "NoExecute"):
+                continue
+            is_in_pool = selector.driver in ("", self._driver) and selector.pool in ("", pool)
+            if is_in_pool and selector.device in ("", device) and not is_tolerated(taint, need.tolerations):
+                return True
+        return False
+
+    async def _read_taint_rules(self) -> tuple[_TaintRule, ...]:
+        for version in _TAINT_VERSIONS:
+            try:
+                rules = await self._api.read(f"/apis/resource.k8s.io/{version}/devicetaintrules", Items[_TaintRule])
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            else:
+                return rules.items or ()
+        return ()
+
+    def _need(
+        self,
+        pod: Pod,
+        view: NodeView,
+        device_class: str,
+        selectors: str,
+        tolerations: tuple[Toleration, ...],
+        count: int,
+    ) -> Need:
+        resource, capabilities = self._classes[device_class]
+        held = held_by(pod, view, resource)
+        serials = [each.attributes.get("serial") for each in held]
+        return Need(
+            name=resource,
+            count=count,
+            held=held,
+            resource=resource,
+            capabilities=capabilities,
+            tolerations=tolerations,
+            has_selectors=bool(selectors),
+            names_serial="serial" in selectors and all(each and each in selectors for each in serials),
+        )
+
+    def _amounts(self, slices: list[Any]) -> dict[Key, int]:
+        specs = (each.spec for each in slices if each.spec.node_name != self._node)
+        return {(spec.node_name, spec.pool.name, device.name): 1 for spec in specs for device in spec.devices}

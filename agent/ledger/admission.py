@@ -1,0 +1,109 @@
+"""Whether a request can be met, and with what. It changes nothing: the ledger commits the claims."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ..grants.reply import Grant, grant
+from ..model.device import Device
+from ..model.names import NO_SLOT
+from .book import Book
+from .claim import Claim, Holder, Past
+from .granted import Granted
+from .locate import Moved
+
+
+class Refused(Exception):
+    """The text reaches the pod's events."""
+
+
+def admit(book: Book, name: str, containers: Sequence[Sequence[str]], now: float) -> tuple[list[Grant], list[Claim]]:
+    """Each container's grant, and the claims that they stand on. Raises Refused."""
+    if name == book.slots_name:
+        tokens = [id for ids in containers for id in ids]
+        for id in tokens:
+            if not id.startswith("slot-"):
+                raise Refused(f"unknown device ID {id!r} for {name}")
+        return [Grant() for _ in containers], [_token(book, id, now) for id in tokens]
+    requests = [{id: _resolve(book, name, id) for id in ids} for ids in containers]
+    for request in requests:
+        _check_units(book, name, list(request.values()))
+    devices = {id: device for request in requests for id, device in request.items()}
+    _check_room(book, name, devices)
+    grants = [grant(book.family.resource, name, list(request.values()), list(request)) for request in requests]
+    return grants, [_claim(book, name, id, device, grants, now) for id, device in devices.items()]
+
+
+def _token(book: Book, id: str, now: float) -> Claim:
+    earlier = book.claims.get((book.slots_name, id))
+    granted = Granted(resource=book.name, name=book.slots_name, id=id)
+    return Claim(granted, now, former=earlier.last_known_holder if earlier else Holder())
+
+
+def _claim(book: Book, name: str, id: str, device: Device, grants: Sequence[Grant], now: float) -> Claim:
+    leases = frozenset(each.leases[id] for each in grants if id in each.leases)
+    # The ID's earlier holder may be an init container of the same pod, which has yet to run.
+    if leases and (earlier := book.claims.get((name, id))):
+        leases |= earlier.leases
+    # Of its extras, only placeholders are files of ours, which must stay for as long as it does.
+    paths = frozenset(node.host_path for node in (*device.nodes, *(one for one in device.extras if one.placeholder)))
+    config = book.family.resource
+    granted = Granted(resource=book.name, name=name, id=id, paths=paths, leases=leases).completed(device, config)
+    nodes = [node for node in device.nodes if node.entry.is_device and not node.placeholder]
+    numbers = {node.host_path: (node.entry.major, node.entry.minor) for node in nodes}
+    past = Past(resource=book.name, device=device, numbers=numbers, config=config if leases else None)
+    return Claim(granted, now, place=Moved(), past=past)
+
+
+def _resolve(book: Book, name: str, id: str) -> Device:
+    claim, device = book.claims.get((name, id)), book.device_for(name, id)
+    if not device and (gone := book.last_seen(id)):
+        raise Refused(f"{name}: device {id} ({gone.label}) was unplugged")
+    if not device and claim:
+        raise Refused(f"{name}: device {id} was unplugged, or the config no longer describes it")
+    if not device:
+        raise Refused(f"unknown device ID {id!r} for {name}")
+    if device.fault:
+        raise Refused(f"{name}: {device.label} is unhealthy: {device.fault}")
+    if device.cordoned:
+        raise Refused(f"{name}: {device.label} is cordoned")
+    if not book.family.offers(name, device) and not (claim and device.pending):
+        raise Refused(f"{device.label} is not offered as {name}: {device.withheld or 'it lacks that capability'}")
+    return device
+
+
+def _check_room(book: Book, name: str, devices: Mapping[str, Device]) -> None:
+    """A renewal takes no further slot, unless it passes to another device."""
+    new: Counter[str] = Counter()
+    arriving: Counter[str] = Counter()
+    for id, device in devices.items():
+        earlier = book.claims.get((name, id))
+        new[device.key] += not earlier
+        arriving[device.key] += not earlier or device not in earlier.devices
+    for device in devices.values():
+        # After `count` was lowered, renewals would keep the surplus for ever.
+        if new[device.key] > book.free(device) or book.used(device) + arriving[device.key] > device.slots:
+            raise Refused(f"{name}: {_why_full(book, device)}")
+
+
+def _check_units(book: Book, name: str, units: list[Device]) -> None:
+    most, distinct = book.family.resource.max_per_container, len({device.key for device in units})
+    if most and len(units) > most:
+        raise Refused(f"{name}: the container asks for {len(units)} units, and maxPerContainer is {most}")
+    if distinct < len(units) and any(device.units == "devices" for device in units):
+        raise Refused(
+            f"{name}: {len(units)} units would be the same time-shared GPU twice, which gives no more of it; "
+            "ask for 1, or for no more than there are GPUs with a free share"
+        )
+    if distinct > 1 and any(device.units == "memory" for device in units):
+        raise Refused(
+            f"{name}: a container's memory must come from one GPU, and these {len(units)} GiB do not fit on one"
+        )
+
+
+def _why_full(book: Book, device: Device) -> str:
+    if other := book.blocked.get(device.key):
+        return f"{device.label} is in use through {other}"
+    holders = dict.fromkeys(f"{claim.holder} (as {claim.name})" for claim in book.holders(device))
+    return (
+        f"{device.label} has {book.free(device)} of {device.slots} {NO_SLOT}; held by {', '.join(list(holders)[:10])}"
+    )

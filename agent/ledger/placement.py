@@ -1,0 +1,48 @@
+"""Which of the kubelet's candidates a container should get."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from ..model.device import Device
+from .book import Book
+
+
+def prefer(
+    book: Book, name: str, available: Sequence[str], must_include: Sequence[str], size: int, first: Sequence[str] = ()
+) -> list[str]:
+    """Never fails, since an error here fails the pod. Where nothing suits, Allocate is the one to say why.
+
+    `first` has the keys of devices that go before all others, in that order.
+    """
+    chosen = dict.fromkeys(must_include)
+    begun = {place[0].key for id in chosen if (place := book.locate(name, id))}
+    devices: dict[str, Device] = {}
+    ended: dict[str, list[str]] = defaultdict(list)
+    fresh: dict[str, list[str]] = defaultdict(list)
+    for id in available:
+        if id not in chosen and (place := book.locate(name, id)) and book.family.offers(name, place[0]):
+            devices[place[0].key] = place[0]
+            # The kubelet offers a claimed ID only when its holder has ended. Renewing it takes no further slot.
+            (ended if (name, id) in book.claims else fresh)[place[0].key].append(id)
+    room = {
+        key: ended[key] + fresh[key][: book.free(device)] if book.used(device) <= device.slots else []
+        for key, device in devices.items()
+    }
+
+    def rank(device: Device) -> tuple[bool, int, bool, int, float, int, str]:
+        load = (book.used(device) - len(ended[device.key])) / device.slots
+        served = sum(needs <= device.capabilities for needs in book.family.names.values())
+        packs = book.family.resource.placement == "pack"
+        turn = first.index(device.key) if device.key in first else len(first)
+        fill = -load if packs else load
+        return device.key in begun, turn, device.is_last_choice, served, fill, len(device.capabilities), device.label
+
+    if any(device.units == "memory" for device in devices.values()):
+        fits = [key for key in room if len(room[key]) >= size - len(chosen) and (not begun or key in begun)]
+        best = min((room[key] for key in fits), key=len, default=[])
+    else:
+        # One from each device in turn, so that two units are two devices where they can be.
+        turns = zip_longest(*(room[device.key] for device in sorted(devices.values(), key=rank)))
+        best = [id for turn in turns for id in turn if id]
+    return list(chosen | dict.fromkeys([*best, *available]))[: max(size, len(chosen))]

@@ -1,0 +1,139 @@
+"""Entries with `auto`: they get only what no other entry has, and are served only where there is some."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ..model.device import Device, Family, Skip
+from ..model.facts import Entry
+from ..model.spec import Resource
+from ..model.view import AbsentView, SkipView
+from .matching import Found
+
+# Seconds for which a name outlasts its hardware: its empty list must reach the Node, and a Coral is back by then.
+_LINGER = 2
+_NO_DRIVER = Skip(None, "NVIDIA's driver is not loaded", "if this node has such a GPU, install the driver on the host")
+
+
+def each_once(found: Sequence[Found], judge: Callable[[Resource, Device], Device]) -> list[Found]:
+    """The others choose first, and then those with `auto` in their order. `judge` adds what the probes have said."""
+    taken = _Taken(next((each.resource.name for each in found if _is_for_nvidia(each.resource)), None))
+    result = {}
+    for each in sorted(found, key=lambda each: each.resource.auto):
+        resource = each.resource
+        result[resource.name] = taken.left_for(each) if resource.auto else each
+        for device in result[resource.name].devices:
+            taken.add(resource.name, judge(resource, device) if resource.require else device)
+        taken.excluded.update((mark, resource.name) for skip in each.skipped for mark in skip.marks)
+    return [result[each.resource.name] for each in found]
+
+
+class Presence:
+    """Which families are served. One with `auto` is while it has hardware or holders, and a moment longer."""
+
+    def __init__(self) -> None:
+        # By name: since when it has had neither. None while it has.
+        self._since: dict[str, float | None] = {}
+
+    @property
+    def lingering(self) -> bool:
+        return any(since is not None for since in self._since.values())
+
+    def sort_out(
+        self, families: Sequence[Family], held: Container[str], now: float, *, has_nvidia: bool
+    ) -> tuple[list[Family], tuple[AbsentView, ...]]:
+        before, self._since = self._since, {}
+        served, absent = [], []
+        for family in families:
+            name, is_nvidia = family.name, _is_for_nvidia(family.resource)
+            # With the driver there is such a GPU, and the user must learn what keeps it from being offered.
+            if not family.resource.auto or name in held or has_hardware(family) or (is_nvidia and has_nvidia):
+                self._since |= {name: None} if family.resource.auto else {}
+            elif name in before and now < (since := before[name] or now) + _LINGER:
+                self._since[name] = since
+            else:
+                absent.append(_absent(family, (_NO_DRIVER,) if is_nvidia else family.skipped))
+                continue
+            served.append(family)
+        return served, tuple(absent)
+
+
+def _absent(family: Family, skipped: Sequence[Skip]) -> AbsentView:
+    name = family.name
+    views = (SkipView(resource=name, group=each.group, reason=each.reason, remedy=each.remedy) for each in skipped)
+    pending = family.pending or any(device.pending or device.withheld_code == "auto" for device in family.devices)
+    return AbsentView(name=name, probed=bool(family.resource.probes), pending=pending, skipped=tuple(views))
+
+
+def _is_for_nvidia(resource: Resource) -> bool:
+    return any(group.nvidia for group in resource.groups)
+
+
+def has_hardware(family: Family) -> bool:
+    """Not while a probe has yet to say that the hardware is of its kind."""
+    required = frozenset(family.resource.require)
+    return any(required <= device.capabilities and device.withheld_code != "auto" for device in family.devices)
+
+
+def is_refused(device: Device) -> bool:
+    """Its probes have said that it is not what its resource is for."""
+    return device.withheld_code == "require" and not device.pending
+
+
+def reach_of(device: Device) -> frozenset[str]:
+    """With its extra devices, but not the rest of its USB bus."""
+    nodes = (*device.nodes, *(node for node in device.extras if not node.placeholder and not node.mount))
+    return frozenset[str]().union(*(entry.reach for node in nodes for entry in (node.entry, *node.entry.below)))
+
+
+class _Taken:
+    def __init__(self, nvidia: str | None) -> None:
+        # The resource for NVIDIA's GPUs. Nothing in sysfs leads from its nodes to their render nodes.
+        self._nvidia = nvidia
+        # Each by a mark, with the resource: what is offered, what will be unless a probe objects, and what is excluded.
+        self._offered: dict[str, str] = {}
+        self._undecided: dict[str, str] = {}
+        self.excluded: dict[str, str] = {}
+
+    def add(self, name: str, device: Device) -> None:
+        if not is_refused(device):
+            table = self._undecided if device.withheld_code in ("require", "auto") else self._offered
+            table.update(dict.fromkeys(reach_of(device), name))
+
+    def left_for(self, found: Found) -> Found:
+        results = list(self._sorted_out(found))
+        devices = tuple(each for each in results if isinstance(each, Device))
+        skipped = (*found.skipped, *(each for each in results if isinstance(each, Skip)))
+        return replace(found, devices=devices, skipped=skipped)
+
+    def _sorted_out(self, found: Found) -> Iterator[Device | Skip]:
+        for device in found.devices:
+            if why := self._objection(device):
+                # Left out, and not withheld, so that a holder's claim takes a slot of the resource that has it now.
+                reason, remedy = why
+                yield Skip(device.group, f"{device.label} {reason}", remedy, "", "auto", device.marks, device.title)
+            elif (other := _first(self._undecided, device.marks)) and not device.withheld:
+                reason, remedy = f"waiting for a probe of {other}, which comes first", "wait: that takes seconds"
+                yield replace(device, withheld=reason, remedy=remedy, withheld_code="auto")
+            else:
+                yield device
+
+    def _objection(self, device: Device) -> tuple[str, str] | None:
+        other = _first(self._offered, device.marks) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
+        if other:
+            return f"is left to {other}", f"ask for {other}"
+        reach = frozenset[str]().union(*(entry.reach for entry in device.entries))
+        if other := _first(self.excluded, reach):
+            return f"is excluded from {other}, so it stays with the host", "to offer it, give it an entry without auto"
+        # It lacks an extra device, as an AMD GPU may lack /dev/kfd, so a later entry can make more of it.
+        if device.withheld and not device.live and not any(entry.in_setup for entry in device.entries):
+            return f"is not usable so: {device.withheld}", device.remedy
+        return None
+
+
+def _is_nvidias(entry: Entry) -> bool:
+    return bool(entry.chain) and entry.chain[0].subsystem == "drm" and entry.description.get("driver") == "nvidia"
+
+
+def _first(table: dict[str, str], marks: frozenset[str]) -> str | None:
+    return min((table[mark] for mark in marks if mark in table), default=None)

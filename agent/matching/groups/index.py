@@ -1,0 +1,170 @@
+"""Whether a node fits a `match`: for one node, and through an index for all of them at once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from ...model.facts import Entry, Facts
+from ...model.glob import is_pattern, matches, translate
+from ...model.spec import Match
+from . import kfd, properties
+
+# These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
+BUSES_WITHOUT_NODES = ("pci", "platform")
+_PLAIN_KEYS = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
+
+
+def uuids_of(entry: Entry, facts: Facts) -> list[str]:
+    """Those of the GPU that a node belongs to."""
+    address = entry.hardware.name if entry.hardware else None
+    gpus = facts.nvml.gpus if facts.nvml else ()
+    nvidia = [gpu.uuid for gpu in gpus if entry.resolved == f"/dev/nvidia{gpu.minor}" or address == gpu.pci_address]
+    return nvidia or kfd.uuids_of(entry, facts)
+
+
+def place_of(entry: Entry) -> str:
+    """The same for all the nodes of one USB or PCI device."""
+    if entry.hardware:
+        return entry.hardware.path
+    return entry.chain[0].path if entry.chain else entry.resolved
+
+
+def patterns_of(match: Match) -> dict[str, str]:
+    """All that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
+    plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
+    return {
+        **{key: pattern for key, pattern in plain.items() if pattern is not None},
+        **{f"attribute {name}": pattern for name, pattern in match.attributes.items()},
+        **{f"property {name}": properties.in_order(name, pattern) for name, pattern in match.properties.items()},
+    }
+
+
+def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[str, list[str]] | None:
+    """The keys that the node fails, with the values that it has instead. None for another kind of node."""
+    if not _is_of_kind(entry, match.subsystem, _needs_hardware(match)):
+        return None
+    failed = {}
+    for key, pattern in patterns_of(match).items():
+        values = list(uuids) if key == "uuid" else _values(entry, key)
+        if not any(matches(pattern, form) for value in values for form in _forms(value)):
+            failed[key] = values
+    return failed
+
+
+def _needs_hardware(match: Match) -> bool:
+    return bool(match.vendor or match.product or match.serial or match.port or match.interface)
+
+
+def _is_of_kind(entry: Entry, subsystem: str | None, needs_hardware: bool) -> bool:
+    if needs_hardware and not entry.hardware:
+        return False
+    if subsystem in BUSES_WITHOUT_NODES:
+        parent = entry.hardware or next((folder for folder in entry.chain[1:] if folder.subsystem), None)
+        return parent is not None and subsystem in (parent.bus, parent.subsystem)
+    return not subsystem or (bool(entry.chain) and matches(subsystem, entry.chain[0].subsystem or ""))
+
+
+def _may_pick(entry: Entry, subsystem: str | None) -> bool:
+    """An interface goes only to a match that names its subsystem. Any other match asks for nodes."""
+    return entry.kind != "interface" or entry.chain[0].subsystem == subsystem
+
+
+def _values(entry: Entry, key: str) -> list[str]:
+    kind, _, name = key.partition(" ")
+    if kind == "driver":
+        values = [folder.driver for folder in entry.chain]
+    elif kind == "attribute":
+        values = [folder.attributes.get(name) for folder in entry.chain]
+    elif kind == "property":
+        return properties.forms(name, entry.properties[name]) if name in entry.properties else []
+    else:
+        values = [entry.description.get(key)]
+    return [value for value in values if value is not None]
+
+
+def _forms(value: str) -> tuple[str, str]:
+    # Some devices pad their strings with blanks, and a config may have been written to suit.
+    return value, value.strip()
+
+
+class Index:
+    """Answers in sets of positions in `entries`, which callers must not change.
+
+    Each key's values are gathered once, so a further match costs a few look-ups, and no pass over the nodes.
+    """
+
+    def __init__(self, entries: Sequence[Entry], facts: Facts) -> None:
+        self.entries, self._facts = entries, facts
+        self._kinds: dict[tuple[str | None, bool], set[int]] = {}
+        self._keys: dict[str, dict[str, set[int]]] = {}
+        self._likes: dict[tuple[str, str], set[int]] = {}
+
+    def fitting(self, match: Match) -> set[int]:
+        return common([self.of_kind(match), *(self.like(*pair) for pair in patterns_of(match).items())])
+
+    def of_kind(self, match: Match) -> set[int]:
+        kind = match.subsystem, _needs_hardware(match)
+        if kind not in self._kinds:
+            self._kinds[kind] = self.where(lambda entry: _is_of_kind(entry, *kind) and _may_pick(entry, kind[0]))
+        return self._kinds[kind]
+
+    def like(self, key: str, pattern: str) -> set[int]:
+        if not is_pattern(pattern):
+            return self.equal(key, pattern)
+        if (key, pattern) not in self._likes:
+            by_value = self._by_value(key)
+            values = filter(translate(pattern).fullmatch, by_value)
+            self._likes[key, pattern] = set[int]().union(*(by_value[value] for value in values))
+        return self._likes[key, pattern]
+
+    def equal(self, key: str, value: str) -> set[int]:
+        return self._by_value(key).get(value, set())
+
+    def where(self, test: Callable[[Entry], bool]) -> set[int]:
+        return {number for number, entry in enumerate(self.entries) if test(entry)}
+
+    def at(self, places: Iterable[str]) -> set[int]:
+        return {number for place in places for number in self._by_place.get(place, ())}
+
+    @cached_property
+    def places(self) -> list[str]:
+        """Of each entry."""
+        return [place_of(entry) for entry in self.entries]
+
+    @cached_property
+    def _by_place(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for number, place in enumerate(self.places):
+            found[place].append(number)
+        return found
+
+    def _by_value(self, key: str) -> dict[str, set[int]]:
+        if key not in self._keys:
+            found = self._keys[key] = defaultdict(set)
+            for number, entry in enumerate(self.entries):
+                for value in uuids_of(entry, self._facts) if key == "uuid" else _values(entry, key):
+                    for form in _forms(value):
+                        found[form].add(number)
+        return self._keys[key]
+
+
+class Hardware:
+    """The indexes of one scan."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts, self.nodes, self.usb = facts, Index(facts.nodes, facts), Index(facts.usb, facts)
+        self._without: dict[tuple[str | None, bool], set[int]] = {}
+
+    def usb_without_nodes(self, match: Match) -> set[int]:
+        """The USB devices that have no node of the match's kind."""
+        kind = match.subsystem, _needs_hardware(match)
+        if kind not in self._without:
+            places = {self.nodes.places[number] for number in self.nodes.of_kind(match)}
+            self._without[kind] = self.usb.where(lambda entry: place_of(entry) not in places)
+        return self._without[kind]
+
+
+def common(sets: Iterable[set[int]]) -> set[int]:
+    """From the smallest, which then bounds the cost."""
+    smallest, *others = sorted(sets, key=len)
+    return smallest.intersection(*others)

@@ -1,0 +1,57 @@
+"""PCI functions under VFIO. Only one program can have an IOMMU group, so the group is the device.
+
+A group's node has no parent in sysfs. So the scan lists it once for each of its functions, as if it lay below that one.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from ...model.device import Device, Node
+from ...model.facts import Entry, Facts
+
+# A program opens this before its group.
+CONTAINER = "/dev/vfio/vfio"
+# The scan's attributes of a group: the functions that the host still uses, and the folder of its first under VFIO.
+HOST_FUNCTIONS, FIRST_FUNCTION = "host_functions", "first_function"
+
+
+def is_group(entry: Entry) -> bool:
+    return entry.hardware is not None and entry.chain[0].subsystem == "vfio"
+
+
+def views_of(entry: Entry, facts: Facts) -> Iterator[Entry]:
+    """A group's node as each of its functions has it."""
+    return (each for each in facts.nodes if each.path == entry.path)
+
+
+def by_group(units: Mapping[str, list[Entry]]) -> dict[str, list[Entry]]:
+    """Joins the units of a group's functions under the name of its first. The group's node comes first, and once."""
+    groups = [entry for members in units.values() for entry in members if is_group(entry)]
+    groups.sort(key=_function)
+    names = {_function(entry): entry.chain[0].attributes[FIRST_FUNCTION] for entry in groups}
+    joined: dict[str, list[Entry]] = {}
+    for entry in groups:
+        joined.setdefault(names[_function(entry)], [entry])
+    for unit, members in units.items():
+        for entry in members:
+            if not is_group(entry):
+                joined.setdefault(names.get(_function(entry), unit), []).append(entry)
+    return joined
+
+
+def completed(device: Device, facts: Facts) -> Device:
+    """With the node that each user of a group needs. The kernel refuses a group that the host uses a part of."""
+    group = device.nodes[0]
+    if not is_group(group.entry):
+        return device
+    container = (Node(each, CONTAINER) for each in facts.nodes if each.path == CONTAINER and each.is_device)
+    device = replace(device, extras=tuple(container))
+    if others := group.entry.chain[0].attributes.get(HOST_FUNCTIONS):
+        remedy = "bind each function of the group to vfio-pci, or move the card to a slot with a group of its own"
+        return replace(device, withheld=f"its IOMMU group also has {others}", remedy=remedy)
+    return device
+
+
+def _function(entry: Entry) -> str:
+    return entry.hardware.path if entry.hardware else ""

@@ -1,0 +1,147 @@
+"""Names for USB hardware that survive a replug and a reboot.
+
+A device goes by its serial number where that is unique, else by its port. Cheap devices share serials, so who goes by
+which is remembered: the first keeps its name when a twin arrives, and the twin does not inherit it when the first goes.
+
+The kernel numbers some controllers in the order in which they start (`xhci-hcd.1.auto`). Such a controller goes by the
+name that it had when a device on it was first seen. That is remembered in a record whose model is `auto`, whose serial
+is the controller's path without the numbers, and whose owner is that first path.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import UNSET, Struct, UnsetType
+
+from ..model.facts import Entry
+
+# The Coral USB has another id once its firmware is loaded.
+_SAME_MODEL = {"18d1:9302": "1a6e:089a"}
+_REMEMBERED = 1000
+_AUTO = "auto"
+# The model of the records of claims/returns.py.
+RETURN = "return"
+_AUTO_NUMBER = re.compile(r"\.[0-9]+(?=\.auto(/|$))")
+
+
+class Usb(Struct, frozen=True, order=True):
+    model: str
+    serial: str
+    port: str
+
+
+class Serial(Struct, frozen=True):
+    """The ports where devices of one model and serial were last seen. Stored in identities.json."""
+
+    model: str
+    serial: str
+    # The device that goes by the serial.
+    owner: str | None = None
+    twins: tuple[str, ...] = ()
+    # In the record of a return: the hardware that came back as something else.
+    was: Usb | UnsetType = UNSET
+
+
+class _Known(tuple[Serial, ...]):
+    """Records with an index, since each device of each scan is looked up in them."""
+
+    @cached_property
+    def owners(self) -> dict[tuple[str, str], str | None]:
+        return {(record.model, record.serial): record.owner for record in self}
+
+
+def owner_of(known: tuple[Serial, ...], model: str, serial: str) -> str | None:
+    return (known if isinstance(known, _Known) else _Known(known)).owners.get((model, serial))
+
+
+def usb_of(entry: Entry) -> Usb | None:
+    """It is kept with the entry, like a cached property, since each survey asks it of every node several times."""
+    kept: dict[str, Usb | None] = vars(entry)
+    if "usb" not in kept:
+        kept["usb"] = _usb_of(entry)
+    return kept["usb"]
+
+
+def _usb_of(entry: Entry) -> Usb | None:
+    hardware = entry.hardware
+    if not hardware or hardware.bus != "usb":
+        return None
+    read = hardware.attributes.get
+    model = f"{read('idVendor')}:{read('idProduct')}"
+    port = hardware.path
+    # Bus numbers follow the order in which controllers start, so name the controller and its root hub's kind instead.
+    hub = [folder for folder in entry.chain if folder.bus == "usb"][-1]
+    if hub.name.startswith("usb"):
+        port = f"{hub.path.rpartition('/')[0]}/{hub.attributes.get('idProduct')}/{hardware.name.partition('-')[2]}"
+    return Usb(model_of(model), read("serial", ""), port)
+
+
+def model_of(ids: str) -> str:
+    return _SAME_MODEL.get(ids, ids)
+
+
+def _controller(path: str) -> str | None:
+    """A sysfs path up to its last part that the kernel numbered."""
+    head, found, _ = f"{path}/".rpartition(".auto/")
+    return f"{head}.auto" if found else None
+
+
+def remember_controllers(known: tuple[Serial, ...], used: Iterable[str], seen: Iterable[str]) -> tuple[Serial, ...]:
+    """`used` are the sysfs paths of the hardware that is given out; `seen` those of all hardware."""
+    wanted = {_AUTO_NUMBER.sub("", name): name for name in filter(None, map(_controller, used))}
+    if not wanted:
+        return known
+    names = Counter(_AUTO_NUMBER.sub("", name) for name in set(filter(None, map(_controller, seen))))
+    records = {(record.model, record.serial): record for record in known}
+    for bare, name in wanted.items():
+        if names[bare] > 1:
+            # Only their numbers tell such siblings apart.
+            records[_AUTO, bare] = Serial(_AUTO, bare)
+        else:
+            records.setdefault((_AUTO, bare), Serial(_AUTO, bare, name))
+    return _Known(records.values())
+
+
+def steady(path: str, known: tuple[Serial, ...]) -> str:
+    """A sysfs path or a port, with its controller named as at first."""
+    if not (name := _controller(path)):
+        return path
+    first = owner_of(known, _AUTO, _AUTO_NUMBER.sub("", name))
+    return (first or name) + path.removeprefix(name)
+
+
+def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial, ...]:
+    ports: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for usb in sorted(present):
+        if usb.serial:
+            ports[usb.model, usb.serial].add(steady(usb.port, known))
+    records = {(record.model, record.serial): record for record in known}
+    # A device that came back as something else is still there, so the next of its kind must not pass for it.
+    for was in (record.was for record in known if record.was and _is_commonplace(record.was)):
+        if (was.model, was.serial) in ports:
+            ports[was.model, was.serial].add(was.port)
+    for key, here in ports.items():
+        old = records.get(key, Serial(*key))
+        owner, new = old.owner, here - {old.owner, *old.twins}
+        if len(new) == 1 and owner not in here and (owner or here == new):
+            owner = new.pop()
+        records[key] = Serial(*key, owner, tuple(sorted({*old.twins, *new})))
+    absent = [key for key in records if key not in ports and key[0] not in (_AUTO, RETURN)]
+    for key in absent[: max(0, len(records) - _REMEMBERED)]:
+        del records[key]
+    return _Known(records.values())
+
+
+def _is_commonplace(usb: Usb) -> bool:
+    """Whether all devices of its kind may well have this serial, as boot loaders do."""
+    digits = usb.serial.lower().strip("0")
+    return len(digits) <= 2 or digits in usb.model.replace(":", "") or digits in "123456789abcdef"
+
+
+def identify(usb: Usb, known: tuple[Serial, ...]) -> str:
+    port = steady(usb.port, known)
+    if owner_of(known, usb.model, usb.serial) == port:
+        return f"usb:{usb.model}:serial:{usb.serial}"
+    return f"usb:{usb.model}:port:{port}"
