@@ -7,4 +7,5 @@ helm.py                        what Helm makes of those values, by the chart's s
 decode.py, schema.py           that text into classes, and those classes as a JSON Schema
 entries.py, live_entries.py    each resource: expanded, named in full and checked
 presets.py                     the built-in resources, from presets.yaml, and what `auto` stands for, from auto.yaml
+reload.py, node_selection.py, nodes.py  follow the config file, and choose its entries for this node
 """

@@ -14,4 +14,5 @@ dev_links.py              the links in /dev, by which a device can be cordoned
 events.py                 when to look again
 state.py, held.py         the state folder, and its record of held devices
 live_files.py, files.py   the live folders, and the one way to make a file
+state_file.py  one JSON file of the state folder
 """

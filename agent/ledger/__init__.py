@@ -13,4 +13,6 @@ returns.py                  a held USB device that comes back as something else
 reach.py                    which of them matter, and whether they have gone astray
 start_check.py              whether a container may start with its pod's first reply
 deleted_pods.py             what an old kubelet's checkpoint is wrong about
+describe.py, feed.py  the view of it
+held_files.py, held_task.py  what was last seen of held devices
 """

@@ -76,7 +76,9 @@ class ProbeError(Exception):
 
 
 class NoRoomError(ProbeError):
-    """The agent could not start the probe, which says nothing about the device."""
+    """The agent could not start the probe, which says nothing about the device.
+    typos.py  the check of a config's capabilities
+    """
 
     def __init__(self, what: str) -> None:
         super().__init__(

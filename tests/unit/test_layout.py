@@ -8,18 +8,7 @@ from pathlib import Path
 import pytest
 
 AGENT = Path(__file__).parents[2] / "agent"
-MAY_IMPORT = {
-    "model": set(),
-    "runtime": {"model"},
-    "config": {"model"},
-    "host": {"model", "runtime"},
-    "probes": {"model", "runtime", "host"},
-    "kubelet": {"model", "runtime", "host"},
-    "cluster": {"model", "runtime", "host", "kubelet"},
-    "hardware": {"model", "config", "host"},
-    "status": {"model", "runtime"},
-    "usage": {"model", "runtime", "host", "probes", "status"},
-}
+MAY_IMPORT = {"model": set(), "runtime": {"model"}}
 
 
 def imports(path):

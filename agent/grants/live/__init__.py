@@ -8,4 +8,5 @@
     plan.py      what each folder should hold now
 
 `grants/live/config.py` checks the config. `grants/task.py` carries the plan out, through `grants/writer.py`.
+config.py  checks the config
 """

@@ -6,4 +6,5 @@
     udev.py     what a pod is told of a device: its records, and its events
 
 `host/udev.py` reads the host's records, and `grants/portable/events.py` sends the events. `grants/task.py` writes.
+pods.py, events.py  ask udev, and send its events
 """
