@@ -212,7 +212,6 @@ class Service:
             settings.kubelet_root,
             max_names,
             furnish,
-            settings.boot_grace_seconds,
         )
         watch, self.feed.look = FolderWatch(plugins.on_file_event), plugins.look
         await plugins.recover()

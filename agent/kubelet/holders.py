@@ -22,8 +22,8 @@ from . import checkpoint, rpc
 from .generated import v1 as api
 
 log = logging.getLogger(__name__)
-# In seconds: when to ask again whether the kubelet has started.
-_START_UNKNOWN = 2
+# In seconds: how long a kubelet may take to admit its pods again, and when to ask again where it has yet to begin.
+_START_SECONDS, _START_UNKNOWN = 30, 2
 
 
 class Holders:
@@ -42,6 +42,8 @@ class Holders:
         self._last_round = 0.0
         self._waiting: float | None = None
         self._deleted = DeletedPods()
+        self._kubelet_socket = f"{plugin_folder}/kubelet.sock"
+        self._started_kubelet: object = None
         # The run of the kubelet that last listed a pod, and whether the present one has yet to.
         self._kubelet_with_pods: object = None
         self._waits_for_pods = False
@@ -91,14 +93,23 @@ class Holders:
         listed, _ = await self._list(0.5) or ([], None)
         return {record.id for record in listed if record.name == name}
 
-    def rest_of_kubelets_start(self, grace_seconds: float) -> float:
+    def note_allocation(self) -> None:
+        """A kubelet turns to new pods only after it has admitted the old ones again."""
+        self._started_kubelet = rpc.signature(self._kubelet_socket)
+        self._ledger.set_kubelet_starting(False)
+        self.wake.set()
+
+    def rest_of_kubelets_start(self) -> float:
         """For how many more seconds it may be admitting its pods again, as far as is known now."""
-        try:
-            age = time.time() - os.stat(f"{self._plugin_folder}/kubelet.sock").st_mtime
-        except OSError:
+        kubelet = rpc.signature(self._kubelet_socket)
+        if kubelet is None:
             return _START_UNKNOWN
-        if 0 <= age < grace_seconds:
-            return grace_seconds - age
+        if kubelet == self._started_kubelet:
+            return 0
+        _, made_ns, _ = kubelet
+        age = time.time() - made_ns / 1e9
+        if 0 <= age < _START_SECONDS:
+            return _START_SECONDS - age
         # The API server may be late too, as after a power cut.
         return _START_UNKNOWN if self._waits_for_pods and self._ledger.claims() else 0
 

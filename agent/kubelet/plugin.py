@@ -132,7 +132,7 @@ class Plugin(api.DevicePluginBase):
             log.warning("allocation refused", extra={"resource": self.name, "reason": str(refusal)})
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         finally:
-            self._holders.wake.set()
+            self._holders.note_allocation()
         self._activity.allocations[self.name] += len(grants)
         for ids, grant in zip(containers, grants, strict=True):
             paths = [node.entry.path for node in grant.nodes[:8] if not (grant.leases and node.placeholder)]

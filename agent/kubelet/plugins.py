@@ -30,9 +30,8 @@ class DevicePlugins:
         kubelet_root: str,
         max_names: int,
         furnish: Furnish,
-        grace_seconds: float,
     ) -> None:
-        self._furnish, self._grace_seconds = furnish, grace_seconds
+        self._furnish = furnish
         self._ledger, self._activity, self._folder, self._max_names = ledger, activity, folder, max_names
         self._holders = Holders(ledger, activity, folder, kubelet_root, self._resend)
         self._ownership = Ownership(folder)
@@ -76,7 +75,7 @@ class DevicePlugins:
                         await self._find_holders()
                         if catch_up:
                             await catch_up()
-                    starting_for = self._holders.rest_of_kubelets_start(self._grace_seconds)
+                    starting_for = self._holders.rest_of_kubelets_start()
                     self._ledger.set_kubelet_starting(starting_for > 0)
                     await self._supervise(tasks)
                     waiting = self._ours != self._ledger.books.keys()

@@ -10,7 +10,7 @@ A module declares itself as `PROBE`, which is a `Passive` or an `Active`.
     media.py                            for v4l2.py: the graph of a camera that needs the media controller
     runner.py, turns.py, history.py     when an active one runs, and what its runs amount to
     process.py, child.py, blocking.py   programs and calls that may hang
-    nvml/                               what NVIDIA's driver reports
+    typos.py                            the check of a config's capabilities
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -76,9 +76,7 @@ class ProbeError(Exception):
 
 
 class NoRoomError(ProbeError):
-    """The agent could not start the probe, which says nothing about the device.
-    typos.py  the check of a config's capabilities
-    """
+    """The agent could not start the probe, which says nothing about the device."""
 
     def __init__(self, what: str) -> None:
         super().__init__(

@@ -1,11 +1,14 @@
+import os
 import time
 
+# In seconds. PATIENCE=5 makes a run with many failures end sooner.
+_PATIENCE = float(os.environ.get("PATIENCE", "60"))
 _ANYTHING_TRUE = object()
 # What `found["key"]`, `(one,) = found`, `next(found)` and reading a file raise while it is not there.
 _NOT_THERE = (LookupError, ValueError, StopIteration, FileNotFoundError)
 
 
-def until(condition, seconds=60, *, equals=_ANYTHING_TRUE, what="", every=None, not_yet=()):
+def until(condition, seconds=_PATIENCE, *, equals=_ANYTHING_TRUE, what="", every=None, not_yet=()):
     """Returns the condition's first true value, or the first that `equals` that one. Fails with the last that it saw.
 
     The limit is for a loaded machine; it measures nothing. An error of a kind in `not_yet` counts as a false value,

@@ -58,7 +58,7 @@ def test_edit_frees_nothing_until_the_holder_ends(node, config, how, before, aft
     config.change(how, after)
     until(lambda: any(each["resource"].endswith(after["name"]) and each["claims"] for each in node.status()["devices"]))
     node.offers(**{after["name"]: 0})
-    assert reply["ids"][0] in node.kubelet.healthy(NAME)
+    assert reply["ids"][0] in node.kubelet.lists[NAME]
     assert before == BY_PATH or os.path.lexists(link_of(reply))
     node.kubelet.finished.add("a")
     node.offers(**{after["name"]: 1})
@@ -74,7 +74,7 @@ def test_camera_keeps_the_links_of_its_metadata_nodes_through_an_edit(node, conf
     config.change("restart", matching("camera", subsystem="video4linux"))
     until(lambda: any(each["resource"].endswith("camera") and each["claims"] for each in node.status()["devices"]))
     assert {link: os.readlink(link) for link in targets} == targets
-    assert reply["ids"][0] in node.kubelet.healthy(NAME)
+    assert reply["ids"][0] in node.kubelet.lists[NAME]
 
 
 def test_another_domain_waits_for_the_holder(node, config):
@@ -113,7 +113,7 @@ def test_removed_resource_keeps_its_holders_list_and_link(node, config, how):
     reply = hold(node, config)
     config.change("reload")
     config.change(how)
-    until(lambda: node.kubelet.healthy(NAME) == set(reply["ids"]))
+    until(lambda: list(node.kubelet.lists[NAME]) == reply["ids"])
     node.unplug("1-1")
     node.plug("1-1", "10c4:ea60", 5, 3, serial="0001")
     until(lambda: target(reply) == "/dev/ttyUSB3")
@@ -241,15 +241,15 @@ def test_replug_under_another_number_is_remembered_through_a_restart(node, confi
 @pytest.mark.parametrize(
     "after", [paths("other", "/dev/other"), STICK | {"exclude": [{"serial": "0001"}]}], ids=["removed", "excluded"]
 )
-def test_an_id_that_no_new_pod_may_have_is_healthy_only_while_the_kubelet_starts(node, after):
-    node.plug("1-1", "10c4:ea60", 4, 0, serial="0001")
-    config = Config(node, "--boot-grace-seconds=600")
-    os.utime(node.kubelet.plugins / "kubelet.sock", (0, 0))
+def test_an_id_that_no_new_pod_may_have_is_healthy_only_while_the_kubelet_starts(node, config, after):
     (id,) = hold(node, config)["ids"]
     config.change("reload", after)
     until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
     node.kubelet.restart()
     until(lambda: node.kubelet.lists[NAME] == {id: "Healthy"})
+    os.utime(node.kubelet.plugins / "kubelet.sock", (0, 0))
+    config.change("restart", after)
+    until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
 
 
 def test_a_held_id_that_the_kubelet_offers_again_is_not_chosen(node, config):

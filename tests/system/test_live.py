@@ -307,7 +307,7 @@ def test_folder_that_cannot_be_written_refuses_one_pod_and_then_offers_nothing_u
     with pytest.raises(grpc.RpcError, match="cannot write the live folders"):
         node.kubelet.admit("b", NAME)
     assert [claim["id"] for claim in node.claims()] == reply["ids"]
-    until(lambda: node.kubelet.lists[NAME] == {reply["ids"][0]: "Healthy"})
+    until(lambda: node.kubelet.lists[NAME] == {reply["ids"][0]: "Unhealthy"})
     assert "cannot write the live folders" in node.skipped()
     home.unlink()
 
