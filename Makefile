@@ -36,7 +36,7 @@ e2e: $(VENV)/ready
 
 # The oldest Kubernetes that the chart's policies work on.
 e2e-1.30: $(VENV)/ready
-	LAB_K8S=1.30.3 $(BIN)/pytest tests/e2e/test_pods.py $(ARGS)
+	LAB_K8S=1.30.3 $(BIN)/pytest tests/e2e/test_pods.py tests/e2e/test_restricted.py $(ARGS)
 
 guest: $(VENV)/ready
 	$(BIN)/pytest tests/guest $(ARGS)

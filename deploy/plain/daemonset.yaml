@@ -45,9 +45,6 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            - name: POD_UID
-              valueFrom:
-                fieldRef: {fieldPath: metadata.uid}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

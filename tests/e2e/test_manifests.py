@@ -90,9 +90,8 @@ def test_the_unprivileged_agent_gets_only_the_capabilities_it_needs(config: Obje
 
 
 @pytest.mark.parametrize("is_public", [False, True])
-def test_the_agent_knows_its_uid_and_whether_pod_names_are_public(is_public: bool) -> None:
+def test_the_agent_knows_whether_pod_names_are_public(is_public: bool) -> None:
     variables = pod_spec(render(publicPodNames=is_public))["containers"][0]["env"]
-    assert {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}} in variables
     assert ({"name": "DEVICE_AGENT_PUBLIC_POD_NAMES", "value": "true"} in variables) is is_public
 
 

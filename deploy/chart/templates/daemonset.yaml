@@ -79,9 +79,6 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            - name: POD_UID
-              valueFrom:
-                fieldRef: {fieldPath: metadata.uid}
             {{- if .Values.publicPodNames }}
             - {name: DEVICE_AGENT_PUBLIC_POD_NAMES, value: "true"}
             {{- end }}
