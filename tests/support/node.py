@@ -17,7 +17,6 @@ from tests.support.kubelet import Kubelet
 from tests.support.waiting import until
 
 AGENT = [sys.executable, "-m", "agent"] if REAL_NODES else [sys.executable, "-P", as_user.__file__]
-SHARED = Path(__file__).parents[3] / "shared"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import writing_kubectl
+from tests.support.dra import Rig
 from tests.support.host import REAL_NODES
 from tests.support.kubelet import grpc
 from tests.support.needs import need
@@ -17,7 +18,6 @@ from tests.support.node import matching, paths
 from tests.support.protobuf import pack
 from tests.support.waiting import until
 from tests.system import test_cluster, test_nodes
-from tests.system.test_dra import Rig
 from tests.system.test_nodes import write
 
 STICK, RAW = matching("stick", subsystem="tty"), paths("raw", "/dev/ttyUSB*")

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.dra import Rig  # noqa: F401
 from tests.support.needs import need
 from tests.support.node import matching, paths
 from tests.support.nvml import Nvml, gpu

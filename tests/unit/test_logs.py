@@ -11,7 +11,7 @@ import pytest
 # Logs numbered lines, with a reload half-way. Then it tells how many were dropped, and ends when its input does.
 PROGRAM = """
 import logging, os, sys
-from agent import logs
+from agent.runtime import logs
 
 count = int(sys.argv[1])
 os.set_blocking(1, sys.argv[2] == "True")

@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from agent.cluster.api import ApiError
-from agent.cluster.labels import ANNOTATION, Metadata, hardware_of, patch_for
+from agent.cluster.labels import ANNOTATION, hardware_of, patch_for
+from agent.cluster.objects import Metadata
 from agent.events import outbox
 from agent.events import wording as notes
 from agent.events.wording import Note, Subject
@@ -188,10 +189,17 @@ def test_a_label_goes_only_once_its_hardware_is_known_to_be_gone(view, lacks):
 
 
 def test_a_label_of_ours_that_someone_changed_is_given_up_and_one_that_was_deleted_is_put_back():
-    node = Metadata("7", {"x/a": "false", "x/b": "false"}, {ANNOTATION: "x/a,x/b,x/c"})
+    node = Metadata(
+        resource_version="7", labels={"x/a": "false", "x/b": "false"}, annotations={ANNOTATION: "x/a,x/b,x/c"}
+    )
     patch = patch_for(node, frozenset({"x/a", "x/c"}), {"x/b"})["metadata"]
     assert (patch["labels"], patch["annotations"]) == ({"x/c": "true"}, {ANNOTATION: "x/c"})
-    assert patch_for(Metadata("8", node.labels | patch["labels"], patch["annotations"]), {"x/a", "x/c"}, set()) is None
+    assert (
+        patch_for(
+            Metadata(labels=node.labels | patch["labels"], annotations=patch["annotations"]), {"x/a", "x/c"}, set()
+        )
+        is None
+    )
 
 
 def test_no_label_goes_while_the_holders_are_unknown():
