@@ -6,10 +6,10 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from ..config.settings import Settings
-from ..discovery.errands import Errands
 from ..discovery.hardware.advice import advise
 from ..discovery.hardware.listing import Item, about, as_yaml, under_devices
 from ..discovery.hardware.look import catalogue, look
+from ..discovery.reads import TimedReads
 from ..host.root import HostRoot
 from ..ledger.ledger import Ledger
 from ..model.facts import printable
@@ -24,7 +24,7 @@ def suggest(settings: Settings) -> str:
     fits = {
         local(name): [one for one in book.family.devices if not one.withheld] for name, book in ledger.books.items()
     }
-    listing = advise(*look(HostRoot(settings.host_root), Errands()), fits, ())
+    listing = advise(*look(HostRoot(settings.host_root), TimedReads()), fits, ())
     alike: dict[str | None, list[Item]] = defaultdict(list)
     for item in listing.hardware:
         alike[item.lines].append(item)

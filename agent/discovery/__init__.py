@@ -2,7 +2,7 @@
 
 task.py, survey.py         when to look at the host, and one look
 scan.py, details.py        read what the config asks about
-errands.py, memory.py      keep a scan from blocking, and from reading everything again
+reads.py, memory.py        keep a scan from blocking, and from reading everything again
 sockets.py, kfd.py         the two ports of a USB 3 socket, and ROCm's list of GPUs
 wedges.py, blind_spots.py  GPUs that their driver has given up, and devices that the agent cannot see
 hardware/                  all that a pod might want, offered or not

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..host.root import HostRoot
 from ..host.sysfs import USB_IDS, USB_STRINGS, Sysfs
 from ..model.facts import Entry, SysDir
-from .errands import Errands
+from .reads import TimedReads
 
 _SILENT = "the device has not answered yet"
 
@@ -20,12 +20,12 @@ _SILENT = "the device has not answered yet"
 class Details:
     """One look."""
 
-    def __init__(self, root: HostRoot, sysfs: Sysfs, errands: Errands) -> None:
-        self._root, self._sysfs, self._errands = root, sysfs, errands
+    def __init__(self, root: HostRoot, sysfs: Sysfs, reads: TimedReads) -> None:
+        self._root, self._sysfs, self._reads = root, sysfs, reads
         self._folders: dict[tuple[str, bool, frozenset[str]], tuple[SysDir, list[Hashable]]] = {}
 
     def of(self, entry: Entry, attributes: Collection[str] = ()) -> tuple[Entry, dict[Hashable, str]]:
-        """Also returns the errands that have yet to answer, each with what it reads."""
+        """Also returns the reads that have yet to answer, each with what it reads."""
         names = frozenset(attributes)
         chain = []
         owed: dict[Hashable, str] = {}
@@ -34,10 +34,10 @@ class Details:
             key = folder.path, strings, names
             if key not in self._folders:
                 self._folders[key] = self._read(folder, strings, names)
-            extended, errands = self._folders[key]
+            extended, reads = self._folders[key]
             chain.append(extended)
             what = f"the USB device in port {folder.name}" if folder.bus == "usb" else folder.path
-            owed |= {errand: what for errand in errands if self._errands.owed_for(errand) is not None}
+            owed |= {read_key: what for read_key in reads if self._reads.owed_for(read_key) is not None}
         below = []
         for inner, more in (self.of(each, attributes) for each in entry.below):
             below.append(inner)
@@ -45,22 +45,22 @@ class Details:
         return replace(entry, chain=tuple(chain), below=tuple(below)), owed
 
     def _read(self, folder: SysDir, strings: bool, names: frozenset[str]) -> tuple[SysDir, list[Hashable]]:
-        parts, errands = [folder], list[Hashable]()
+        parts, reads = [folder], list[Hashable]()
         if strings:
-            errands.append(("strings", folder.path))
-            parts.append(self._strings(errands[-1], folder))
+            reads.append(("strings", folder.path))
+            parts.append(self._strings(reads[-1], folder))
         if others := names.difference(folder.attributes, USB_STRINGS if folder.bus == "usb" else ()):
-            errands.append(("attributes", folder.path, others))
-            answer = self._errands.ask(errands[-1], lambda: self._sysfs.extended(folder, others))
+            reads.append(("attributes", folder.path, others))
+            answer = self._reads.ask(reads[-1], lambda: self._sysfs.extended(folder, others))
             parts.append(answer or replace(folder, unreadable=dict.fromkeys(others, _SILENT)))
         values = {key: value for part in parts for key, value in part.attributes.items()}
         errors = {key: error for part in parts for key, error in part.unreadable.items()}
-        return replace(folder, attributes=values | folder.attributes, unreadable=errors), errands
+        return replace(folder, attributes=values | folder.attributes, unreadable=errors), reads
 
-    def _strings(self, errand: Hashable, folder: SysDir) -> SysDir:
-        answer = self._errands.ask(errand, lambda: self._read_strings(folder), self._appearance(folder))
+    def _strings(self, read_key: Hashable, folder: SysDir) -> SysDir:
+        answer = self._reads.ask(read_key, lambda: self._read_strings(folder), self._appearance(folder))
         if answer and answer.unreadable:
-            self._errands.expire(errand)
+            self._reads.expire(read_key)
         # An earlier answer from this port is another device's, unless its ids and its address are the same.
         if answer and folder.attributes.items() <= answer.attributes.items():
             return answer

@@ -26,8 +26,8 @@ from ..nvidia import driver as nvidia_driver
 from ..nvidia import mps
 from . import kfd
 from .details import Details
-from .errands import STUCK_AFTER, Errands
 from .memory import Memory
+from .reads import STUCK_AFTER, TimedReads
 
 T = TypeVar("T")
 # Busy folders in /dev that hold no hardware.
@@ -38,13 +38,13 @@ def scan(
     root: HostRoot,
     resources: Sequence[Resource],
     nvml: Nvml | None,
-    errands: Errands | None = None,
+    reads: TimedReads | None = None,
     held_paths: Collection[str] = (),
     held_roles: Collection[str] = (),
     memory: Memory | None = None,
 ) -> Facts:
     """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
-    look = _Look(root, errands or Errands(), memory or Memory(), resources)
+    look = _Look(root, reads or TimedReads(), memory or Memory(), resources)
     paths, refused = look.paths(nvml.library if nvml else "")
     usb, problems = look.usb()
     gpus = nvml.gpus if nvml else ()
@@ -67,11 +67,11 @@ def scan(
 
 
 class _Look:
-    def __init__(self, root: HostRoot, errands: Errands, memory: Memory, resources: Sequence[Resource]) -> None:
-        self._root, self._errands, self._memory, self._resources = root, errands, memory, resources
+    def __init__(self, root: HostRoot, reads: TimedReads, memory: Memory, resources: Sequence[Resource]) -> None:
+        self._root, self._reads, self._memory, self._resources = root, reads, memory, resources
         memory.begin(resources)
         self._sysfs = Sysfs(root, usb_strings=False)
-        self._details = Details(root, self._sysfs, errands)
+        self._details = Details(root, self._sysfs, reads)
         self._candidates = Candidates(resources)
         self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
         self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
@@ -101,8 +101,8 @@ class _Look:
         for pattern in users:
             library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        globs = {_errand(self._glob, each): partial(self._glob, *each) for each in arguments.values()}
-        self._errands.start_together(globs)
+        globs = {_read_key(self._glob, each): partial(self._glob, *each) for each in arguments.values()}
+        self._reads.start_together(globs)
         paths, refused = {}, {}
         for pattern, names in users.items():
             answer = self._ask(pattern, names, self._glob, *arguments[pattern])
@@ -157,9 +157,9 @@ class _Look:
         return entries and tuple(self._memory.details_of(entry) or self._kept(entry, ()) for entry in entries)
 
     def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
-        errand = _errand(work, arguments)
-        answer = self._errands.ask(errand, lambda: work(*arguments))
-        self._note_wait(errand, what, users, first=answer is None)
+        read_key = _read_key(work, arguments)
+        answer = self._reads.ask(read_key, lambda: work(*arguments))
+        self._note_wait(read_key, what, users, first=answer is None)
         return answer
 
     def _if_wanted(self, entry: Entry) -> Entry:
@@ -210,12 +210,12 @@ class _Look:
         if not entry.chain and not entry.below:
             return entry
         entry, owed = self._details.of(entry, attributes)
-        for errand, what in owed.items():
-            self._note_wait(errand, what, users, first=False)
+        for read_key, what in owed.items():
+            self._note_wait(read_key, what, users, first=False)
         return entry
 
-    def _note_wait(self, errand: Hashable, what: str, users: Iterable[str], *, first: bool) -> None:
-        if (seconds := self._errands.owed_for(errand)) is None:
+    def _note_wait(self, read_key: Hashable, what: str, users: Iterable[str], *, first: bool) -> None:
+        if (seconds := self._reads.owed_for(read_key)) is None:
             return
         self.complete = False
         wait = Wait(what, stuck=seconds > STUCK_AFTER, first=first)
@@ -223,7 +223,7 @@ class _Look:
             both = self.waits.get(name, wait), wait
             self.waits[name] = max(both, key=lambda each: (each.first, each.stuck, -each.until))
 
-    # What follows runs in the errands' threads.
+    # What follows runs in the reads' threads.
 
     def _glob(self, pattern: str, nvml_library: str, opened: bool, properties: bool) -> tuple[Entry, ...] | str:
         try:
@@ -294,7 +294,7 @@ class _Look:
         return replace(entry, by_path=self._sysfs.by_path(entry)) if entry.chain else None
 
 
-def _errand(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:
+def _read_key(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:
     return work.__name__, *arguments
 
 

@@ -26,8 +26,8 @@ from ..model.view import CordonView
 from ..nvidia import mps
 from ..nvidia.driver import is_loaded
 from ..probes.runner import Job, results_for
-from .errands import Errands
 from .memory import Matched, Memory
+from .reads import TimedReads
 from .scan import scan
 from .sockets import peer_of
 from .wedges import with_wedges
@@ -48,7 +48,7 @@ class Request(Struct, frozen=True, kw_only=True):
     write_state: bool
     before: Mapping[str, Family]
     holds: Collection[Hold] = ()
-    errands: Errands | None = None
+    reads: TimedReads | None = None
     memory: Memory | None = None
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
@@ -92,7 +92,7 @@ def survey(request: Request, state: State) -> Survey:
     groups = [group for each in resources for group in each.groups]
     holds = Holds(request.holds, state.folder)
     memory = request.memory or Memory()
-    facts = scan(root, resources, request.nvml, request.errands, holds.paths, holds.roles, memory)
+    facts = scan(root, resources, request.nvml, request.reads, holds.paths, holds.roles, memory)
 
     state.catch_up()
     tracer = holds.tracer(facts, groups, state.targets(holds.links))
@@ -195,8 +195,8 @@ def _outgoing_links(request: Request, facts: Facts, devices: Sequence[Device]) -
 
 
 def _with_wedges(found: Found, request: Request, root: HostRoot) -> Found:
-    errands = request.errands or Errands()
-    return replace(found, devices=tuple(with_wedges(each, root, request.wedges, errands) for each in found.devices))
+    reads = request.reads or TimedReads()
+    return replace(found, devices=tuple(with_wedges(each, root, request.wedges, reads) for each in found.devices))
 
 
 def _probed(found: Found, request: Request, facts: Facts, failed: set[str], jobs: dict[Job, Device]) -> Found:

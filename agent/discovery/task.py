@@ -27,8 +27,8 @@ from ..probes.runner import Prober
 from ..runtime.activity import Activity
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
-from .errands import Errands
 from .memory import Memory
+from .reads import TimedReads
 from .survey import Request, Survey, survey
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Discovery:
         self._serving, self._max_names = serving, max_names
         self._loop = asyncio.get_running_loop()
         self._state = State(settings.state_dir)
-        self._errands = Errands(self._on_late_answer, _PATIENCE) if serving else Errands()
+        self._reads = TimedReads(self._on_late_answer, _PATIENCE) if serving else TimedReads()
         self._memory = Memory()
         self._watch = FolderWatch(self.on_event, "ATTRIB", self._memory.is_unrelated)
         self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
@@ -204,7 +204,7 @@ class Discovery:
         is_quiet = not stale and now - self._last_scan >= _RESCAN
         if is_quiet or now - self._last_reread >= _REREAD:
             self._memory.forget()
-            self._errands.forget_unasked()
+            self._reads.forget_unasked()
             self._last_reread = now
         self._last_scan = now
 
@@ -230,7 +230,7 @@ class Discovery:
             write_state=self._serving,
             before={name: book.family for name, book in books.items()},
             holds=self._holds,
-            errands=self._errands,
+            reads=self._reads,
             memory=self._memory,
             watch=self._watch.add,
             live_dir=settings.live_dir,
@@ -242,7 +242,7 @@ class Discovery:
 
     async def _survey(self, request: Request, afresh: bool) -> Survey:
         def look() -> Survey:
-            self._errands.begin(afresh=afresh)
+            self._reads.begin(afresh=afresh)
             return survey(request, self._state)
 
         warning = "the scan waits for a thread; raise the agent's limit on processes"

@@ -14,7 +14,7 @@ from ..host.sysfs import Sysfs
 from ..matching.groups.kfd import gpu_of
 from ..model.device import Device
 from ..model.facts import Entry, printable
-from .errands import Errands
+from .reads import TimedReads
 
 # By driver: a request that changes nothing, and its error on a wedged GPU. They are DRM_IOCTL_I915_GEM_THROTTLE and
 # DRM_IOCTL_GET_CAP. i915 sends no event for some of its wedges, and none is repeated for an agent that starts later.
@@ -45,7 +45,7 @@ def can_be_asked(entry: Entry) -> bool:
     return _question(entry) is not None
 
 
-def with_wedges(device: Device, root: HostRoot, announced: Mapping[str, str], errands: Errands) -> Device:
+def with_wedges(device: Device, root: HostRoot, announced: Mapping[str, str], reads: TimedReads) -> Device:
     """`announced` has the value of each WEDGED event, by the GPU's sysfs folder.
 
     A device with several GPUs, such as all of /dev/dri, is of use for as long as one of them works.
@@ -55,7 +55,7 @@ def with_wedges(device: Device, root: HostRoot, announced: Mapping[str, str], er
         gpu = gpu_of(node)
         if gpu in announced:
             faults[gpu] = f"{WEDGED} (WEDGED={printable(announced[gpu])}); {REMEDY}"
-        elif can_be_asked(node) and _answer(root, node, errands):
+        elif can_be_asked(node) and _answer(root, node, reads):
             faults[gpu] = f"{WEDGED}; {REMEDY}"
         else:
             faults.setdefault(gpu, None)
@@ -75,12 +75,12 @@ def _question(entry: Entry) -> tuple[int, int] | None:
     return _QUESTIONS.get(entry.description.get("driver", "")) if entry.name.startswith("renderD") else None
 
 
-def _answer(root: HostRoot, node: Entry, errands: Errands) -> bool | None:
+def _answer(root: HostRoot, node: Entry, reads: TimedReads) -> bool | None:
     version = None
     with suppress(OSError):
         if root.read(f"{gpu_of(node)}/power/runtime_status").strip() == "suspended":
             version = ("asleep", time.monotonic() // _SECONDS_IF_ASLEEP)
-    return errands.ask(("wedged", node.resolved, node.inode), partial(is_wedged, root, node), version)
+    return reads.ask(("wedged", node.resolved, node.inode), partial(is_wedged, root, node), version)
 
 
 def _without_waiting(path: str, flags: int) -> int:

@@ -11,9 +11,9 @@ from msgspec import UNSET
 from ..cluster import objects
 from ..cluster.objects import Result
 from ..grants.reply import is_renamed, place
-from ..grants.variables import with_mount_path
 from ..ledger.book import Book
 from ..ledger.ledger import Refused
+from ..matching.main_file import with_mount_path
 from ..model.device import Device, Origin
 from . import naming
 from .record import Prepared, Share

@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..ledger.granted import Kit
+from ..matching.main_file import with_mount_path
 from ..model.device import Device, Lease, Node
 from ..model.names import INTERFACES_ANNOTATION, digest, env_name, fact_name
 from ..model.spec import Resource
 from ..nvidia import mps
-from .variables import about, with_mount_path
+from .variables import about
 
 
 class Grant(Struct, frozen=True):

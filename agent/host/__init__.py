@@ -5,7 +5,7 @@ root.py, sysfs.py         its file tree, and its devices as the kernel and udev 
 lasting.py, sockets.py    a folder's path without this boot's numbers, and a USB socket's other port
 udev.py                   whether udev is done with a node, and its records
 pod_events.py             sends udev's events to portable pods
-details.py, errands.py    the reads that may block, and the threads that a scan can leave behind
+details.py, reads.py    the reads that may block, and the threads that a scan can leave behind
 memory.py                 what the next scan need not read again
 kfd.py, nvidia.py         AMD's list of GPUs, and where NVIDIA's driver is
 wedges.py                 GPUs that their kernel driver has given up on

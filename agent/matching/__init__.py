@@ -4,8 +4,8 @@ candidates.py                  which nodes a scan must read closely
 matching.py, groups/           each resource's devices, and why there are not more
 identity.py, places.py         what makes a device the same one after a replug or a reboot
 after_probes.py                what the probes' answers mean for it
+main_file.py                   which of its device files a program wants
 auto.py                        the entries that get only what the others leave
 inventory.py, name_shares.py   the names that it goes by, within the node's limit
-cordoning.py                   which hardware it is, and whether a cordon is on that
 overlaps.py                    configs that give one piece of hardware out twice
 """

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..grants.variables import with_mount_path
 from ..model.device import IN_GRAPH, NEEDS_GRAPH, Device, Node
 from ..model.facts import Entry
 from ..model.spec import Group, Resource
 from ..nvidia import mps
 from .groups.match import looks_like_metadata, wants_all_nodes
+from .main_file import with_mount_path
 
 _NEVER_WORKED = "its probe has not worked since the agent started, or since the probe was changed"
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from agent.discovery.errands import Errands
 from agent.discovery.hardware.look import look
+from agent.discovery.reads import TimedReads
 from agent.host.root import HostRoot
 from tests.support.edits import Config
 from tests.support.host import USB_BUS
@@ -229,7 +229,7 @@ def test_the_page_shows_what_is_not_offered_with_lines_to_copy(node, page):  # n
 def test_no_port_is_suggested_until_it_is_known_which_is_the_console(node):
     fill(node)
 
-    class Late(Errands):
+    class Late(TimedReads):
         def ask(self, key, work, version=None):
             return None if key == "uses" else super().ask(key, work, version)
 

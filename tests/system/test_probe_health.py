@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from agent.discovery import wedges
-from agent.discovery.errands import Errands
+from agent.discovery.reads import TimedReads
 from agent.host.root import HostRoot
 from agent.model.device import Device, Node
 from agent.model.facts import Entry, SysDir
@@ -180,16 +180,16 @@ def test_only_the_drivers_own_word_for_it_is_a_wedge(tmp_path, monkeypatch, driv
         raise OSError(error, "refused")
 
     monkeypatch.setattr(fcntl, "ioctl", refuse)
-    host, errands = Host(tmp_path), Errands()
+    host, reads = Host(tmp_path), TimedReads()
     host.at("/dev/renderD128").touch()
     host.at("/sys/gpu/power/runtime_status").write_text("suspended\n")
     chain = (SysDir("/sys/gpu/drm/renderD128"), SysDir("/sys/gpu", driver=driver))
     nodes = (Node(Entry("/dev/renderD128", "/dev/renderD128", "char", chain=chain), "/dev/renderD128"),)
     monkeypatch.setattr(wedges, "_SECONDS_IF_ASLEEP", float("inf"))
     for _ in range(2):
-        errands.begin(afresh=True)
+        reads.begin(afresh=True)
         device = Device(seed="", slots=1, group=0, nodes=nodes)
-        device = wedges.with_wedges(device, HostRoot(str(host.root)), {}, errands)
+        device = wedges.with_wedges(device, HostRoot(str(host.root)), {}, reads)
         assert (bool(device.fault), device.doubt) == (is_wedged, "")
     # A GPU that sleeps is not woken again, and other drivers have other meanings for these requests.
     assert len(asked) == (driver != "amdgpu")

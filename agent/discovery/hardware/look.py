@@ -16,7 +16,7 @@ from ...matching.identity import usb_of
 from ...model.facts import Facts
 from ...model.spec import Group, Match, PathSpec, Resource
 from ...nvidia import devices as nvidia
-from ..errands import Errands
+from ..reads import TimedReads
 from ..scan import scan
 
 # `serial` would pool sticks that each have one use, and `nvidia-mem` is another way to offer what `nvidia` does.
@@ -48,10 +48,10 @@ def catalogue() -> dict[str, Resource]:
     return found
 
 
-def look(root: HostRoot, errands: Errands) -> tuple[Facts, Uses]:
-    # First, since on a slow board the scan takes all the time that errands are waited for.
-    uses = errands.ask("uses", lambda: _uses(root))
-    facts = scan(root, [*catalogue().values(), _EVERYTHING], None, errands)
+def look(root: HostRoot, reads: TimedReads) -> tuple[Facts, Uses]:
+    # First, since on a slow board the scan takes all the time that reads are waited for.
+    uses = reads.ask("uses", lambda: _uses(root))
+    facts = scan(root, [*catalogue().values(), _EVERYTHING], None, reads)
     # Until it is known which USB devices are in use, and which port is the console, none is suggested.
     ports = frozenset(entry.name for entry in facts.nodes if not usb_of(entry))
     unknown = Uses(driven=frozenset(entry.chain[0].path for entry in facts.usb), hollow=ports)

@@ -10,7 +10,7 @@ from ...matching.auto import is_refused
 from ...matching.identity import usb_of
 from ...matching.matching import find_all
 from ...model.device import Device, Family
-from ..errands import Errands
+from ..reads import TimedReads
 from .advice import advise
 from .look import catalogue, look
 
@@ -25,13 +25,13 @@ class Route:
         """`families` gives those of the latest survey."""
         self._host_root, self._families = host_root, families
         # Kept, so that a read that hangs costs one thread, however many ask.
-        self._errands = Errands(patience=_PATIENCE)
+        self._reads = TimedReads(patience=_PATIENCE)
 
     def body(self) -> bytes:
         """Blocks. One call at a time."""
-        self._errands.begin(afresh=True)
-        facts, uses = look(HostRoot(self._host_root), self._errands)
-        self._errands.forget_unasked()
+        self._reads.begin(afresh=True)
+        facts, uses = look(HostRoot(self._host_root), self._reads)
+        self._reads.forget_unasked()
         families = [each for each in self._families() if not each.retired]
         refused = {(each.resource.preset, one.label) for each in families for one in each.devices if is_refused(one)}
         found, _ = find_all(list(catalogue().values()), facts, (), "")

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from ...matching.main_file import main_node
 from ...model.device import Device, Node
 from ...model.facts import Entry
 from ...model.spec import Resource
-from ..variables import main_node
 
 GPU, CAMERA = "/dev/dri/renderD128", "/dev/video0"
 # udev's links to nodes that lie directly in /dev. A live container gets these folders bound.

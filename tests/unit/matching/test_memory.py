@@ -8,8 +8,8 @@ import pytest
 
 from agent.config import flags
 from agent.config.load import load
-from agent.discovery.errands import Errands
 from agent.discovery.memory import Memory
+from agent.discovery.reads import TimedReads
 from agent.discovery.scan import scan
 from agent.host import udev
 from agent.host.root import HostRoot
@@ -22,12 +22,12 @@ class Scanner:
     def __init__(self, host, *entries):
         text = json.dumps({"devices": entries}).encode()
         self.resources = load(flags.parse([])[0], {}, "c.json", text).settings.devices
-        self.host, self.memory, self.errands = host, Memory(), Errands()
+        self.host, self.memory, self.reads = host, Memory(), TimedReads()
 
     def again(self):
-        self.errands.begin(afresh=True)
+        self.reads.begin(afresh=True)
         self.root = HostRoot(str(self.host.root))
-        return scan(self.root, self.resources, None, self.errands, (), {"ttyUSB"}, self.memory)
+        return scan(self.root, self.resources, None, self.reads, (), {"ttyUSB"}, self.memory)
 
     def agrees(self):
         root = HostRoot(str(self.host.root))

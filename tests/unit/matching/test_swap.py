@@ -3,7 +3,7 @@
 import pytest
 
 from agent.discovery.details import Details
-from agent.discovery.errands import Errands
+from agent.discovery.reads import TimedReads
 from agent.host.root import HostRoot
 from agent.host.sysfs import Sysfs
 
@@ -12,7 +12,7 @@ def listed(host):
     """The stick's node as a scan first finds it, and what then asks for its strings."""
     root = HostRoot(str(host.root))
     sysfs = Sysfs(root, usb_strings=False)
-    return sysfs.node("/sys/class/tty/ttyUSB0", properties=False), Details(root, sysfs, Errands())
+    return sysfs.node("/sys/class/tty/ttyUSB0", properties=False), Details(root, sysfs, TimedReads())
 
 
 @pytest.mark.parametrize("successor", ["NEW", None])

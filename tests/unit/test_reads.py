@@ -2,7 +2,7 @@ import threading
 from collections import Counter
 from functools import partial
 
-from agent.discovery.errands import Errands
+from agent.discovery.reads import TimedReads
 from tests.support.waiting import until
 
 
@@ -16,15 +16,15 @@ def test_part_that_hangs_in_the_shared_thread_leaves_the_later_ones_to_others():
         return name
 
     def scan():
-        errands.begin(afresh=False)
-        errands.start_together(parts)
-        return [errands.ask(name, part) for name, part in parts.items()]
+        reads.begin(afresh=False)
+        reads.start_together(parts)
+        return [reads.ask(name, part) for name, part in parts.items()]
 
     parts = {name: partial(work, name) for name in ("before", "stuck", "after")}
-    errands = Errands(answered.set, patience=0)
+    reads = TimedReads(answered.set, patience=0)
     try:
         until(lambda: scan() == ["before", None, "after"])
-        assert errands.owed_for("stuck") is not None
+        assert reads.owed_for("stuck") is not None
     finally:
         released.set()
     assert answered.wait(30)

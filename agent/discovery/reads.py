@@ -21,7 +21,7 @@ _MOMENT = 0.01
 STUCK_AFTER = 1.0
 
 
-class _Errand(Struct):
+class _Read(Struct):
     answer: Any = None
     # What the latest run was started for.
     version: Hashable = None
@@ -34,11 +34,11 @@ class _Errand(Struct):
             self.answer, self.running, self.due = self.running.result(), None, None
 
 
-class Errands:
+class TimedReads:
     def __init__(self, on_late_answer: Callable[[], None] = lambda: None, patience: float = 10) -> None:
         """`on_late_answer` is called from any thread. `patience` is how long a whole scan waits for its parts."""
         self._on_late_answer, self._patience = on_late_answer, patience
-        self._errands: dict[Hashable, _Errand] = {}
+        self._reads: dict[Hashable, _Read] = {}
         self._asked: set[Hashable] = set()
         self._deadline = time.monotonic() + patience
         self._generation = 0
@@ -50,7 +50,7 @@ class Errands:
 
     def forget_unasked(self) -> None:
         """Drops the parts that no scan has asked for since the last call. A scan skips those that it remembers."""
-        self._errands = {key: each for key, each in self._errands.items() if key in self._asked or _is_running(each)}
+        self._reads = {key: each for key, each in self._reads.items() if key in self._asked or _is_running(each)}
         self._asked = set()
 
     def start_together(self, parts: Mapping[Hashable, Callable[[], object]]) -> None:
@@ -59,11 +59,11 @@ class Errands:
         So one thread does them in turn. Those that it has not reached in a moment are left to `ask`.
         """
         version = ("scan", self._generation)
-        errands = {key: self._errands.setdefault(key, _Errand()) for key in parts}
+        reads = {key: self._reads.setdefault(key, _Read()) for key in parts}
         futures: dict[Hashable, Future[Any]] = {}
-        for key, errand in errands.items():
-            errand.collect()
-            if not errand.running and errand.version != version:
+        for key, read in reads.items():
+            read.collect()
+            if not read.running and read.version != version:
                 futures[key] = Future()
         if not futures:
             return
@@ -72,33 +72,33 @@ class Errands:
             wait([submit(lambda: _do_in_turn(parts, futures))], _MOMENT)
         started = {key: future for key, future in futures.items() if not future.cancel()}
         for key, future in started.items():
-            errand = errands[key]
-            errand.running, errand.version, errand.due = future, version, errand.due or began
+            read = reads[key]
+            read.running, read.version, read.due = future, version, read.due or began
             self._wait(future)
 
     def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:
         """The latest answer, or None before the first. With a `version`, it works again only when that changes."""
         self._asked.add(key)
         version = version or ("scan", self._generation)
-        errand = self._errands.setdefault(key, _Errand())
-        errand.collect()
-        if not errand.running and errand.version != version:
-            errand.due = errand.due or time.monotonic()
+        read = self._reads.setdefault(key, _Read())
+        read.collect()
+        if not read.running and read.version != version:
+            read.due = read.due or time.monotonic()
             # With no thread to be had it stays owed, and the next scan tries again.
             with suppress(RuntimeError):
-                errand.running, errand.version = submit(work), version
-            if errand.running:
-                self._wait(errand.running)
-            errand.collect()
-        return cast(T | None, errand.answer)
+                read.running, read.version = submit(work), version
+            if read.running:
+                self._wait(read.running)
+            read.collect()
+        return cast(T | None, read.answer)
 
     def expire(self, key: Hashable) -> None:
         """For an answer that should not be kept, whatever its version."""
-        self._errands[key].version = None
+        self._reads[key].version = None
 
     def owed_for(self, key: Hashable) -> float | None:
         """For how many seconds. None where the answer that `ask` gave is current."""
-        due = self._errands[key].due
+        due = self._reads[key].due
         return None if due is None else time.monotonic() - due
 
     def _wait(self, future: Future[Any]) -> None:
@@ -115,5 +115,5 @@ def _do_in_turn(parts: Mapping[Hashable, Callable[[], object]], futures: Mapping
                 future.set_exception(error)
 
 
-def _is_running(errand: _Errand) -> bool:
-    return errand.running is not None and not errand.running.done()
+def _is_running(read: _Read) -> bool:
+    return read.running is not None and not read.running.done()
