@@ -17,9 +17,9 @@ from ..host.sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
 from ..host.udev import Records
 from ..matching.candidates import Candidates, excluding_attributes
 from ..matching.groups.index import BUSES_WITHOUT_NODES
-from ..matching.groups.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
 from ..matching.groups.match import role_by_name
 from ..model.facts import Entry, Facts, Nvml, SysDir, Topology, Wait
+from ..model.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
 from ..model.spec import Resource
 from ..nvidia import devices as nvidia
 from ..nvidia import driver as nvidia_driver

@@ -7,11 +7,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ..matching.groups import properties as udev_properties
-from ..matching.groups import vfio
-from ..matching.groups.interfaces import INTERFACE_FOLDERS, index_of
 from ..model import glob
-from ..model.facts import PCI_ADDRESS, Entry, SysDir, printable
+from ..model import properties as udev_properties
+from ..model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, PCI_ADDRESS, Entry, SysDir, printable
+from ..model.interfaces import INTERFACE_FOLDERS, index_of
 from .lasting import with_lasting_path
 from .root import HostRoot
 
@@ -123,8 +122,8 @@ class Sysfs:
             return [entry]
         in_use = (chain[0] for chain in chains if chain not in given and chain[0].driver not in _IDLE_DRIVERS)
         attributes = {
-            vfio.FIRST_FUNCTION: given[0][0].path,
-            vfio.HOST_FUNCTIONS: ", ".join(f"{each.name} under {each.driver}" for each in in_use),
+            FIRST_FUNCTION: given[0][0].path,
+            HOST_FUNCTIONS: ", ".join(f"{each.name} under {each.driver}" for each in in_use),
         }
         own = replace(entry.chain[0], attributes=entry.chain[0].attributes | attributes)
         return [replace(entry, chain=(own, *chain)) for chain in given]

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Literal
 
-from ..matching.groups.interfaces import INTERFACE_FOLDERS
 from ..matching.groups.match import META, RAW_USB, role_by_name
 from ..model.facts import Entry
+from ..model.interfaces import INTERFACE_FOLDERS
 from .claim import Claim
 from .locate import OnDevice
 from .trace import parse_link

@@ -10,6 +10,8 @@ Kind = Literal["char", "block", "folder", "file", "missing", "interface"]
 DRM_MAJOR = 226
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _PCI_ROOT = re.compile(r"pci[0-9a-f]{4}:[0-9a-f]{2}")
+# A VFIO group's attributes: the functions that the host uses, and the folder of its first under VFIO.
+HOST_FUNCTIONS, FIRST_FUNCTION = "host_functions", "first_function"
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ...matching.groups.properties import in_record
+from ...model.properties import in_record
 
 Properties = dict[str, str]
 _MASK = 0xFFFFFFFF

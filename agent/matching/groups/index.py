@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
+from ...model import properties
 from ...model.facts import Entry, Facts
 from ...model.glob import is_pattern, matches, translate
 from ...model.spec import Match
-from . import kfd, properties
+from . import kfd
 
 # These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
 BUSES_WITHOUT_NODES = ("pci", "platform")

@@ -7,13 +7,14 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from ...model import interfaces
 from ...model.device import Device, Node, Skip, attributes_of, container_path
 from ...model.facts import Entry, Facts
 from ...model.names import digest
 from ...model.spec import Group, Match
 from ..identity import Serial, identify, steady, usb_of
 from ..places import lasting_place, numbered_place
-from . import interfaces, vfio
+from . import vfio
 from .index import BUSES_WITHOUT_NODES, Index
 from .reasons import MOUNT_DEV
 

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from ...model.device import Device, Skip
 from ...model.facts import Entry, Facts
+from ...model.properties import needs_udev
 from ...model.spec import Group, IfNone, Match
 from ..identity import usb_of
 from . import usb
 from .criteria import WIDEN, Miss, Suspects, in_decimal, quoted, suspects, wanted
 from .index import Hardware, Index, place_of
 from .likeness import could_be
-from .properties import needs_udev
 
 MOUNT_DEV = "check that the host's /dev is mounted in the agent's pod"
 MOUNT_UDEV = "mount the host's /run/udev in the agent's pod, or use attributes in place of properties"

@@ -8,12 +8,10 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from ...model.device import Device, Node
-from ...model.facts import Entry, Facts
+from ...model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, Entry, Facts
 
 # A program opens this before its group.
 CONTAINER = "/dev/vfio/vfio"
-# The scan's attributes of a group: the functions that the host still uses, and the folder of its first under VFIO.
-HOST_FUNCTIONS, FIRST_FUNCTION = "host_functions", "first_function"
 
 
 def is_group(entry: Entry) -> bool:

@@ -3,7 +3,7 @@
 Each is an entry of the kind `interface`, whose path is its link in /sys/class. A container is told only its name.
 """
 
-from ...model.facts import Entry, Facts
+from .facts import Entry, Facts
 
 INTERFACE_SUBSYSTEMS = ("net", "bluetooth")
 INTERFACE_FOLDERS = tuple(f"/sys/class/{subsystem}/" for subsystem in INTERFACE_SUBSYSTEMS)

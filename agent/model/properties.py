@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...model.spec import Match
+from .spec import Match
 
 # The kernel tells these, so they are known where udev's database is not.
 _FROM_KERNEL = ("DEVNAME", "DEVPATH", "DEVTYPE", "DRIVER", "IFINDEX", "INTERFACE", "MAJOR", "MINOR", "SUBSYSTEM")
