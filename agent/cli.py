@@ -1,6 +1,5 @@
 """The commands. Each imports only what it uses, since start-up time and memory count on a small node."""
 
-import gc
 import io
 import os
 import signal
@@ -30,9 +29,7 @@ def main() -> int:
     # A device's name must not end a command in a terminal that lacks its letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make little garbage, and looking for it slows the start. The service turns this on again.
-    gc.disable()
-    lean.keep_out_extras()
+    lean.keep_out_openssl_hashes()
     from .config.tree import ConfigError
 
     try:
@@ -78,7 +75,6 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
     if any(entry.require or entry.expose for entry in settings.devices):
         config = load.load(options, os.environ, path, data, doubts)
     config.warnings.extend(warnings)
-    lean.spare_metadata()
 
     from .config.reload import Reloader
     from .runtime import logs

@@ -11,6 +11,7 @@ from . import presets
 from .decode import Decoder, fields, lowered, problem, suggestion
 from .entries import Doubts, read_entries
 from .settings import VARIABLES, Settings
+from .toml import from_toml
 from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_yaml
 
 _FOLDERS = ("/etc/generic-device-plugin", ".")
@@ -135,12 +136,8 @@ def _restricted_names(listed: list[Item], settings: Settings) -> tuple[str, ...]
 def _file_keys(path: str, data: bytes, decoder: Decoder, toml: bool) -> dict[str, Item]:
     text = decode_text(data, path)
     # generic-device-plugin reads a file that it found by itself as YAML, whatever its name.
-    if toml and path.lower().endswith(".toml"):
-        from .toml import parse
-
-        tree = parse(text, path)
-    else:
-        tree = from_yaml(text, path, decoder.warnings)
+    is_toml = toml and path.lower().endswith(".toml")
+    tree = from_toml(text, path) if is_toml else from_yaml(text, path, decoder.warnings)
     if tree.value is None:
         return {}
     if isinstance(tree.value, list):

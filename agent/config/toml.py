@@ -1,105 +1,54 @@
-"""TOML into a tree of text. Loaded only for a TOML file."""
+"""Reads TOML into a tree of text. tomllib tells no positions, so a value's place is only the file."""
 
 import re
-from bisect import bisect_left
-from typing import Any
-
-from tomlkit import items
-from tomlkit.exceptions import ParseError, TOMLKitError
-from tomlkit.parser import Parser
+import tomllib
 
 from .tree import MAX_DEPTH, TOO_DEEP, ConfigError, Item, quote, remedy_for
 
-# tomlkit takes up to 6 KiB for each line, value and part of a key, and time by the cube of a key's parts.
-_MAX_PIECES = 30_000
-_MAX_KEY_PARTS = 6
+# tomllib's memory grows with the square of a key's parts.
+_LONG_KEY = re.compile(r"""(\.[ \t]*([\w-]+|"(\\.|[^"\\\n])*"|'[^'\n]*')[ \t]*){32}""")
+# tomllib gives 0x1a86 as 6790, which would pass for another USB id.
+_NOT_DECIMAL = re.compile(r"[=,\[]\s*(0x(_?[0-9a-fA-F])+|0o(_?[0-7])+|0b(_?[01])+)\b")
+_NUMBER_KEYS = ("count", "limit")
+_REMEDY = 'put text and ids in quotes, as in vendor = "0403", and check the brackets and keys'
 
 
-class _Parser(Parser):
-    """Keeps each single value as it was written, with its line. In the document stands its index in `scalars`.
+def from_toml(text: str, name: str) -> Item:
+    not_decimal = {int(found[1].replace("_", ""), 0): found for found in _NOT_DECIMAL.finditer(text)}
 
-    tomlkit has no public way to positions, and refuses an id such as 0403 or 1a86, which is not a number of TOML's.
-    """
+    def place_of(position: int) -> str:
+        line = text.count("\n", 0, position) + 1
+        return f"{name}:{line}"
 
-    def __init__(self, text: str, name: str) -> None:
-        super().__init__(text)
-        self.scalars: list[Item] = []
-        self._name = name
-        self._line_ends = [found.start() for found in re.finditer("\n", text)]
-        self._pieces, self._counted_to = 0, 0
-        self._count(len(self._line_ends))
-
-    def _place(self) -> str:
-        return f"{self._name}:{bisect_left(self._line_ends, self._idx) + 1}"
-
-    def _count(self, pieces: int) -> None:
-        self._pieces += pieces
-        if self._pieces > _MAX_PIECES:
-            raise ConfigError(
-                f"{self._name}: over TOML's limit of {_MAX_PIECES:,} lines, keys and values; shorten it, or use YAML"
-            )
-
-    def _parse_key(self) -> items.Key:
-        key = super()._parse_key()
-        parts = len(list(key))
-        if parts > _MAX_KEY_PARTS:
-            limit = f"the limit of {_MAX_KEY_PARTS} parts"
-            raise ConfigError(f"{self._place()}: the key {quote(key.as_string().strip())} is over {limit}; flatten it")
-        # The parser reads a table's name several times.
-        if self._idx > self._counted_to:
-            self._counted_to = self._idx
-            self._count(parts)
-        return key
-
-    def _parse_value(self) -> items.Item:
-        self._count(1)
-        place = self._place()
-        value = super()._parse_value()
-        if isinstance(value, items.Array | items.InlineTable):
-            return value
-        text = value.unwrap() if isinstance(value, items.String) else value.as_string()
-        self.scalars.append(Item(text, place))
-        return items.item(len(self.scalars) - 1)
-
-    def _parse_number(self, raw: str, trivia: items.Trivia) -> items.Item:
-        return items.String.from_raw(raw)
-
-
-def parse(text: str, name: str) -> Item:
-    # tomlkit would keep the carriage returns inside a string of several lines.
-    text = text.replace("\r\n", "\n")
-    parser = _Parser(text, name)
-
-    def convert(value: Any, depth: int) -> Item:
-        if isinstance(value, int):
-            return parser.scalars[value]
-        if depth >= MAX_DEPTH:
+    def convert(value: object, key: str, depth: int) -> Item:
+        if depth > MAX_DEPTH:
             raise RecursionError
-        inner: list[Item] | dict[str, Item]
         if isinstance(value, dict):
-            inner = {key: convert(each, depth + 1) for key, each in value.items()}
-            for key, item in inner.items():
-                item.key = key
-        else:
-            inner = [convert(each, depth + 1) for each in value]
-        children = inner.values() if isinstance(inner, dict) else inner
-        # A table or an array is placed at its first value.
-        return Item(inner, next((child.place for child in children), name))
+            return Item({key: convert(inner, key, depth + 1) for key, inner in value.items()}, name, key)
+        if isinstance(value, list):
+            return Item([convert(inner, key, depth + 1) for inner in value], name, key)
+        if isinstance(value, bool):
+            return Item(str(value).lower(), name, key)
+        if isinstance(value, int) and value in not_decimal and key.lower() not in _NUMBER_KEYS:
+            found = not_decimal[value]
+            raise ConfigError(f"{place_of(found.start(1))}: TOML reads {quote(found[1])} as a number; put it in quotes")
+        return Item(str(value), name, key)
 
+    if long_key := _LONG_KEY.search(text):
+        raise ConfigError(f"{place_of(long_key.start())}: {TOO_DEEP}")
     try:
-        return convert(parser.parse().unwrap(), 0)
+        return convert(tomllib.loads(text, parse_float=str), "", 0)
     except RecursionError:
         raise ConfigError(f"{name}: {TOO_DEEP}") from None
-    except ParseError as error:
-        raise _invalid(text, name, error) from None
-    except (TOMLKitError, ValueError) as error:
-        raise ConfigError(f"{name}: not valid TOML: {error}") from None
+    except ValueError as error:
+        raise _invalid(text, name, str(error)) from None
 
 
-def _invalid(text: str, name: str, error: ParseError) -> ConfigError:
-    problem = str(error).rpartition(" at line ")[0]
-    if "levels deep" in problem:
-        return ConfigError(f"{name}:{error.line}: {TOO_DEEP}")
-    line = "".join(text.splitlines()[error.line - 1 : error.line])
-    remedy = remedy_for(line, "put text in quotes, and check the brackets and keys")
-    return ConfigError(f"{name}:{error.line}: not valid TOML at {quote(line)}: {problem}; {remedy}")
+def _invalid(text: str, name: str, message: str) -> ConfigError:
+    """tomllib's message ends with "(at line 2, column 9)" or "(at end of document)"."""
+    reason, _, position = message.partition(" (at ")
+    lines = text.rstrip().split("\n")
+    found = re.match(r"line (\d+)", position)
+    number = int(found[1]) if found else len(lines)
+    line = "".join(lines[number - 1 : number]).rstrip()
+    return ConfigError(f"{name}:{number}: not valid TOML at {quote(line)}: {reason}; {remedy_for(line, _REMEDY)}")

@@ -21,7 +21,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
 _AGENT_IMPORTS = """
 import importlib, pkgutil, agent.runtime.lean
-agent.runtime.lean.keep_out_extras()
+agent.runtime.lean.keep_out_openssl_hashes()
 for module in pkgutil.walk_packages(agent.__path__, "agent."):
     if not module.name.startswith(("agent.__main__", "agent.demo", "agent.commands.remote")):
         importlib.import_module(module.name)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import betterproto2
 import pytest
 import yaml
 
@@ -166,7 +165,7 @@ def test_without_http_its_libraries_are_not_loaded(node):
     until(lambda: "pyudev" in node.log())
     loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
     assert "agent.kubelet.plugins" in loaded
-    assert not loaded & {"aiohttp", "agent.status.server", "agent.cluster", "agent.nvidia.monitor", "pynvml", "tomlkit"}
+    assert not loaded & {"aiohttp", "agent.status.server", "agent.cluster", "agent.nvidia.monitor", "pynvml"}
 
 
 def test_without_api_access_openssl_is_not_loaded(node):
@@ -178,19 +177,7 @@ def test_without_api_access_openssl_is_not_loaded(node):
     assert [node.get(route)[0] for route in ("/", "/devices", "/metrics")] == [200] * 3
     libraries = Path(f"/proc/{agent.pid}/maps").read_text()
     assert "_http_parser" in libraries
-    assert re.findall(r"\b_(?:ssl|hashlib|frozenlist)\.cpython", libraries) == []
-
-
-@pytest.mark.parametrize("releases", [1, 2])
-def test_libraries_learn_their_versions_without_importlib_metadata_unless_that_is_in_doubt(tmp_path, releases):
-    (tmp_path / "betterproto2").symlink_to(Path(betterproto2.__file__).parent)
-    for folder in ("betterproto2-0.10.7.dist-info", "betterproto2-0.10.8.dist-info")[:releases]:
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "METADATA").write_text("Name: betterproto2\nVersion: 0.10.7\n")
-    script = "import sys, agent.runtime.lean as lean; lean.spare_metadata(); import betterproto2, grpclib.server; "
-    script += "print(betterproto2.__version__, 'importlib.metadata' in sys.modules)"
-    said = subprocess.check_output([sys.executable, "-c", script], env={"PYTHONPATH": tmp_path}, text=True)
-    assert said.split() == ["0.10.7", str(releases == 2)]
+    assert re.findall(r"\b_(?:ssl|hashlib)\.cpython", libraries) == []
 
 
 def test_logs_are_json_lines(node):

@@ -63,10 +63,26 @@ def test_saved_another_way_reads_the_same(variant):
 )
 def test_usb_ids_and_serials_are_read_as_written(written, meant):
     resource = f"{{name: x, groups: [{{usb: [{{product: {written}, serial: 00000001}}]}}]}}"
-    toml = f'[[devices]]\nname = "x"\n[[devices.groups]]\nusb = [{{product = {written}, serial = 00000001}}]'
+    toml = f'[[devices]]\nname = "x"\n[[devices.groups]]\nusb = [{{product = "{written}", serial = "00000001"}}]'
     for config in (read(f"devices: [{resource}]"), read("", "--device", resource), read(toml, name="c.toml")):
         (usb,) = config.settings.devices[0].groups[0].usb
         assert (usb.product, usb.serial) == (meant, "00000001")
+
+
+def toml_usb(product):
+    return f'[[devices]]\nname = "x"\n[[devices.groups]]\nusb = [{{product = {product}}}]\n'
+
+
+@pytest.mark.parametrize(("written", "meant"), [("2838", "2838"), ("403", "0403"), ("1e10", "1e10")])
+def test_an_id_that_toml_takes_for_a_decimal_number_keeps_its_digits(written, meant):
+    (resource,) = read(toml_usb(written), name="c.toml").settings.devices
+    assert resource.groups[0].usb[0].product == meant
+
+
+@pytest.mark.parametrize("written", ["0403", "1a86", "0bda", "0x1A86", "0b10"])
+def test_any_other_id_needs_quotes_in_toml(written):
+    with pytest.raises(ConfigError, match=rf"c\.toml:4: .*{written}.* in quotes"):
+        read(toml_usb(written), name="c.toml")
 
 
 def group(text):
@@ -152,7 +168,7 @@ env.SWITCH = true
 
 [[devices.groups]]
 count = 0o10
-match = {vendor = 1a86, port = 1-2.10}
+match = {vendor = "1a86", port = "1-2.10"}
 """
 
 
@@ -169,15 +185,18 @@ def test_toml_values_are_left_as_written(variant):
     ("text", "message"),
     [
         pytest.param("a." * 100_000 + "b = 1", "32 levels", id="many dots"),
-        pytest.param("a = [" + "1," * 100_000 + "]", "limit of 30,000", id="many values"),
-        pytest.param("a." * 6 + "b = 1", r"c\.toml:1: .*6 parts", id="long key"),
+        pytest.param("\n" + '"a" . ' * 40 + "b = 1", r"c\.toml:2: .*32 levels", id="long key"),
+        pytest.param("a = " + "1" * 5000, "not valid TOML", id="long number"),
         pytest.param("a = " + "[" * 40 + "]" * 40, "32 levels", id="deep"),
         pytest.param("a = " + "[" * 100_000, "32 levels", id="deep arrays"),
-        ('x-a = {count = -1}\n[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1', r'c\.toml:5: .*"-1"'),
-        ('presets = [\n"tun",\n"fuze",\n]', r"c\.toml:3: .*did you mean fuse"),
+        (
+            'x-a = {count = -1}\n[[devices]]\nname = "x"\n[[devices.groups]]\ncount = -1',
+            r'toml: devices.0..groups.0..count: got "-1"',
+        ),
+        ('presets = [\n"tun",\n"fuze",\n]', r'c\.toml: presets: got "fuze".*did you mean fuse'),
         ("# a\ndomain = devic.es", r'c\.toml:2: not valid TOML at "domain = devic.es".*in quotes'),
         ("domain = \u201cdevic.es\u201d", "curly quotes"),
-        ("a = {b = 1, b = 2}", "not valid TOML.*already exists"),
+        ("a = {b = 1, b = 2}", "c.toml:1: not valid TOML.*Duplicate"),
         (TOML.encode("latin-1"), r"c\.toml:1: byte 0xe9 .*UTF-8"),
     ],
 )
