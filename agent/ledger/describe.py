@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from ..model.device import RETIRED, Device, Live, Node, container_path
 from ..model.spec import Resource
+from ..model.states import with_states
+from ..model.text import in_utf8
 from ..model.view import (
     CordonView,
     DeviceView,
@@ -59,7 +61,7 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kep
     kept.clear()
     # Not in `Activity` above, which a program may have met with a class of its own.
     cordons: tuple[CordonView, ...] | None = getattr(activity, "cordons", None)
-    return replace(
+    view = replace(
         about,
         resources=tuple(_resource(book, name, activity) for book, name in listed_names(ledger, activity)),
         devices=tuple(device for book in books for device in _devices(book, before, kept, cordons or ())),
@@ -84,6 +86,7 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kep
         cordons=cordons,
         hardware=() if cordons is None else tuple(dict.fromkeys(each for book in books for each in _hardware(book))),
     )
+    return with_states(in_utf8(view))
 
 
 def _hardware(book: Book) -> Iterator[HardwareView]:
@@ -122,6 +125,7 @@ def _resource(book: Book, name: str, activity: Activity) -> ResourceView:
         pending=family.pending or any(device.pending for device in family.devices),
         waiting=family.waiting,
         needs=tuple(sorted(family.names.get(name, ()))),
+        probed=name == book.name and bool(family.resource.probes),
     )
 
 

@@ -9,5 +9,6 @@ mps.py                              NVIDIA's enforced shares: their folders, lim
 find/, claims/, live/               from facts to devices; who holds them; what a live holder sees
 portable/                           what a portable holder is given beside its nodes
 describe.py, view.py, changes.py    from the claims to the picture that all readers get, and what changed in it
+states.py, text.py                  each device's state and troubles in that picture, and text for people
 missing.py                          which lost devices stay in that picture after their holders have gone
 """

@@ -1,7 +1,7 @@
 """The node as everything that only reads it sees it. /devices is a NodeView as JSON.
 
-A view is frozen, and complete: a reader needs nothing else, and finds what changed with `changes.diff`. Fields may be
-added, with a default, so that the documents of older agents still decode. None may change its name or meaning.
+A view is frozen, and complete: a reader needs nothing else, and finds what changed with `changes.diff`. No field
+may change its name or meaning. A new one needs a default, since events.json has the view of an earlier release.
 """
 
 from collections.abc import AsyncIterator
@@ -15,10 +15,25 @@ from .names import slots_name
 # The hardware may be sound; the cluster cannot be read; no successor could run; it could get other hardware; it would
 # lack the pod's data; a PodDisruptionBudget protects the pod.
 WaitCode = Literal["doubt", "unknown", "no-room", "other-hardware", "data", "budget"]
+# states.py decides these three, and docs/status.md explains them.
+State = Literal["Healthy", "Unhealthy", "Cordoned", "Replugged", "Missing", "Awaited", "Away"]
+Repair = Literal["restart", "new-pod"]
+TroubleCode = Literal["missing", "unhealthy", "withheld", "probe", Repair, "not-healed", "config", "holders", "warning"]
 
 
 class _View(Struct, frozen=True, kw_only=True, rename="camel"):
     pass
+
+
+class TroubleView(_View, frozen=True, kw_only=True):
+    """One thing that is wrong with a device, or with the node."""
+
+    code: TroubleCode
+    # Any lines after the first are a program's log.
+    text: str
+    remedy: str = ""
+    # When it happened, where the text speaks of that, in seconds since 1970.
+    at: float | None = None
 
 
 class ResourceView(_View, frozen=True, kw_only=True):
@@ -38,6 +53,8 @@ class ResourceView(_View, frozen=True, kw_only=True):
     waiting: str | None = None
     # The capabilities that a device must have for this name.
     needs: tuple[str, ...] = ()
+    # True for a configured resource that has probes, and so can have further names.
+    probed: bool = False
 
 
 class HeldPathView(_View, frozen=True, kw_only=True):
@@ -63,14 +80,20 @@ class HolderView(_View, frozen=True, kw_only=True):
     container: str | None
     # The pod's paths no longer lead to its device, or lack the name that it now has. Only a new pod mends that.
     outdated: bool = False
-    # Those that its program needs. None from an older agent.
+    # Those that its program needs. None only in what an earlier release stored.
     paths: tuple[HeldPathView, ...] | None = None
     # Until when they are known to have led to their `first` numbers, in seconds since 1970. None if they always have.
     first_until: float | None = None
     # One of them is a real path, which is gone while the device is there, or has passed to another device.
     astray: Literal["gone", "passed"] | None = None
-    # It was given the agent's own nodes, which any user can open.
+    # It was given the agent's own device files, which any user can open.
     portable: bool = False
+    # What it takes to reach the device after a replug. "restart" is for a container from before `renumbered`.
+    repair: Repair | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.pod}" if self.pod else f"pod {self.pod_uid or '(starting)'}"
 
 
 class PathView(_View, frozen=True, kw_only=True):
@@ -91,7 +114,7 @@ class ProbeView(_View, frozen=True, kw_only=True):
 
 
 class HardwareView(_View, frozen=True, kw_only=True):
-    """A node on the host, as a cordon knows it. The nodes of one piece of hardware have the same `ids`."""
+    """A device file, as a cordon knows it. The files of one piece of hardware have the same `ids`."""
 
     # A new cordon takes the first. One that has any of the others holds too.
     ids: tuple[str, ...]
@@ -107,7 +130,7 @@ class HardwareView(_View, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """That of a cordon on this part alone."""
+        """The key of a cordon on this part alone."""
         return f"{self.ids[0]}.{self.part}" if self.part else self.ids[0]
 
     def is_under(self, key: str) -> bool:
@@ -116,7 +139,7 @@ class HardwareView(_View, frozen=True, kw_only=True):
 
 
 class CordonView(_View, frozen=True, kw_only=True):
-    """With its hardware as that was when it was cordoned."""
+    """A cordon, with its hardware as that was when it was cordoned."""
 
     key: str
     name: str
@@ -148,7 +171,7 @@ class DeviceView(_View, frozen=True, kw_only=True):
     probes: tuple[ProbeView, ...]
     claims: tuple[HolderView, ...]
     # When it last came back under other device numbers while it was held, in seconds since 1970. A container that
-    # started before then has nodes that lead nowhere.
+    # started before then has device files that lead nowhere.
     renumbered: float | None = None
     # How many seconds it must stay lost or Unhealthy before --heal replaces its holders. None for never.
     heal_after: int | None = None
@@ -158,9 +181,9 @@ class DeviceView(_View, frozen=True, kw_only=True):
     doubt: str | None = None
     # Whether any other device of its resource would do for its holders.
     interchangeable: bool = False
-    # Of its nodes, as in "188:0".
+    # Of its device files, as in "188:0".
     numbers: tuple[str, ...] = ()
-    # A new holder gets the agent's own nodes, which any user can open.
+    # A new holder gets the agent's own device files, which any user can open.
     portable: bool = False
     # Why nobody new may have it, where that is no fault of the hardware: it is cordoned or excluded, say.
     withheld: str | None = None
@@ -168,10 +191,17 @@ class DeviceView(_View, frozen=True, kw_only=True):
     cordons: tuple[str, ...] = ()
     # What a person can do about `reason`.
     remedy: str = ""
+    state: State = "Healthy"
+    troubles: tuple[TroubleView, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
         return self.resource, self.id
+
+    @property
+    def in_service(self) -> bool:
+        """Whether it is there, has no fault, and is not cordoned."""
+        return self.state in ("Healthy", "Replugged", "Away") and not self.cordons
 
     @property
     def lost(self) -> bool:
@@ -191,7 +221,7 @@ class SkipView(_View, frozen=True, kw_only=True):
 
 
 class FailedProbeView(_View, frozen=True, kw_only=True):
-    """Also of a device that is not in `devices`, because `require` leaves it out."""
+    """A probe that fails, perhaps on a device that is not in `devices` because `require` leaves it out."""
 
     resource: str
     id: str
@@ -222,7 +252,7 @@ class MissingView(_View, frozen=True, kw_only=True):
     resource: str
     id: str
     name: str
-    # Of its first node.
+    # Of its first device file.
     path: str
     attributes: dict[str, str]
     # NAMESPACE/NAME of a pod that held it then.
@@ -262,7 +292,7 @@ class NodeView(_View, frozen=True, kw_only=True):
     # False while the kubelet's records cannot be had: pods that ended may then show as holders, and `free` be too low.
     holders_known: bool = True
     # What `warnings` tell of too: "config" for `config_error`, and a resource's name for its `waiting`.
-    # None from an older agent, which gives no codes in `skipped` and `failed_probes` either.
+    # None only in what an earlier release stored.
     warns_of: tuple[str, ...] | None = None
     waits: tuple[WaitView, ...] = ()
     # Those in force, also of hardware that is unplugged. None without --cordons.
@@ -275,17 +305,39 @@ class NodeView(_View, frozen=True, kw_only=True):
     # Whether it has --usage, and so serves /usage.
     usage: bool = False
     absent: tuple[AbsentView, ...] = ()
+    # What is wrong with the node, and is not in a device's `troubles`.
+    troubles: tuple[TroubleView, ...] = ()
 
     @property
     def every_resource(self) -> tuple[ResourceView, ...]:
-        """With those that are `absent`, as they would be without `auto`: registered, and empty."""
+        """The resources, and those that are `absent` as they would be without `auto`: registered, and empty."""
         found = list(self.resources)
-        for each in self.absent:
-            empty = ResourceView(name=each.name, parent=None, registered=True, capacity=0, free=0, pending=each.pending)
-            found.append(empty)
-            if each.probed and self.api != "dra":
-                found.append(replace(empty, name=slots_name(each.name), parent=each.name, counter=True))
+        for absent in self.absent:
+            name = absent.name
+            empty = ResourceView(name=name, parent=None, registered=True, capacity=0, free=0, pending=absent.pending)
+            found.append(replace(empty, probed=absent.probed))
+            if absent.probed and self.api != "dra":
+                found.append(replace(empty, name=slots_name(name), parent=name, counter=True))
         return tuple(found)
+
+    def resource_named(self, name: str) -> ResourceView | None:
+        return next((resource for resource in self.resources if resource.name == name), None)
+
+    def devices_of(self, parent: str) -> list[DeviceView]:
+        return [device for device in self.devices if device.resource == parent]
+
+    def devices_behind(self, resource: ResourceView) -> list[DeviceView]:
+        """Returns the devices that have what the name needs, or are held through it."""
+        devices = self.devices_of(resource.parent or resource.name)
+        if not resource.parent or resource.counter:
+            return devices
+
+        def is_behind(device: DeviceView) -> bool:
+            # A name that stays only for its holders has no `needs`.
+            is_able = bool(resource.needs) and set(resource.needs) <= set(device.capabilities)
+            return is_able or any(holder.resource == resource.name for holder in device.claims)
+
+        return [device for device in devices if is_behind(device)]
 
 
 class Feed(Protocol):
