@@ -1,4 +1,4 @@
-"""The one place that wires the parts together."""
+"""The one place that wires the parts together. A feature that may be off is imported where it is started."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
@@ -29,12 +29,13 @@ from .ledger.ledger import Ledger, is_portable
 from .missing.task import MissingDevices
 from .model.names import MAX_NAMES
 from .model.view import NodeView
-from .runtime import logs
+from .runtime import lean, logs
 from .runtime.activity import Activity
 from .runtime.threads import aside, preload
-from .status import logbook
+from .status import logbook, systemd
 
 if TYPE_CHECKING:
+    from .cluster.api import Api
     from .discovery.hardware.route import Route
     from .grants.task import LiveFolders
 
@@ -57,14 +58,17 @@ class Service:
         self.listener = _listen(self.settings.listen) if self.settings.listen else None
         self._reloader = reloader
         self._publishes = self.settings.publish_capacity and self.settings.api == "device-plugin"
+        # What is done once all the tasks have ended.
+        self._afterwards = AsyncExitStack()
+        self._api: Api | None = None
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Runs until cancelled."""
         with self.listener or nullcontext():
-            async with AsyncExitStack() as afterwards:
-                await self._run(afterwards)
+            async with self._afterwards:
+                await self._run()
 
-    async def _run(self, afterwards: AsyncExitStack) -> None:
+    async def _run(self) -> None:
         selection = Selection(self.settings, self.activity)
         settings, max_names = replace(self.settings, devices=selection.choose()), _raise_file_limit()
         # Probes must not inherit it.
@@ -93,10 +97,10 @@ class Service:
             tasks.create_task(keeper.run())
             tasks.create_task(live.sweep())
             self._follow_changes(tasks, discovery, selection)
-            await self._tell_others(tasks, discovery, notify_socket, afterwards)
+            await self._tell_others(tasks, discovery, notify_socket)
 
     def _follow_changes(self, tasks: asyncio.TaskGroup, discovery: Discovery, selection: Selection) -> None:
-        """In the hardware and in the config."""
+        """Starts the tasks that follow the hardware, the config and the Node."""
 
         def apply(new: Settings) -> None:
             logs.set_up(new.log_level, new.log_format, sys.stdout)
@@ -105,83 +109,93 @@ class Service:
         tasks.create_task(discovery.run())
         tasks.create_task(follow_uevents(discovery.on_event, discovery.probe_again, discovery.on_wedge))
         tasks.create_task(self._end_grace())
-        tasks.create_task(selection.run(discovery.configure))
+        tasks.create_task(selection.run(discovery.configure, partial(self._follow_node, "labels")))
+        if discovery.cordons:
+            tasks.create_task(discovery.cordons.run(partial(self._follow_node, "annotations")))
         if self._reloader:
             tasks.create_task(self._reloader.run(self.activity, apply, discovery.probe_again))
 
-    async def _tell_others(
-        self, tasks: asyncio.TaskGroup, discovery: Discovery, notify_socket: str | None, afterwards: AsyncExitStack
-    ) -> None:
-        """The log, systemd, HTTP and the API server. With --publish-capacity, it returns only as the agent ends."""
+    async def _tell_others(self, tasks: asyncio.TaskGroup, discovery: Discovery, notify_socket: str | None) -> None:
+        """Starts the log, systemd, HTTP and the consumers. With --publish-capacity, it returns only at the exit."""
         settings = self.settings
         missing = MissingDevices(settings.state_dir, self.feed, self.activity)
         await missing.recall()
         tasks.create_task(missing.run())
         tasks.create_task(logbook.run(self.feed))
         if notify_socket:
-            from .status import systemd
-
             tasks.create_task(systemd.run(self.feed, notify_socket, os.environ.get("WATCHDOG_USEC", "")))
-        # Before /readyz answers, so that an agent which is ready also leaves in good order.
         has_consumers = bool(set(settings.api_flags) - {"--api dra", "--cordons"})
         if has_consumers:
-            await preload("agent.cluster.consumers")
-        if self._publishes:
-            await preload("agent.cluster.leaving")
+            # This comes before /readyz answers, so that an agent which is ready also leaves in good order.
+            await self._connected()
         if self.listener:
-            await preload("agent.status.server")
-            from .status import access, server
-
-            meter = None
-            if settings.usage:
-                await preload("agent.usage.meter")
-                from .usage.meter import Meter
-
-                meter = Meter(self.feed, settings.host_root, settings.proc_dir, settings.nvidia_library)
-                tasks.create_task(meter.run())
-            hardware = _HardwareWhenAsked(settings.host_root, discovery).body
-            # The host root may have only /dev and /sys.
-            key = await aside(lambda: access.find_key(settings.host_root, "/"))
-            who = access.Access(settings.public_pod_names, key)
-            serving = server.run(self.listener, self.feed, self.activity, logs.dropped_lines, meter, hardware, who)
-            tasks.create_task(serving)
+            await self._serve_http(tasks, self.listener, discovery)
         # What is alive now stays, and walking it again would make each full collection a long pause.
         gc.enable()
         gc.freeze()
-        if has_consumers:
-            consuming = tasks.create_task(self._run_consumers(discovery))
-            if self._publishes:
-                from .cluster.leaving import Leaving
+        if not has_consumers:
+            return
+        consuming = tasks.create_task(self._run_consumers(discovery))
+        if self._publishes:
+            from .capacity.leaving import Leaving
 
-                farewell = Leaving(self.activity, settings.node_name, settings.kubeconfig)
-                afterwards.push_async_callback(farewell.confirm)
-                await farewell.drain_when_cancelled(consuming)
+            leaving = Leaving(self.activity, await self._connected(), settings.node_name)
+            self._afterwards.push_async_callback(leaving.confirm)
+            await leaving.drain_when_cancelled(consuming)
+
+    async def _serve_http(self, tasks: asyncio.TaskGroup, listener: socket.socket, discovery: Discovery) -> None:
+        await preload("agent.status.server")
+        from .status import access, server
+
+        settings, meter = self.settings, None
+        if settings.usage:
+            await preload("agent.usage.meter")
+            from .usage.meter import Meter
+
+            meter = Meter(self.feed, settings.host_root, settings.proc_dir, settings.nvidia_library)
+            tasks.create_task(meter.run())
+        hardware = _HardwareWhenAsked(settings.host_root, discovery).body
+        # The host root may have only /dev and /sys.
+        key = await aside(lambda: access.find_key(settings.host_root, "/"))
+        who = access.Access(settings.public_pod_names, key)
+        tasks.create_task(server.run(listener, self.feed, self.activity, logs.dropped_lines, meter, hardware, who))
 
     async def _run_consumers(self, discovery: Discovery) -> None:
         from .cluster import consumers
 
-        settings, for_healer = self.settings, None
-        if settings.heal:
-            from .heal.healer import Surroundings
-
-            for_healer = Surroundings(
-                activity=self.activity,
-                examine=discovery.examine,
-                state_dir=settings.state_dir,
-                driver=settings.domain,
-                as_node=settings.heal_as_node,
-            )
+        settings = self.settings
         await consumers.run(
             self.feed,
+            await self._connected(),
             self.activity,
-            kubeconfig=settings.kubeconfig,
-            plugin_folder=settings.plugin_directory if self._publishes else None,
+            settings,
+            discovery.examine,
+            capacity=self._publishes,
             events=settings.events,
             labels=settings.node_labels,
             heal=settings.heal,
-            for_healer=for_healer,
-            state_dir=settings.state_dir,
         )
+
+    async def _follow_node(
+        self, part: Literal["labels", "annotations"], report: Callable[[dict[str, str] | None, str | None], None]
+    ) -> None:
+        if not lean.has_tls():
+            report(None, "the agent started with no service account or --kubeconfig; restart it with one")
+            return
+        api = await self._connected()
+        from .cluster import own_node
+
+        await own_node.follow(api, self.settings.node_name, part, report)
+
+    async def _connected(self) -> "Api":
+        """Returns the one session with the API server. The first call loads the client, and only that one waits."""
+        if not self._api:
+            await preload("agent.cluster.api")
+        from .cluster.api import connect
+
+        # Another task may have connected during the wait.
+        self._api = self._api or await self._afterwards.enter_async_context(connect(self.settings.kubeconfig))
+        return self._api
 
     async def _offer(
         self,
@@ -201,7 +215,7 @@ class Service:
             watch, self.feed.look = FolderWatch(driver.on_file_event), driver.look
             await driver.recover()
             await scan()
-            tasks.create_task(driver.run(settings.kubeconfig, watch.follow, catch_up, furnish))
+            tasks.create_task(driver.run(await self._connected(), watch.follow, catch_up, furnish))
             return watch
         from .kubelet.plugins import DevicePlugins
 

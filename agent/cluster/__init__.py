@@ -4,8 +4,7 @@ objects.py                 Kubernetes' objects, as plain values
 placement.py, verdicts.py  may a pod run on a Node, and why was it turned away; laptops load these three too
 api.py, watch.py           requests, and the loop that lists and watches
 own_node.py, pods.py       two such watches: this Node, and its pods
-consumers.py               starts those that are on of: capacity.py, labels.py, events/, heal/
-leaving.py                 takes the capacity off the Node at the exit
-dra/                       the DRA driver
+labels.py                  --node-labels
+consumers.py               starts those that are on of: labels.py, capacity/, events/, heal/
 policy.py, restricted.py   the admission policies: for `.slots`, and for restricted resources
 """

@@ -1,55 +1,45 @@
-"""Runs the consumers that are turned on, over one API session. One that is off is not even imported."""
+"""Starts the consumers that are on. One that is off is not even imported."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
-from ..model.view import Feed
+from ..config.settings import Settings
+from ..model.view import DeviceView, Feed
 from ..runtime.activity import Activity
-from .api import connect
-
-if TYPE_CHECKING:
-    from ..heal.healer import Surroundings
+from .api import Api
 
 
 async def run(
     feed: Feed,
+    api: Api,
     activity: Activity,
+    settings: Settings,
+    examine: Callable[[DeviceView, bool], Awaitable[str | None]],
     *,
-    kubeconfig: str,
-    plugin_folder: str | None,
+    capacity: bool,
     events: bool,
     labels: bool,
     heal: bool,
-    state_dir: str = "",
-    for_healer: "Surroundings | None" = None,
 ) -> None:
-    """With a `plugin_folder`, capacity is published."""
-    node = (await feed.fresh()).node
-    outbox = None
+    # The kubelet's records are read first, so that no consumer starts from a view without holders.
+    view = await feed.fresh()
+    on_healed = None
+    async with asyncio.TaskGroup() as tasks:
+        if capacity:
+            from ..capacity.task import run as run_capacity
 
-    def on_healed(namespace: str, pod: str, uid: str, cause: str, message: str) -> None:
-        activity.healed[cause] += 1
-        if outbox:
-            from ..events.wording import Subject, of_healing
+            tasks.create_task(run_capacity(activity, api, settings.plugin_directory, view.node))
+        if events:
+            from ..events.task import Events
 
-            outbox.add(of_healing(node, Subject("Pod", pod, uid, namespace), cause, message))
-
-    async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
-        if plugin_folder:
-            from . import capacity
-
-            tasks.create_task(capacity.run(activity, api, plugin_folder, node))
-        if events and state_dir:
-            from ..events.outbox import Outbox
-            from ..events.teller import run as run_events
-
-            outbox = Outbox(node)
-            tasks.create_task(run_events(feed, api, outbox, state_dir))
+            reporter = Events(feed, view, settings.state_dir)
+            on_healed = reporter.note_healed
+            tasks.create_task(reporter.run(api))
         if labels:
             from .labels import run as run_labels
 
             tasks.create_task(run_labels(feed, api))
         if heal:
-            from ..heal.healer import run as run_heal
+            from ..heal.healer import Healer
 
-            tasks.create_task(run_heal(feed, api, on_healed, for_healer))
+            tasks.create_task(Healer(feed, view, api, activity, settings, examine, on_healed).run())

@@ -1,17 +1,15 @@
 """Reads the agent's own Node: its labels, for a config whose `nodes` have some, and its annotations, for cordons."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from ..runtime.backoff import Backoff
 from .api import Api, ApiError, connect
 from .objects import Metadata, Node
 from .watch import Watch
 
-Labels = dict[str, str]
-_Report = Callable[[Labels | None, str | None], None]
 
-
-async def read_labels(kubeconfig: str, node: str) -> Labels:
+async def read_labels(kubeconfig: str, node: str) -> dict[str, str]:
     """Raises ApiError."""
     async with connect(kubeconfig) as api:
         watch = _watch(api, node)
@@ -19,27 +17,22 @@ async def read_labels(kubeconfig: str, node: str) -> Labels:
     return _metadata(watch, node).labels
 
 
-async def follow_labels(kubeconfig: str, node: str, report: _Report) -> None:
-    """Until cancelled. `report` gets the labels as last read, None before that, and what is wrong now."""
-    await _follow(kubeconfig, node, lambda metadata: metadata.labels, report)
-
-
-async def follow_annotations(kubeconfig: str, node: str, report: _Report) -> None:
-    """As `follow_labels`."""
-    await _follow(kubeconfig, node, lambda metadata: metadata.annotations, report)
-
-
-async def _follow(kubeconfig: str, node: str, pick: Callable[[Metadata], Labels], report: _Report) -> None:
-    last: Labels | None = None
+async def follow(
+    api: Api,
+    node: str,
+    part: Literal["labels", "annotations"],
+    report: Callable[[dict[str, str] | None, str | None], None],
+) -> None:
+    """Runs until cancelled. `report` gets that part as last read, None before that, and what is wrong now."""
+    watch = _watch(api, node)
+    last: dict[str, str] | None = None
 
     async def on_change() -> None:
         nonlocal last
-        last = pick(_metadata(watch, node))
+        last = getattr(_metadata(watch, node), part)
         report(last, None)
 
-    async with connect(kubeconfig) as api:
-        watch = _watch(api, node)
-        await watch.follow(on_change, lambda error: report(last, describe(error)), Backoff(0.5, 30))
+    await watch.follow(on_change, lambda error: report(last, describe(error)), Backoff(0.5, 30))
 
 
 def describe(error: ApiError) -> str:

@@ -2,49 +2,39 @@
 
 import asyncio
 import logging
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 
-import msgspec
 from msgspec import Struct
 
-from ..config.settings import Settings
-from ..host.files import write_whole
+from ..host.state_file import StateFile
 from ..model.view import CordonView
 from ..runtime.activity import Activity
-from ..runtime.threads import aside, preload
-from ..runtime.wake import Wake
 from .annotations import CORDON, DRAIN, cordons_in
 
 log = logging.getLogger(__name__)
-_VERSION = 1
+_Report = Callable[[Mapping[str, str] | None, str | None], None]
 # A device may have been cordoned while the agent was down. So none is given out until the Node is read, or for so long.
 _PATIENCE = 10
 
 
 class _Copy(Struct):
-    version: int
     annotations: dict[str, str] = {}
 
 
 class Cordons:
-    def __init__(self, settings: Settings, activity: Activity, on_change: Callable[[], None]) -> None:
-        self._settings, self._activity, self._on_change = settings, activity, on_change
-        self._path = f"{settings.state_dir}/cordons.json"
-        self._stored = self._wanted = self._recall()
-        self._store = Wake()
-        self.current: tuple[CordonView, ...] = cordons_in(self._stored or {})[0]
+    def __init__(self, state_dir: str, activity: Activity, on_change: Callable[[], None]) -> None:
+        self._activity, self._on_change = activity, on_change
+        loss = "cordons do not hold after a start at which the API server is away"
+        self._file = StateFile(f"{state_dir}/cordons.json", _Copy, loss=loss, durable=True)
+        stored = self._file.read() or _Copy()
+        self.current, _ = cordons_in(stored.annotations)
         self.unread = True
 
-    async def run(self) -> None:
-        """Until cancelled."""
-        await preload("agent.cluster.own_node")
-        from ..cluster.own_node import follow_annotations
-
+    async def run(self, follow_annotations: Callable[[_Report], Coroutine[None, None, None]]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(follow_annotations(self._settings.kubeconfig, self._settings.node_name, self._on_report))
-            tasks.create_task(self._keep_copy())
+            tasks.create_task(follow_annotations(self._on_report))
+            tasks.create_task(self._file.keep_stored(partial(self._activity.warn, "cordons file")))
             await asyncio.sleep(_PATIENCE)
             if self.unread:
                 if "cordons" not in self._activity.warnings:
@@ -64,51 +54,15 @@ class Cordons:
             self.current, self.unread = cordons, False
             self._on_change()
         # Without the drains: at a start, one that has long ended would cost the holders their place.
-        self._wanted = {key: value for key, value in ours.items() if key.startswith(CORDON)}
-        self._store.set()
-
-    def _recall(self) -> dict[str, str] | None:
-        """None where the file cannot be read."""
-        try:
-            with open(self._path, "rb") as file:
-                copy = msgspec.json.decode(file.read(), type=_Copy)
-            if copy.version != _VERSION:
-                raise ValueError(f"it has version {copy.version}, and this release reads {_VERSION}")
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        except (OSError, ValueError, RecursionError) as error:
-            warning = f"cannot read {self._path} ({error}); it is made anew once the Node has been read"
-            self._activity.warn("cordons file", warning)
-            return None
-        return copy.annotations
-
-    async def _keep_copy(self) -> None:
-        while True:
-            await self._store.next(None if self._wanted == self._stored else 60)
-            wanted = self._wanted
-            if wanted is None:
-                continue
-            try:
-                if wanted != self._stored:
-                    await aside(partial(self._write, wanted))
-            except OSError as error:
-                self._activity.warn(
-                    "cordons file",
-                    f"cannot write {self._path} ({error.strerror}), so cordons do not hold after a start at which the "
-                    "API server is away; check --state-dir",
-                )
-            else:
-                self._stored = wanted
-                self._activity.clear("cordons file")
-
-    def _write(self, annotations: dict[str, str]) -> None:
-        os.makedirs(self._settings.state_dir, 0o700, exist_ok=True)
-        data = msgspec.json.encode(_Copy(_VERSION, annotations))
-        write_whole(self._path, data, draft=f"{self._path}.new", durable=True)
+        lasting = {key: value for key, value in ours.items() if key.startswith(CORDON)}
+        self._file.store_soon(_Copy(lasting) if lasting else None)
 
 
 def _log_changes(old: tuple[CordonView, ...], new: tuple[CordonView, ...]) -> None:
-    for message, these, those in (("device cordoned", new, old), ("device uncordoned", old, new)):
-        for cordon in these:
-            if all(cordon.key != other.key for other in those):
-                log.info(message, extra={"device": cordon.name})
+    old_keys, new_keys = {cordon.key for cordon in old}, {cordon.key for cordon in new}
+    for cordon in new:
+        if cordon.key not in old_keys:
+            log.info("device cordoned", extra={"device": cordon.name})
+    for cordon in old:
+        if cordon.key not in new_keys:
+            log.info("device uncordoned", extra={"device": cordon.name})

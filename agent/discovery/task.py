@@ -84,11 +84,11 @@ class Discovery:
         self._holds: set[Hold] = set()
         self._live_troubles: Mapping[str, tuple[str, str]] = {}
         self._wedges: dict[str, str] = {}
-        self._cordons: Cordons | None = None
+        self.cordons: Cordons | None = None
         if serving and settings.cordons:
             from ..cordons import task as cordons
 
-            self._cordons = cordons.Cordons(settings, activity, self.wake.set)
+            self.cordons = cordons.Cordons(settings.state_dir, activity, self.wake.set)
         ledger.observers.append(self._on_ledger_change)
         self.configure(settings.devices)
         # The books open before the first scan, so that it knows of the holders.
@@ -148,8 +148,6 @@ class Discovery:
 
     async def run(self) -> None:
         self._tasks.create_task(self._watch.run())
-        if self._cordons:
-            self._tasks.create_task(self._cordons.run())
         try:
             while True:
                 await self.wake.next(max(0, min(self._next_scan, self._next_review) - time.monotonic()))
@@ -236,8 +234,8 @@ class Discovery:
             live_dir=settings.live_dir,
             live_troubles=self._live_troubles,
             wedges=dict(self._wedges),
-            cordons=self._cordons.current if self._cordons else None,
-            cordons_unread=bool(self._cordons and self._cordons.unread),
+            cordons=self.cordons.current if self.cordons else None,
+            cordons_unread=bool(self.cordons and self.cordons.unread),
         )
 
     async def _survey(self, request: Request, afresh: bool) -> Survey:

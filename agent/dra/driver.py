@@ -6,7 +6,7 @@ import os
 import random
 from collections.abc import Awaitable, Callable, Iterable
 
-from ..cluster.api import connect
+from ..cluster.api import Api
 from ..kubelet import rpc
 from ..kubelet.dra import DraPlugin
 from ..kubelet.furnish import Furnish
@@ -58,7 +58,7 @@ class Driver:
 
     async def run(
         self,
-        kubeconfig: str,
+        api: Api,
         watch: Callable[[Iterable[str]], object],
         catch_up: Callable[[], Awaitable[None]] | None = None,
         furnish: Furnish | None = None,
@@ -77,7 +77,7 @@ class Driver:
             self._note_names()
             if catch_up:
                 await catch_up()
-            async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
+            async with asyncio.TaskGroup() as tasks:
                 places = self._name, self._node, self._home, self._cdi_dir
                 claims = Claims(api, self._ledger, self._activity, *places, furnish)
                 claims.load()

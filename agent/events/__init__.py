@@ -1,6 +1,6 @@
 """--events: tells the Node and the pods what happens to their devices.
 
-teller.py    follows the views, and remembers what was told
+task.py      follows the views, and remembers what was told
 wording.py   what is worth an Event, and in which words; no I/O
 outbox.py    sends them
 """

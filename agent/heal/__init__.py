@@ -13,6 +13,5 @@ The others act:
     prospects.py          gets the verdict on its successor, and says why a pod stays
     census.py, slices.py  what the other nodes have free, under each API
     data.py, budgets.py   the data that a successor would lack, and PodDisruptionBudgets
-    starts_file.py        keeps the starts for the next agent
     waking.py             under DRA, has the kubelet try a waiting pod again
 """

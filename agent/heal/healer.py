@@ -10,46 +10,52 @@ from functools import partial
 from msgspec import Struct
 
 from ..cluster.api import Api, ApiError
+from ..cluster.objects import Pod
 from ..cluster.pods import PodWatch
+from ..config.settings import Settings
+from ..host.state_file import StateFile
 from ..model.view import DeviceView, Feed, NodeView, WaitView
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
+from ..runtime.threads import aside
 from ..runtime.wake import Wake
 from .prospects import Prospects, wait_for, warnings_of
 from .rules import Timetable, Trouble, is_settled
-from .starts_file import StartsFile
+from .starts import Start
+from .waking import Waker
 
 log = logging.getLogger(__name__)
-# Takes the pod's namespace, name and UID, the cause, and a message for people.
-OnHealed = Callable[[str, str, str, str, str], None]
 # For how long one scan and probe of a device serves its further holders.
 _FRESH_SECONDS = 2
 
 
-class Surroundings(Struct, frozen=True, kw_only=True):
-    """What the healer has of the agent, beside the feed."""
+class _StartsFile(Struct):
+    """An entry names its pod and its start, so one that is out of date does no harm."""
 
-    activity: Activity
-    # As `Discovery.examine`.
-    examine: Callable[[DeviceView, bool], Awaitable[str | None]] | None = None
-    state_dir: str = ""
-    driver: str = "devic.es"
-    as_node: bool = False
+    starts: dict[str, Start]
 
 
-async def run(feed: Feed, api: Api, on_healed: OnHealed, surroundings: Surroundings | None = None) -> None:
-    await _Healer(feed, api, on_healed, await feed.fresh(), surroundings or Surroundings(activity=Activity())).run()
-
-
-class _Healer:
-    def __init__(self, feed: Feed, api: Api, on_healed: OnHealed, view: NodeView, around: Surroundings) -> None:
-        self._feed, self._api, self._on_healed, self._view, self._around = feed, api, on_healed, view, around
+class Healer:
+    def __init__(
+        self,
+        feed: Feed,
+        view: NodeView,
+        api: Api,
+        activity: Activity,
+        settings: Settings,
+        examine: Callable[[DeviceView, bool], Awaitable[str | None]],
+        on_healed: Callable[[Pod, str, str], None] | None,
+    ) -> None:
+        """`examine` is `Discovery.examine`. `on_healed` takes the pod, the cause, and a message for people."""
+        self._feed, self._view, self._api, self._activity = feed, view, api, activity
+        self._examine_device, self._on_healed = examine, on_healed
         self._changed, self._for_waker = Wake(), Wake()
-        reader = api.as_node(view.node) if around.as_node else api
+        reader = api.as_node(view.node) if settings.heal_as_node else api
         self._watch = PodWatch(reader, view.node, self._on_change, partial(feed.warn, "heal pods"))
         self._timetable = Timetable()
-        self._prospects = Prospects(api, view, around.driver, around.activity)
-        self._file = StartsFile(around.state_dir, self._timetable.starts, partial(feed.warn, "heal file"))
+        self._prospects = Prospects(api, view, settings.domain, activity)
+        loss = "a restart forgets which device numbers the containers have"
+        self._file = StateFile(f"{settings.state_dir}/starts.json", _StartsFile, loss=loss)
         self._retry = Backoff(1, 60)
         # The UID of the pod whose deletion failed last.
         self._undeleted: str | None = None
@@ -63,11 +69,12 @@ class _Healer:
         self._examined: dict[tuple[str, str], tuple[float, str | None]] = {}
 
     async def run(self) -> None:
-        await self._file.read()
+        if stored := await aside(self._file.read):
+            self._timetable.starts.known = stored.starts.copy()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.run())
             tasks.create_task(self._prospects.follow(self._on_news))
-            tasks.create_task(self._file.run())
+            tasks.create_task(self._file.keep_stored(partial(self._feed.warn, "heal file")))
             tasks.create_task(self._heal())
             if self._view.api == "dra":
                 tasks.create_task(self._wake_pods())
@@ -93,7 +100,7 @@ class _Healer:
         if not self._watch.current:
             return []
         self._timetable.starts.keep(pods)
-        self._file.changed.set()
+        self._file.store_soon(_StartsFile(self._timetable.starts.known.copy()))
         self._answered = {uid: version for uid, version in self._answered.items() if uid in pods}
         return [each for each in due if self._answered.get(each.uid) != each.pod.metadata.resource_version]
 
@@ -160,10 +167,10 @@ class _Healer:
         assert trouble.device
         key, now = trouble.device.key, time.monotonic()
         self._examined = {key: each for key, each in self._examined.items() if now < each[0] + _FRESH_SECONDS}
-        if key not in self._examined and self._around.examine:
-            doubt = await self._around.examine(trouble.device, self._prospects.has_seen(trouble.device))
+        if key not in self._examined:
+            doubt = await self._examine_device(trouble.device, self._prospects.has_seen(trouble.device))
             self._examined[key] = time.monotonic(), doubt
-        return self._examined[key][1] if key in self._examined else None
+        return self._examined[key][1]
 
     async def _delete(self, trouble: Trouble) -> bool:
         pod = trouble.pod.metadata
@@ -183,7 +190,9 @@ class _Healer:
         self._answered[pod.uid] = pod.resource_version
         self._retry.reset()
         log.warning("pod deleted", extra={"pod": str(trouble.pod), "cause": trouble.cause, "reason": trouble.message})
-        self._on_healed(pod.namespace, pod.name, pod.uid, trouble.cause, trouble.message)
+        self._activity.healed[trouble.cause] += 1
+        if self._on_healed:
+            self._on_healed(trouble.pod, trouble.cause, trouble.message)
         return True
 
     def _tell(self) -> None:
@@ -192,15 +201,13 @@ class _Healer:
             self._undeleted = None
             self._feed.warn("heal", None)
         self._waits = {uid: wait for uid, wait in self._waits.items() if self._timetable.is_troubled(uid)}
-        activity, waits = self._around.activity, tuple(self._waits.values())
+        activity, waits = self._activity, tuple(self._waits.values())
         if waits != activity.waits:
             activity.waits = waits
             activity.warn("heal waits", *warnings_of(waits))
             activity.changed()
 
     async def _wake_pods(self) -> None:
-        from .waking import Waker
-
         waker, backoff = Waker(self._api), Backoff(0.5, 30)
         while True:
             await self._for_waker.next()

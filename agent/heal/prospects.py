@@ -13,6 +13,7 @@ from .budgets import Budgets
 from .census import Census
 from .data import data_of
 from .rules import Trouble, is_settled
+from .slices import SliceCensus
 from .successor import NEWCOMER_SECONDS, Need, Successors, Verdict, possible_nodes
 
 # By then the scheduler has placed a successor, also one that is made only after its predecessor's grace period.
@@ -26,8 +27,6 @@ class Prospects:
         self._successors = Successors(view.node, self._arrivals, agents_choose=view.api != "dra")
         self._census = Census(api, view.node, self._arrivals)
         if view.api == "dra":
-            from .slices import SliceCensus
-
             self._census = SliceCensus(api, view.node, self._arrivals, driver)
         self.follow = self._census.follow
         self._view: NodeView | None = None

@@ -16,13 +16,13 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake
 from .files import write_whole
 
 T = TypeVar("T", bound=Struct)
 _VERSION = 1
-_RETRY_SECONDS = 60
 
 
 class _Header(Struct):
@@ -39,12 +39,13 @@ class StateFile(Generic[T]):
         self.stored: T | None = None
         self.warning: str | None = None
         self._kind, self._loss, self._durable, self._irreplaceable = kind, loss, durable, irreplaceable
-        self._must_stay = False
+        # A file that has yet to be read may be a later release's.
+        self._must_stay = True
         self._wanted: T | None = None
         self._changed = Wake()
 
     def read(self) -> T | None:
-        """It blocks, as does `write`."""
+        """Returns what the file holds. This blocks, as does `write`."""
         self.stored, self.warning, self._must_stay = None, None, False
         try:
             # Unlike msgspec's, this decoder takes the name of a file that is not UTF-8.
@@ -79,19 +80,30 @@ class StateFile(Generic[T]):
         self.stored, self.warning = content, None
         return True
 
+    async def store(self, content: T | None) -> bool:
+        """Calls `write` in a thread, unless the content is what was stored last."""
+        if content == self.stored and not self.warning:
+            return True
+        return await aside(partial(self.write, content))
+
     def store_soon(self, content: T | None) -> None:
-        """For `keep_stored` to write."""
-        if content != self._wanted or content != self.stored:
-            self._wanted = content
-            self._changed.set()
+        """Hands the content to `keep_stored`."""
+        self._wanted = content
+        self._changed.set()
 
     async def keep_stored(self, warn: Callable[[str | None], None]) -> None:
         """Until cancelled, writes what `store_soon` was last given, and tries again after a failure."""
-        is_stored = True
+        backoff = Backoff(0.5, 60)
+        warn(self.warning)
+        await self._changed.next()
         while True:
+            is_stored = await self.store(self._wanted)
             warn(self.warning)
-            await self._changed.next(None if is_stored else _RETRY_SECONDS)
-            is_stored = await aside(partial(self.write, self._wanted))
+            if is_stored:
+                backoff.reset()
+                await self._changed.next()
+            else:
+                await self._changed.next(backoff.next())
 
     def _note_unreadable(self, why: str, *, must_stay: bool) -> None:
         self._must_stay = must_stay

@@ -1,4 +1,7 @@
-"""What the agent has done and is doing, for /devices, /readyz and /metrics. Each part writes its own entries."""
+"""What the agent has done and is doing, for /devices, /readyz and /metrics.
+
+Any part may warn, under a source of its own. Every other entry is written only by the folder that is named above it.
+"""
 
 import logging
 from bisect import bisect_left
@@ -28,6 +31,12 @@ class Activity:
     def __init__(self) -> None:
         # Called after each change that the view shows. Counters are not in the view.
         self.readers: list[Callable[[], None]] = []
+        # What is wrong now, by the part that found it.
+        self.warnings: dict[str, list[str]] = {}
+        # Something stands in the way of registration, so it is no use waiting for that.
+        self.is_held_up = False
+
+        # Written by kubelet/ or dra/, whichever is served.
         # Each name that is served, with its configured resource.
         self.served: dict[str, str] = {}
         self.registered: set[str] = set()
@@ -35,42 +44,45 @@ class Activity:
         self.retired: set[str] = set()
         # The configured resources that no other agent serves.
         self.owned: set[str] = set()
-        # The config has nothing for this node, so there is nothing to register.
-        self.idle = False
-        # The resources that the config has for this node, or may have once the Node's labels are read.
-        self.expected: tuple[str, ...] = ()
-        self.missing: tuple[MissingView, ...] = ()
-        # The resources that have `auto` and no hardware, and whether that leaves nothing to register.
-        self.absent: tuple[AbsentView, ...] = ()
-        self._all_are_absent = False
-        # Something stands in the way of registration, so it is no use waiting for that.
-        self.is_held_up = False
-        # For --publish-capacity: how many IDs each name's last list had, and how many were Healthy.
-        self.new_lists: dict[str, tuple[int, int]] = {}
-        self.list_sent = Wake()
-        # What is wrong now, by the part that found it.
-        self.warnings: dict[str, list[str]] = {}
-        # Why the config file was not reloaded.
-        self.config_error: str | None = None
         # False while the kubelet's records cannot be had.
         self.holders_known = True
-        # Those that the ledger's devices are under. None without --cordons.
-        self.cordons: tuple[CordonView, ...] | None = None
         self.allocations: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
         self.registrations: Counter[str] = Counter()
         self.restarts: Counter[str] = Counter()
         self.updates: Counter[str] = Counter()
-        # Pods that --heal has deleted, by cause.
+        # How many IDs each name's last list had, and how many were Healthy. capacity/ takes the entries out.
+        self.new_lists: dict[str, tuple[int, int]] = {}
+        self.list_sent = Wake()
+
+        # Written by config/.
+        # The config has nothing for this node, so there is nothing to register.
+        self.idle = False
+        # The resources that the config has for this node, or may have once the Node's labels are read.
+        self.expected: tuple[str, ...] = ()
+        # Why the config file was not reloaded.
+        self.config_error: str | None = None
+
+        # Written by discovery/.
+        # The resources that have `auto` and no hardware, and whether that leaves nothing to register.
+        self.absent: tuple[AbsentView, ...] = ()
+        self._all_are_absent = False
+        # The cordons that the ledger's devices are under. None without --cordons.
+        self.cordons: tuple[CordonView, ...] | None = None
+        self.hotplug_seconds = Timings()
+
+        # Written by probes/. The runs are counted by probe and state.
+        self.probe_runs: Counter[tuple[str, str]] = Counter()
+        self.probe_seconds: dict[str, Timings] = defaultdict(Timings)
+
+        # Written by missing/.
+        self.missing: tuple[MissingView, ...] = ()
+
+        # Written by heal/: the pods that it has deleted, by cause, and those that it leaves as they are.
         self.healed: Counter[str] = Counter()
-        # Those that it leaves as they are.
         self.waits: tuple[WaitView, ...] = ()
         # The devices that a pod may be following here, newest first: until when, the resource, and the key.
         self.newcomers: list[tuple[float, str, str]] = []
-        # By probe and state.
-        self.probe_runs: Counter[tuple[str, str]] = Counter()
-        self.probe_seconds: dict[str, Timings] = defaultdict(Timings)
-        self.hotplug_seconds = Timings()
 
     @property
     def ready(self) -> bool:
@@ -86,25 +98,26 @@ class Activity:
         self.list_sent.set()
 
     def forget(self, name: str) -> None:
-        """For a name that is no longer served."""
+        """Drops the warning and the counters of a name that is no longer served."""
         self.clear(f"register {name}")
         for table in (self.allocations, self.refusals, self.registrations, self.restarts, self.updates):
             table.pop(name, None)
 
-    def warn(self, source: str, *warnings: str) -> None:
-        """Replaces the source's warnings. One that already stands is not logged again."""
-        if list(warnings) == self.warnings.get(source, []):
+    def warn(self, source: str, *warnings: str | None) -> None:
+        """Replaces the source's warnings. None is no warning, and one that already stands is not logged again."""
+        texts = [warning for warning in warnings if warning]
+        if texts == self.warnings.get(source, []):
             return
-        for warning in warnings:
-            if not any(warning in each for each in self.warnings.values()):
-                log.warning(warning)
+        for text in texts:
+            if not any(text in standing for standing in self.warnings.values()):
+                log.warning(text)
         self.warnings.pop(source, None)
-        if warnings:
-            self.warnings[source] = list(warnings)
+        if texts:
+            self.warnings[source] = texts
         self.changed()
 
     def hold_up(self, source: str, warning: str) -> None:
-        """`warn`, of something that stands in the way of registration."""
+        """Warns of something that stands in the way of registration."""
         self.is_held_up = True
         self.warn(source, warning)
 
@@ -113,6 +126,6 @@ class Activity:
         self.warn(source)
 
     def changed(self) -> None:
-        """For whoever has written `served`, `registered`, `config_error`, `holders_known`, `cordons` or `waits`."""
+        """Tells the readers. Call it after writing an entry that the view shows."""
         for reader in self.readers:
             reader()

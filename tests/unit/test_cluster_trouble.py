@@ -7,13 +7,13 @@ import threading
 import msgspec
 import pytest
 
-from agent.cluster import capacity
+from agent.capacity import task as capacity
 from agent.cluster.api import ApiError, connect
 from agent.cluster.pods import Pod, PodWatch
 from agent.dra.allocation import ResourceClaim
 from agent.dra.claims import Claims
-from agent.events import teller
-from agent.events.outbox import Outbox, _namespace_is_gone
+from agent.events.outbox import _namespace_is_gone
+from agent.events.task import Events
 from agent.kubelet import checkpoint
 from agent.ledger.feed import NodeFeed
 from agent.ledger.ledger import Ledger
@@ -62,6 +62,11 @@ def quiet_feed(activity):
     return NodeFeed(Ledger(), activity, NodeView(node="pi"))
 
 
+def run_events(activity, state):
+    feed = quiet_feed(activity)
+    return Events(feed, feed.latest(), str(state)).run(api=None)
+
+
 def get_node(server, config):
     server.config.write_text(json.dumps(config))
 
@@ -96,7 +101,7 @@ def test_capacity_outlasts_a_lack_of_threads(no_thread, tmp_path):
 
 
 def test_events_wait_for_a_thread(no_thread, tmp_path):
-    work = teller.run(quiet_feed(Activity()), None, Outbox("pi"), str(tmp_path))
+    work = run_events(Activity(), tmp_path)
     asyncio.run(beside(work, (tmp_path / "events.json").exists))
 
 
@@ -119,7 +124,7 @@ def test_a_failed_write_of_the_events_file_is_tried_again(tmp_path):
             folder.unlink()
         return (folder / "events.json").exists() and not activity.warnings
 
-    asyncio.run(beside(teller.run(quiet_feed(activity), None, Outbox("pi"), str(folder)), is_written))
+    asyncio.run(beside(run_events(activity, folder), is_written))
 
 
 def test_a_watched_pod_is_kept_without_its_bulk(server):

@@ -15,7 +15,9 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from agent.cluster.api import ApiError
-from agent.heal import healer
+from agent.config.settings import Settings
+from agent.heal.healer import Healer
+from agent.host import state_file
 from agent.model.view import HeldPathView, NodeView
 from agent.runtime.activity import Activity
 from tests.support import sample_pods
@@ -280,7 +282,7 @@ class World:
         self.settle()
 
 
-async def live_through(seed):
+async def live_through(seed, state):
     dice = random.Random(seed)
     world = World(dice)
     for number, kind in enumerate(KINDS * 2):
@@ -290,9 +292,14 @@ async def live_through(seed):
     for number, kind in enumerate(KINDS * 2, 4):
         world.units.append(Unit(kind, f"unit{number}", dice.choice([None, None, *NODES]), number))
     world.settle()
-    around = healer.Surroundings(activity=Activity(), examine=world.examine)
+
+    def on_healed(pod, cause, message):
+        world.causes.append(cause)
+
+    settings = Settings(state_dir=str(state))
+    healer = Healer(world, await world.fresh(), world, Activity(), settings, world.examine, on_healed)
     async with asyncio.TaskGroup() as tasks:
-        task = tasks.create_task(healer.run(world, world, lambda *said: world.causes.append(said[3]), around))
+        task = tasks.create_task(healer.run())
         for _ in range(40):
             intruders = [pod for pod in world.pods if world.reaches_another_pods(pod)]
             await asyncio.sleep(pause := dice.choice([2.5, 2.5, 2.5, 10, 40, 700]))
@@ -314,13 +321,20 @@ class Hurried(selectors.DefaultSelector):
         return super().select(0)
 
 
-def test_no_deletion_unless_it_helps(monkeypatch):
+async def at_once(work):
+    """The hurried clock would run on while a thread works."""
+    return work()
+
+
+def test_no_deletion_unless_it_helps(monkeypatch, tmp_path):
+    monkeypatch.setattr(state_file, "aside", at_once)
+    monkeypatch.setattr("agent.heal.healer.aside", at_once)
     monkeypatch.setattr(time, "monotonic", lambda: Hurried.now)
     causes = []
     for seed in range(int(os.environ.get("EXAMPLES", "60"))):
         with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Hurried())) as runner:
             Hurried.now = 1000.0
-            world = runner.run(live_through(seed))
+            world = runner.run(live_through(seed, tmp_path / str(seed)))
         assert not world.faults, f"seed {seed}: {world.faults[0]}"
         causes += world.causes
     # A healer that never deletes would pass too.

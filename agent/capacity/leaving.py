@@ -10,12 +10,11 @@ where pods are coming, the agent stays for one report, and leaves well before th
 import asyncio
 import logging
 import time
-from contextlib import AsyncExitStack
 from urllib.parse import quote
 
+from ..cluster.api import Api, ApiError, Json
 from ..runtime.activity import Activity
 from ..runtime.wake import within
-from .api import Api, ApiError, Json, connect
 
 log = logging.getLogger(__name__)
 # In seconds: the longest wait for a good moment, and for the API server. A pod has 30 s to end.
@@ -29,13 +28,10 @@ _BUSY = 30
 
 
 class Leaving:
-    def __init__(self, activity: Activity, node: str, kubeconfig: str) -> None:
-        self._activity, self._kubeconfig = activity, kubeconfig
+    def __init__(self, activity: Activity, api: Api, node: str) -> None:
+        self._activity, self._api = activity, api
         self._path = f"/api/v1/nodes/{quote(node, safe='')}/status"
         self._names: set[str] = set()
-        # Open from the drain until `confirm`, which has no time for another TLS handshake.
-        self._session = AsyncExitStack()
-        self._api: Api | None = None
 
     async def drain_when_cancelled(self, publisher: asyncio.Task[None]) -> None:
         """Await it in the task that owns the plugins' tasks: those are cancelled only once this has ended."""
@@ -48,14 +44,12 @@ class Leaving:
             publisher.cancel()
             # Names that another agent serves are not registered, and stay as they are.
             self._names = self._activity.registered - self._activity.retired
-            self._api = await self._session.enter_async_context(connect(self._kubeconfig))
             await within(_LONGEST, self._until_calm(earlier))
 
     async def confirm(self) -> None:
-        """For when the plugins have ended. Until then, a report of the kubelet's could put the amounts back."""
-        async with self._session:
-            if await self._withdraw() is not None:
-                log.info("amounts taken off the Node")
+        """Call it once the plugins have ended. Until then, a report of the kubelet's could put the amounts back."""
+        if await self._withdraw() is not None:
+            log.info("amounts taken off the Node")
 
     async def _until_calm(self, earlier_allocations: int) -> None:
         began = stirred = time.monotonic()
@@ -79,7 +73,7 @@ class Leaving:
 
     async def _withdraw(self) -> Json | None:
         """Returns the Node. After one failure there is no further try, as the agent's exit waits for this."""
-        if not self._api or not self._names:
+        if not self._names:
             return None
         patch = {"status": {"allocatable": dict.fromkeys(self._names, "0")}}
         try:
@@ -95,4 +89,7 @@ class Leaving:
 def _heartbeat(node: Json) -> str:
     """Changes with each of the kubelet's reports, and not when somebody else writes to the Node."""
     conditions = node.get("status", {}).get("conditions") or ()
-    return next((each.get("lastHeartbeatTime") or "" for each in conditions if each.get("type") == "Ready"), "")
+    for condition in conditions:
+        if condition.get("type") == "Ready":
+            return condition.get("lastHeartbeatTime") or ""
+    return ""

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from urllib.parse import quote
 
+from ..cluster.api import Api, ApiError
 from ..kubelet import checkpoint
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
-from .api import Api, ApiError
 
 
 async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> None:
@@ -40,15 +39,15 @@ async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[i
         await asyncio.sleep(backoff.next())
         ours = activity.served.keys() - activity.retired
         activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in ours}
-        # RuntimeError: the limit on processes allows no thread to read in.
-        with suppress(OSError, ValueError, RuntimeError):
+        try:
             stored = await checkpoint.read(plugin_folder)
-            # The kubelet does not record a name that has never had a device.
-            shown = [
-                name for name, (_, healthy) in activity.new_lists.items() if (stored.healthy(name) or 0) == healthy
-            ]
-            if shown or not activity.new_lists:
-                return {name: activity.new_lists.pop(name) for name in shown}
+        except (OSError, ValueError, RuntimeError):
+            # RuntimeError: the limit on processes allows no thread to read in.
+            continue
+        # The kubelet does not record a name that has never had a device.
+        shown = [name for name, (_, healthy) in activity.new_lists.items() if (stored.healthy(name) or 0) == healthy]
+        if shown or not activity.new_lists:
+            return {name: activity.new_lists.pop(name) for name in shown}
     # The kubelet will publish these itself.
     activity.new_lists.clear()
     return {}
