@@ -11,13 +11,9 @@ from .runtime import lean
 
 def main() -> int:
     if sys.argv[1:2] == ["_nvml"]:
-        from .nvidia import reader
+        from .nvidia import child
 
-        return reader.main(sys.argv[2])
-    if sys.argv[1:2] == ["_nvml_usage"]:
-        from .usage import nvml_child
-
-        return nvml_child.main(sys.argv[2])
+        return child.main(*sys.argv[2:])
     if sys.argv[1:2] in (["status"], ["top"], ["why"], ["suggest"], ["cordon"], ["uncordon"], ["drain"], ["uninstall"]):
         from .commands import remote
 
@@ -62,7 +58,7 @@ def _dispatch() -> int:
 
 def _serve(options: Namespace, warnings: list[str]) -> int:
     from .config import load
-    from .probes.typos import doubts
+    from .config.typos import doubts
 
     path = load.find_file(options)
     data = load.read_file(path)
@@ -90,7 +86,7 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
 def _print_and_exit(options: Namespace, warnings: list[str]) -> int:
     from .commands import in_pod
     from .config import load
-    from .probes.typos import doubts
+    from .config.typos import doubts
     from .runtime import logs
 
     in_pod.adopt_flags(options)

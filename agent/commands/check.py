@@ -10,8 +10,8 @@ import msgspec
 from ..config import load
 from ..config.settings import Settings
 from ..config.tree import ConfigError
+from ..config.typos import doubts
 from ..model.names import digest
-from ..probes.typos import doubts
 from . import templates
 from .manifests import objects, restriction
 from .programs import lacking

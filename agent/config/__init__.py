@@ -8,4 +8,5 @@ decode.py, schema.py           that text into classes, and those classes as a JS
 entries.py, live_entries.py    each resource: expanded, named in full and checked
 presets.py                     the built-in resources, from presets.yaml, and what `auto` stands for, from auto.yaml
 reload.py, node_selection.py, nodes.py  follow the config file, and choose its entries for this node
+typos.py                       capabilities that no probe of their resource can report
 """

@@ -11,13 +11,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ..host.events import FolderWatch
-from ..probes.typos import doubts
 from ..runtime.activity import Activity
 from ..runtime.threads import aside
 from ..runtime.wake import Wake
 from .load import load, read_file, require_node_name
 from .settings import Settings
 from .tree import ConfigError
+from .typos import doubts
 
 log = logging.getLogger(__name__)
 _RELOADED = ("devices", "domain", "log_level", "log_format", "portable")

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 
 from ..model import glob
@@ -19,7 +20,7 @@ class TooManyPathsError(OSError):
 
 
 class HostRoot:
-    """Takes and returns the host's own paths. It caches, so make a new one for each look."""
+    """Its methods take and return the host's own paths. It caches, so make a new one for each look."""
 
     def __init__(self, mount: str, watch: Callable[[str], None] | None = None) -> None:
         """`watch` is given each folder of `consulted`, as this process finds it, before it is first read."""
@@ -30,11 +31,11 @@ class HostRoot:
         self.consulted: set[str] = set()
 
     def local(self, path: str) -> str:
-        """Where this process finds a host path that has no links in it."""
+        """Returns where this process finds a host path that has no links in it."""
         return self._prefix + path or "/"
 
-    def resolve(self, path: str, links: int = 0) -> str:
-        """Like realpath, but an absolute link starts at the host's root and not at ours."""
+    def resolve(self, path: str) -> str:
+        """This works like realpath, but an absolute link starts at the host's root and not at ours."""
         if path in self._resolved:
             return self._resolved[path]
         folder, _, name = path.rpartition("/")
@@ -42,6 +43,7 @@ class HostRoot:
             resolved, ahead = self._resolved[folder], [name]
         else:
             resolved, ahead = "", path.split("/")[::-1]
+        links = 0
         while ahead:
             name = ahead.pop()
             if name == "..":
@@ -49,7 +51,8 @@ class HostRoot:
             elif name not in ("", "."):
                 step = f"{resolved}/{name}"
                 is_plain = self._resolved.get(step) == step
-                if is_plain or not (target := self.readlink(step)):
+                target = None if is_plain else self.readlink(step)
+                if not target:
                     resolved = self._resolved[step] = step
                 elif links >= _MAX_LINKS:
                     resolved = step
@@ -67,12 +70,21 @@ class HostRoot:
         except (OSError, ValueError):
             return None
 
+    def link_name(self, path: str) -> str:
+        """Returns the last part of a link's target, which in sysfs names a driver. It is empty if there is no link."""
+        return (self.readlink(path) or "").rpartition("/")[2]
+
+    def lstat(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(self.local(path))
+        except (OSError, ValueError):
+            return None
+
     def entry(self, path: str) -> Entry:
         resolved = self.resolve(path)
         self.consult(resolved.rpartition("/")[0])
-        try:
-            info = os.lstat(self.local(resolved))
-        except (OSError, ValueError):
+        info = self.lstat(resolved)
+        if not info:
             return Entry(path, resolved, "missing")
         kind = "missing" if stat.S_ISLNK(info.st_mode) else _KINDS.get(stat.S_IFMT(info.st_mode), "file")
         numbers = os.major(info.st_rdev), os.minor(info.st_rdev)
@@ -90,15 +102,29 @@ class HostRoot:
         return self._listed[resolved]
 
     def read(self, path: str) -> str:
-        """Raises OSError. Does not block on a pipe."""
+        """Raises OSError. It does not block on a pipe."""
         descriptor = os.open(self.local(path), os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.read(descriptor, _MAX_READ).decode(errors="surrogateescape")
         finally:
             os.close(descriptor)
 
+    def text(self, path: str) -> str:
+        """Returns what a file says, without the blanks around it. That is empty if the file cannot be read."""
+        try:
+            return self.read(path).strip()
+        except (OSError, ValueError):
+            return ""
+
+    def number(self, *paths: str) -> int | None:
+        """Returns the number in the first of these files that has one."""
+        for path in paths:
+            with suppress(ValueError):
+                return int(self.text(path))
+        return None
+
     def glob(self, pattern: str) -> tuple[Entry, ...]:
-        """Sorted by the bytes of the whole path, as generic-device-plugin zips them in that order.
+        """The matches are sorted by the bytes of the whole path, as generic-device-plugin zips them in that order.
 
         Raises TooManyPathsError.
         """

@@ -3,6 +3,7 @@
 spec.py, checks.py, nodes.py        what a config says, and which of its entries count on this node
 facts.py                            what a scan found
 interfaces.py, properties.py        hardware that has no device file, and the properties that udev gives a device
+gpu_memory.py, gpu_use.py           a GPU's memory as names to ask for, and what its driver says of its use
 device.py, names.py, glob.py        what is offered, and what it is called
 cordons.py                          how the Node stores which devices are out of service
 mps.py                              NVIDIA's enforced shares: their folders, limits and health

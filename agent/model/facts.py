@@ -156,7 +156,6 @@ class Gpu(Struct, frozen=True):
     model: str
     memory: int
     compute: str
-    nvenc: bool
     # Empty where the GPU is not on PCI.
     pci_address: str
     # None where MIG is off.

@@ -39,7 +39,7 @@ def remedy_for(problem: str) -> str:
 
 
 def gibibytes(memory: int) -> int:
-    """For a GPU's name and its units alike. A card of 8 GiB reports a little less."""
+    """This figure is for a GPU's name and its units alike. A card of 8 GiB reports a little less."""
     return round(memory / _GIB)
 
 
@@ -92,7 +92,7 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
     present = {entry.path.removeprefix(OPERATOR_ROOT): entry for entry in entries}
     if missing := [path for path in paths if path not in present]:
         return Skip(number, f"{unit.uuid}: {missing[0]} does not exist", "run nvidia-smi on the host, which creates it")
-    # Of a MIG instance's nodes, only the last is its alone.
+    # Of a MIG instance's device files, only the last is its alone.
     nodes = tuple(Node(present[path], path, group.permissions, shared=path != paths[-1]) for path in paths)
     attributes = {
         "vendor": "10de",
@@ -101,12 +101,12 @@ def _device(number: int, group: Group, facts: Facts, gpu: Gpu, mig: Mig | None) 
         "uuid": unit.uuid,
         "memoryMiB": str(unit.memory >> 20),
         "computeCapability": gpu.compute,
-        **({"pciAddress": gpu.pci_address} if gpu.pci_address else {}),
-        **({"driverVersion": gpu.driver_version} if gpu.driver_version else {}),
-        **({"cudaVersion": gpu.cuda_version} if gpu.cuda_version else {}),
-        **({"migProfile": mig.profile} if mig else {}),
-        **replace(nodes[0].entry, chain=facts.gpu_chains.get(gpu.pci_address, ())).description,
     }
+    if_known = {"pciAddress": gpu.pci_address, "driverVersion": gpu.driver_version, "cudaVersion": gpu.cuda_version}
+    attributes |= {key: value for key, value in if_known.items() if value}
+    if mig:
+        attributes["migProfile"] = mig.profile
+    attributes |= replace(nodes[0].entry, chain=facts.gpu_chains.get(gpu.pci_address, ())).description
     device = Device(
         seed=f"nvidia:{unit.uuid}",
         slots=group.count,

@@ -14,7 +14,7 @@ from .devices import LIBRARIES, NAMED_LIBRARIES, OPERATOR_ROOT, PROGRAMS, SHARED
 
 NVML = "libnvidia-ml.so.1"
 _CUDA = "libcuda.so.1"
-_NODES = "/dev/nvidia"
+_DEVICE_FILES = "/dev/nvidia"
 _FOLDERS = (
     "/usr/lib/*-linux-gnu",
     "/usr/lib64",
@@ -49,10 +49,8 @@ def is_loaded(root: HostRoot) -> bool:
 
 
 def find_nvml(root: HostRoot) -> Entry | None:
-    """Of several installs, the one that fits the loaded kernel module; then one that is complete; then the first."""
-    version = ""
-    with suppress(OSError):
-        version = root.read("/sys/module/nvidia/version").strip()
+    """Of several installs, it prefers the one that fits the loaded kernel module, and then one that is complete."""
+    version = root.text("/sys/module/nvidia/version")
 
     def rank(library: Entry) -> tuple[bool, bool]:
         return library.name.endswith(f".so.{version}"), _has_cuda(root, _folder(library.path))
@@ -61,12 +59,12 @@ def find_nvml(root: HostRoot) -> Entry | None:
 
 
 def follows_driver(pattern: str) -> bool:
-    """Whether its matches depend on where NVML was found."""
-    return pattern.startswith((LIBRARIES, PROGRAMS, SHARED_FILES, NAMED_LIBRARIES, _NODES))
+    """Returns whether its matches depend on where NVML was found."""
+    return pattern.startswith((LIBRARIES, PROGRAMS, SHARED_FILES, NAMED_LIBRARIES, _DEVICE_FILES))
 
 
 def glob(root: HostRoot, pattern: str, library: str) -> tuple[Entry, ...]:
-    """Like `root.glob`, and knows the names that stand for the driver's folders. `library` is NVML's path, if known."""
+    """This is `root.glob` with the names that stand for the driver's folders. `library` is NVML's path, if known."""
     folder, _, name = pattern.rpartition("/")
     if folder == LIBRARIES:
         return _first_of_each_name(_files(root, _library_folders(root, library), name))
@@ -77,8 +75,8 @@ def glob(root: HostRoot, pattern: str, library: str) -> tuple[Entry, ...]:
     if folder == NAMED_LIBRARIES:
         return tuple(entry for entry in _named_libraries(root, library) if matches(name, entry.path.rpartition("/")[2]))
     found = root.glob(pattern)
-    if pattern.startswith(_NODES) and library.startswith(f"{OPERATOR_ROOT}/"):
-        # A driver that runs in a container makes its nodes there.
+    if pattern.startswith(_DEVICE_FILES) and library.startswith(f"{OPERATOR_ROOT}/"):
+        # A driver that runs in a container makes its device files there.
         return _first_of_each_name([*found, *root.glob(OPERATOR_ROOT + pattern)])
     return found
 
@@ -93,7 +91,7 @@ def _library_folders(root: HostRoot, library: str) -> list[str]:
 
 
 def _program_folders(library: str) -> list[str]:
-    """The bin beside the driver's lib, then the usual ones."""
+    """The bin beside the driver's lib comes before the usual ones."""
     return [f"{_prefix(library)}/bin", "/usr/local/bin", "/usr/bin"]
 
 
@@ -108,15 +106,13 @@ def _shared_files(root: HostRoot, library: str, pattern: str) -> tuple[Entry, ..
 
 def _named_libraries(root: HostRoot, library: str) -> list[Entry]:
     """RPM hosts and NixOS name them with their folder, where a container must then have them too."""
-    paths: list[str] = []
-    for file in (file for pattern in _LOADER_FILES for file in _shared_files(root, library, pattern)):
-        with suppress(OSError):
-            paths += _ABSOLUTE_LIBRARY.findall(root.read(file.resolved))
+    files = (file for pattern in _LOADER_FILES for file in _shared_files(root, library, pattern))
+    paths = (path for file in files for path in _ABSOLUTE_LIBRARY.findall(root.text(file.resolved)))
     return [entry for entry in map(root.entry, dict.fromkeys(paths)) if _is_usable(root, entry)]
 
 
 def _prefix(library: str) -> str:
-    """The folder that has the driver's lib. That is the last one: a driver may lie in /var/lib/nvidia/lib64."""
+    """Returns the folder above the last lib in the path, since a driver may lie in /var/lib/nvidia/lib64."""
     found = re.match(r"(.*)/lib(64)?/", library)
     return (found[1] if found else _folder(library)) or "/usr"
 
@@ -137,7 +133,7 @@ def _first_of_each_name(entries: list[Entry]) -> tuple[Entry, ...]:
 
 
 def _is_usable(root: HostRoot, entry: Entry) -> bool:
-    """A file, and not built for another machine: 32-bit libraries have the same names, in folders that sort first."""
+    """It must be built for our processor: 32-bit libraries have the same names, in folders that sort first."""
     return entry.kind == "file" and _machine(root.local(entry.resolved)) in (None, _own_machine())
 
 
@@ -147,7 +143,7 @@ def _own_machine() -> bytes | None:
 
 
 def _machine(path: str) -> bytes | None:
-    """An ELF file's word size, byte order and processor."""
+    """Returns an ELF file's word size, byte order and processor."""
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         header = file.read(20) or b""
         if header.startswith(b"\x7fELF"):

@@ -30,7 +30,7 @@ class DaemonCheck(Probe, frozen=True):
 
 
 def patterns(mps: Mps) -> list[str]:
-    """What a scan must look for."""
+    """Returns what a scan must look for."""
     return [_CONTROL_PATTERN, mps.pipes, *([mps.shm] if mps.shm else [])]
 
 
@@ -55,7 +55,7 @@ def with_folders(mps: Mps, result: Device | Skip, facts: Facts) -> Device | Skip
 
 
 def judged(device: Device) -> Device:
-    """By its last probe, which is the check. With no daemon, CUDA takes the whole GPU and says nothing."""
+    """The device's last probe is the check. With no daemon, CUDA takes the whole GPU and says nothing."""
     check = device.probes[-1]
     if check.state == "pending" and not device.withheld:
         return replace(device, withheld="waiting for MPS's daemon to answer", remedy="wait: that takes seconds at most")
@@ -66,7 +66,7 @@ def judged(device: Device) -> Device:
 
 
 def limits(units: Sequence[Device]) -> dict[str, str]:
-    """The variables for a container. `units` has a device once for each unit of it."""
+    """Returns the variables for a container. `units` has a device once for each unit of it."""
     counts = Counter(device.key for device in units)
     percent = min(100 * counts[device.key] // device.slots for device in units)
     mebibytes = min(_mebibytes(device, counts[device.key]) for device in units)

@@ -1,4 +1,4 @@
-"""What the child process reports, and the health that follows from a series of reports."""
+"""What health_reader.py reports, and the health that follows from a series of reports."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -49,7 +49,9 @@ class Health:
             migs = gpu.migs and tuple(replace(mig, fault=self._fault(mig.uuid, needs_reset, now)) for mig in gpu.migs)
             gpus[gpu.uuid] = replace(gpu, fault=self._fault(gpu.uuid, needs_reset, now), migs=migs)
         self._known = gpus
-        return Nvml(tuple(gpus.values()), reading.problems or (() if gpus else ("NVML reports no GPU",)))
+        if not gpus and not reading.problems:
+            return Nvml(problems=("NVML reports no GPU",))
+        return Nvml(tuple(gpus.values()), reading.problems)
 
     def _fault(self, uuid: str, needs_reset: bool, now: float) -> str | None:
         if marked := _MARKED.get(self._recoveries.get(uuid, "none")):

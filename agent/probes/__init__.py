@@ -2,20 +2,18 @@
 
 A module declares itself as `PROBE`, which is a `Passive` or an `Active`.
 
-    alsa.py, usb.py, pci.py, serial.py  passive, from the nodes' names and ids
-    nvidia.py, rocm.py, memory.py       passive, for GPUs, and the names for their memory
+    alsa.py, usb.py, pci.py, serial.py  passive, from the device files' names and ids
+    nvidia.py, rocm.py                  passive, for GPUs
     vaapi.py, v4l2.py, command.py       active
-    huc.py                              what to do about an encoder that has no bitrate control
-    mps.py                              active, and added by the `mps` key: whether that daemon answers
+    huc.py                              for vaapi.py: what to do about an encoder that has no bitrate control
     media.py                            for v4l2.py: the graph of a camera that needs the media controller
+    mps.py                              active, and added by the `mps` key: whether that daemon answers
     runner.py, turns.py, history.py     when an active one runs, and what its runs amount to
-    process.py, child.py, blocking.py   programs and calls that may hang
-    typos.py                            the check of a config's capabilities
+    process.py, blocking.py             how it runs a program, or makes a call that may hang
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from importlib import import_module
-from types import ModuleType
 
 from msgspec import Struct
 
@@ -56,7 +54,7 @@ class Passive(Struct, frozen=True):
 class Active(Struct, frozen=True):
     """A probe that opens the device, and has it to itself meanwhile. It is given the host's root."""
 
-    # Raises ProbeError. It must not block the loop, nor take longer than TIME_LIMIT for a node.
+    # Raises ProbeError. It must not block the loop, nor take longer than TIME_LIMIT for a device file.
     run: Callable[[Probe, Device, str], Awaitable[Findings]]
     known: tuple[str, ...] = ()
     others: str = ".*"
@@ -69,27 +67,13 @@ class Active(Struct, frozen=True):
 class ProbeError(Exception):
     """The text and the remedy are shown in /devices."""
 
-    def __init__(self, *args: object, remedy: str = "", is_ours: bool = False) -> None:
-        """`is_ours` where the probe could not do its work, so that the device may be sound."""
-        super().__init__(*args)
+    def __init__(self, text: str, remedy: str = "", is_ours: bool = False) -> None:
+        """`is_ours` is true where the probe could not do its work, so that the device may be sound."""
+        super().__init__(text)
         self.remedy, self.is_ours = remedy, is_ours
 
 
-class NoRoomError(ProbeError):
-    """The agent could not start the probe, which says nothing about the device."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(
-            f"cannot start {what}: the agent is out of processes, open files or memory",
-            remedy="look for a probe that starts many processes, or raise the limits of the agent's container",
-            is_ours=True,
-        )
-
-
-def module_of(spec: Probe) -> ModuleType:
-    return import_module(f"{__name__}.{'command' if spec.command else spec.name}")
-
-
 def declaration_of(spec: Probe) -> Passive | Active:
-    declared: Passive | Active = module_of(spec).PROBE
+    module = import_module(f"{__name__}.{'command' if spec.command else spec.name}")
+    declared: Passive | Active = module.PROBE
     return declared

@@ -1,4 +1,4 @@
-"""Whether a sound card records and plays, from the names of its nodes."""
+"""Whether a sound card records and plays, from the names of its device files."""
 
 import re
 

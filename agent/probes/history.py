@@ -11,7 +11,7 @@ from ..runtime.backoff import Backoff
 
 # With the time limit of a run, a device that is repaired is back within a minute.
 _LONGEST_RETRY = 45
-# A node where the probe has never worked is mostly of another kind, and each run wakes it.
+# A device where the probe has never worked is mostly of another kind, and each run wakes it.
 _LONGEST_RETRY_IF_NEVER_OK = 600
 
 
@@ -42,10 +42,11 @@ class History:
         return self._pause()
 
     def add_unstarted(self, failure: ProbeResult) -> float:
-        """For a run that never reached the device. It is shown only where there is nothing else to show."""
-        self.result = (
-            replace(self.result, doubt=failure.doubt) if self.result and self.result.lost else self.result or failure
-        )
+        """The run never reached the device, so its failure is shown only where there is nothing else to show."""
+        if not self.result:
+            self.result = failure
+        elif self.result.lost:
+            self.result = replace(self.result, doubt=failure.doubt)
         return self._pause()
 
     def hurry(self) -> None:

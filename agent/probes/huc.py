@@ -14,7 +14,7 @@ _DEFAULT = "remove any i915 option that turns it off"
 
 
 def advice(capabilities: Collection[str], gpu: Mapping[str, str]) -> tuple[str, str]:
-    """A note and its remedy, both empty where nothing that matters is lacking. `gpu` has the device's attributes."""
+    """Returns a note and its remedy, or empty ones if nothing that matters is lacking. `gpu` has its attributes."""
     limited = [f"VAProfile{name}" for name in _PROFILES if f"VAProfile{name}-encode-cqp" in capabilities]
     if not limited:
         return "", ""

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from subprocess import Popen
 
 from ..model.facts import printable
+from ..runtime.children import has_ended, supervise
 from . import TIME_LIMIT, ProbeError
-from .child import has_ended, supervise
 
 _OUTPUT_LIMIT = 2**20
 _SHOWN = 2000
@@ -23,7 +23,7 @@ class _Output:
         self.flooded = False
 
     def read(self, process: "Popen[bytes]") -> None:
-        """Until the program ends. That is not the end of its output: a child of its own may hold the pipes open."""
+        """Reads until the program ends. Its output may never end, as a child of its own can hold the pipes open."""
         with selectors.PollSelector() as pipes:
             for pipe, stream in zip((process.stdout, process.stderr), self.streams, strict=True):
                 assert pipe
@@ -41,7 +41,7 @@ class _Output:
                     return
 
 
-def child_environment() -> dict[str, str]:
+def _child_environment() -> dict[str, str]:
     """The single binary points the loader at its own libraries, which must not reach the system's programs."""
     env = dict(os.environ)
     if "_PYI_ARCHIVE_FILE" in env:
@@ -50,11 +50,11 @@ def child_environment() -> dict[str, str]:
 
 
 async def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
-    """Its standard output. Raises ProbeError, with both streams, unless it exits with 0."""
+    """Returns its standard output. Raises ProbeError, with both streams, unless it exits with 0."""
     program, output = command[0], _Output()
     try:
         async with asyncio.timeout(TIME_LIMIT):
-            status = await supervise(command, {**child_environment(), **(env or {})}, output.read)
+            status = await supervise(command, {**_child_environment(), **(env or {})}, output.read)
     except TimeoutError:
         status = None
     except (OSError, ValueError) as error:

@@ -6,9 +6,8 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -16,35 +15,37 @@ from ..model.device import Device, ProbeResult
 from ..model.facts import Facts
 from ..model.spec import Probe
 from ..runtime.activity import Activity
+from ..runtime.blocking import NoRoomError, alone
+from ..runtime.children import adopt_orphans
 from ..runtime.wake import Wake
-from . import Active, NoRoomError, Passive, ProbeError, declaration_of
-from .blocking import alone
-from .child import adopt_orphans
+from . import Active, Passive, ProbeError, declaration_of
 from .history import History
 from .turns import Turns
 
 log = logging.getLogger(__name__)
-Owner = TypeVar("Owner", bound=Hashable)
+_CANNOT_RUN = "its probe cannot run"
+_MAKE_ROOM = "look for a probe that starts many processes, or raise the limits of the agent's container"
 
 
 class Job(Struct, frozen=True):
-    """Equal for as long as the same nodes stay in place, also across resources."""
+    """A job is the same for as long as the same device files stay in place, also across resources."""
 
     spec: Probe
-    nodes: tuple[tuple[str, int, int, int], ...]
+    # The path, inode, major and minor of each.
+    files: tuple[tuple[str, int, int, int], ...]
 
 
 def results_for(
     specs: tuple[Probe, ...], device: Device, facts: Facts, done: Mapping[Job, ProbeResult], jobs: dict[Job, Device]
 ) -> tuple[ProbeResult, ...]:
-    """What is known now. Probes that must run are added to `jobs`."""
+    """Returns what is known now. Probes that must run are added to `jobs`."""
     results = []
     for spec in specs:
         probe = declaration_of(spec)
         if isinstance(probe, Passive):
             results.append(probe.inspect(device, facts))
         else:
-            job = Job(spec, tuple((one.resolved, one.inode, one.major, one.minor) for one in device.entries))
+            job = Job(spec, tuple((entry.resolved, entry.inode, entry.major, entry.minor) for entry in device.entries))
             jobs[job] = device
             results.append(done.get(job) or ProbeResult(spec.name, "pending"))
     return tuple(results)
@@ -52,10 +53,10 @@ def results_for(
 
 class _Wanted(Struct):
     # The device as each resource that wants the job has it.
-    devices: dict[Hashable, Device]
+    devices: dict[str, Device]
     run_now: Wake
-    # Each is set once a run that has yet to begin is over.
-    listeners: list[asyncio.Event] = []
+    # It is set once the run that has yet to begin is over.
+    next_end: asyncio.Event
 
 
 class Prober:
@@ -67,18 +68,11 @@ class Prober:
         self._turns = Turns()
         adopt_orphans()
 
-    def want(self, jobs: Mapping[Job, Device]) -> None:
-        """Released, and only for other programs, which know no resources: each kind of probe has turns of its own."""
-        by_probe: dict[Probe, dict[Job, Device]] = defaultdict(dict)
-        for job, device in jobs.items():
-            by_probe[job.spec][job] = device
-        self.want_by_resource(by_probe)
-
-    def want_by_resource(self, jobs: Mapping[Owner, Mapping[Job, Device]]) -> None:
+    def want_by_resource(self, jobs: Mapping[str, Mapping[Job, Device]]) -> None:
         """Takes a full snapshot: starts the new jobs, and forgets those of devices that left."""
-        wanted: dict[Job, dict[Hashable, Device]] = defaultdict(dict)
-        for resource, its_jobs in jobs.items():
-            for job, device in its_jobs.items():
+        wanted: dict[Job, dict[str, Device]] = defaultdict(dict)
+        for resource, resource_jobs in jobs.items():
+            for job, device in resource_jobs.items():
                 wanted[job][resource] = device
         for job in self._running.keys() - wanted.keys():
             self._running.pop(job).cancel()
@@ -88,23 +82,21 @@ class Prober:
             if job in self._wanted:
                 self._wanted[job].devices = devices
             else:
-                self._wanted[job] = _Wanted(devices, Wake())
+                self._wanted[job] = _Wanted(devices, Wake(), asyncio.Event())
                 self._running[job] = self._tasks.create_task(self._follow(job, self._wanted[job]))
 
-    def again(self, device_filter: Callable[[Device], bool] | None = None) -> None:
+    def again(self, device_filter: Callable[[Device], bool] | None = None) -> list[_Wanted]:
         """Probes these devices, or all, at once. A run that is under way is followed by another."""
-        for wanted in self._wanted.values():
-            if device_filter is None or any(map(device_filter, wanted.devices.values())):
-                wanted.run_now.set()
+        chosen = list(self._wanted.values())
+        if device_filter:
+            chosen = [wanted for wanted in chosen if any(map(device_filter, wanted.devices.values()))]
+        for wanted in chosen:
+            wanted.run_now.set()
+        return chosen
 
     async def afresh(self, device_filter: Callable[[Device], bool]) -> None:
-        """`again`, which returns once the results are in `done`. It never returns if the device leaves meanwhile."""
-        ends = []
-        for wanted in self._wanted.values():
-            if any(map(device_filter, wanted.devices.values())):
-                ends.append(asyncio.Event())
-                wanted.listeners.append(ends[-1])
-                wanted.run_now.set()
+        """This is `again`, and returns once the results are in `done`: never, if the device leaves meanwhile."""
+        ends = [wanted.next_end for wanted in self.again(device_filter)]
         for end in ends:
             await end.wait()
 
@@ -112,17 +104,16 @@ class Prober:
         probe = declaration_of(job.spec)
         assert isinstance(probe, Active)
         history = History(probe.every if job.spec.every is None else job.spec.every)
-        nodes = frozenset(path for path, *_ in job.nodes)
+        paths = frozenset(path for path, *_ in job.files)
         while True:
-            async with self._turns.take(tuple(wanted.devices), nodes):
+            async with self._turns.take(tuple(wanted.devices), paths):
                 wanted.run_now.clear()
-                listeners, wanted.listeners = wanted.listeners, []
+                end, wanted.next_end = wanted.next_end, asyncio.Event()
                 device = next(iter(wanted.devices.values()))
                 pause = await self._once(probe, job.spec, device, history)
             assert history.result
             self._publish(job, device, history.result)
-            for listener in listeners:
-                listener.set()
+            end.set()
             if await wanted.run_now.next(pause):
                 history.hurry()
 
@@ -137,13 +128,12 @@ class Prober:
             )
             pause = history.add(result, found.outdone, program)
         except ProbeError as error:
-            doubt = "its probe cannot run" if error.is_ours else ""
+            doubt = _CANNOT_RUN if error.is_ours else ""
             result = ProbeResult(spec.name, "failed", error=str(error), remedy=error.remedy, doubt=doubt)
-            pause = (
-                history.add_unstarted(result)
-                if isinstance(error, NoRoomError)
-                else history.add(result, program=program)
-            )
+            pause = history.add(result, program=program)
+        except NoRoomError as error:
+            result = ProbeResult(spec.name, "failed", error=str(error), remedy=_MAKE_ROOM, doubt=_CANNOT_RUN)
+            pause = history.add_unstarted(result)
         self._activity.probe_runs[spec.name, result.state] += 1
         self._activity.probe_seconds[spec.name].add(time.monotonic() - began)
         return pause
@@ -157,7 +147,7 @@ class Prober:
 
 
 async def _stamp(program: str) -> object:
-    """Differs once the program has been replaced or edited. None where there is none, or it cannot be looked at."""
+    """The stamp differs once the program has been replaced or edited. It is None where there is none to be seen."""
 
     def look() -> object:
         info = os.stat(shutil.which(program) or "")

@@ -1,7 +1,6 @@
-"""What a V4L2 node can do, from its own ioctls."""
+"""What a V4L2 device file can do, from its own ioctls."""
 
 import asyncio
-import os
 import re
 import struct
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from ..host.ioctl import Ioctl, opened
 from ..host.root import HostRoot
 from ..model.device import IN_GRAPH, NEEDS_GRAPH, Device
 from ..model.spec import Probe
@@ -56,22 +56,22 @@ async def run(spec: Probe, device: Device, root: str) -> Findings:
     answers: dict[str, _Answer] = {}
     graph: list[str] = []
     errors = []
-    for entry in device.entries:
-        if entry.name.startswith("video"):
-            path = HostRoot(root).local(entry.resolved)
-            try:
-                async with asyncio.timeout(TIME_LIMIT):
-                    answers[entry.path] = await alone((path, entry.inode), "a V4L2 query", partial(_ask, path))
-                    if answers[entry.path].needs_graph and entry.resolved not in graph:
-                        ask = partial(graph_of, entry, HostRoot(root))
-                        graph += await alone((path, entry.inode), "a media controller query", ask)
-            except TimeoutError:
-                raise ProbeError(
-                    f"{entry.path} did not answer within the time limit of {TIME_LIMIT} s",
-                    remedy="its driver may be hung; look in the kernel's log, then replug the device or reboot",
-                ) from None
-            except OSError as error:
-                errors.append(f"cannot query {entry.path}: {error.strerror}")
+    host = HostRoot(root)
+    for entry in (entry for entry in device.entries if entry.name.startswith("video")):
+        path = host.local(entry.resolved)
+        key = path, entry.inode
+        try:
+            async with asyncio.timeout(TIME_LIMIT):
+                answers[entry.path] = await alone(key, "a V4L2 query", partial(_ask, path))
+                if answers[entry.path].needs_graph and entry.resolved not in graph:
+                    graph += await alone(key, "a media controller query", partial(graph_of, entry, host))
+        except TimeoutError:
+            raise ProbeError(
+                f"{entry.path} did not answer within the time limit of {TIME_LIMIT} s",
+                remedy="its driver may be hung; look in the kernel's log, then replug the device or reboot",
+            ) from None
+        except OSError as error:
+            errors.append(f"cannot query {entry.path}: {error.strerror}")
     by_node = _by_node(answers)
     found = set().union(*by_node.values()) - {"metadata"}
     if errors and not found:
@@ -81,14 +81,15 @@ async def run(spec: Probe, device: Device, root: str) -> Findings:
         )
     for path in graph:
         by_node[path] = by_node.get(path, frozenset()) | {IN_GRAPH}
-    for path in (path for path, answer in answers.items() if answer.needs_graph):
-        by_node[path] |= {NEEDS_GRAPH}
+    for path, answer in answers.items():
+        if answer.needs_graph:
+            by_node[path] |= {NEEDS_GRAPH}
     return Findings(found, by_node=by_node)
 
 
 def _by_node(answers: dict[str, _Answer]) -> dict[str, frozenset[str]]:
-    # An image processor takes frames at one node and returns them at others. A capture card with a video output has
-    # both kinds of node too, but it also has inputs.
+    # An image processor takes frames at one device file and returns them at others. A capture card with a video
+    # output has both kinds too, but it also has inputs.
     is_fed = any(answer.capabilities == {"output"} for answer in answers.values())
     is_processor = is_fed and not any(answer.has_input for answer in answers.values())
     by_node = {}
@@ -102,22 +103,14 @@ def _by_node(answers: dict[str, _Answer]) -> dict[str, frozenset[str]]:
     return by_node
 
 
-def query(path: str) -> set[str]:
-    """What one node says of itself. Released, and only for other programs; it stays beside the private `_ask`."""
-    return set(_ask(path).capabilities)
-
-
 def _ask(path: str) -> _Answer:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
-        whole, own = _CAPABILITY.unpack(_ioctl(descriptor, _QUERYCAP, bytes(_CAPABILITY.size)))
-        # A camera's metadata node claims capture too, in the field that describes the whole device.
+    with opened(path) as ioctl:
+        whole, own = _CAPABILITY.unpack(ioctl(_QUERYCAP, bytes(_CAPABILITY.size)))
+        # A camera's metadata file claims capture too, in the field that describes the whole device.
         flags = own if whole & _DEVICE_CAPS else whole
-        captured, fed = dict(_formats(descriptor, _CAPTURE_QUEUES)), dict(_formats(descriptor, _OUTPUT_QUEUES))
-        # For a node that is set up through the media controller, the kernel makes up an input.
-        has_input = bool(flags & _CAPTURE) and not flags & _MEDIA_CONTROLLED and _has_input(descriptor)
-    finally:
-        os.close(descriptor)
+        captured, fed = dict(_formats(ioctl, _CAPTURE_QUEUES)), dict(_formats(ioctl, _OUTPUT_QUEUES))
+        # For a device that is set up through the media controller, the kernel makes up an input.
+        has_input = bool(flags & _CAPTURE) and not flags & _MEDIA_CONTROLLED and _has_input(ioctl)
     found = set()
     if flags & _M2M:
         codecs = {*_codecs("decode", fed), *_codecs("encode", captured)}
@@ -143,27 +136,20 @@ def _codecs(action: str, formats: dict[str, bool]) -> Iterator[str]:
             yield f"{name}-stateless" if code in _STATELESS else f"{name}-stateful"
 
 
-def _ioctl(descriptor: int, request: int, argument: bytes) -> bytes:
-    # Not at the top: the cluster commands read this probe's declaration, also on Windows.
-    import fcntl
-
-    return fcntl.ioctl(descriptor, request, argument)
-
-
-def _has_input(descriptor: int) -> bool:
+def _has_input(ioctl: Ioctl) -> bool:
     try:
-        _ioctl(descriptor, _ENUM_INPUT, bytes(_INPUT_SIZE))
+        ioctl(_ENUM_INPUT, bytes(_INPUT_SIZE))
     except OSError:
         return False
     return True
 
 
-def _formats(descriptor: int, queues: tuple[int, int]) -> Iterator[tuple[str, bool]]:
+def _formats(ioctl: Ioctl, queues: tuple[int, int]) -> Iterator[tuple[str, bool]]:
     for queue in queues:
         # The driver ends the list with EINVAL.
         with suppress(OSError):
             for index in range(256):
-                _, _, flags, code = _FORMAT.unpack(_ioctl(descriptor, _ENUM_FMT, _FORMAT.pack(index, queue, 0, b"")))
+                _, _, flags, code = _FORMAT.unpack(ioctl(_ENUM_FMT, _FORMAT.pack(index, queue, 0, b"")))
                 if re.fullmatch(rb"[A-Za-z0-9]+ *", code):
                     yield code.decode().strip(), bool(flags & _COMPRESSED)
 

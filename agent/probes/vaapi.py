@@ -5,12 +5,12 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from ..discovery import wedges
+from ..host import wedges
 from ..host.root import HostRoot
 from ..model.device import Device
 from ..model.facts import Entry
 from ..model.spec import Probe
-from . import Active, Findings, NoRoomError, ProbeError, huc
+from . import Active, Findings, ProbeError, huc
 from .blocking import alone
 from .process import output_of
 
@@ -46,7 +46,7 @@ _REMEDIES = {
 
 
 def parse(output: str) -> set[str]:
-    """Takes the output of vainfo with or without -a."""
+    """The output is that of vainfo, with or without -a."""
     found = set()
     for profile, entry_point, rate_controls in _rows(output):
         if profile == "VAProfileNone" or entry_point not in _ACTIONS:
@@ -60,7 +60,7 @@ def parse(output: str) -> set[str]:
 
 
 def _rows(output: str) -> list[tuple[str, str, set[str]]]:
-    """Each profile and entry point, with the rate controls that are listed below it."""
+    """Returns each profile and entry point, with the rate controls that are listed below it."""
     rows: list[tuple[str, str, set[str]]] = []
     below: set[str] = set()
     for line in output.splitlines():
@@ -82,39 +82,35 @@ async def run(spec: Probe, device: Device, root: str) -> Findings:
     found: set[str] = set()
     errors = []
     host = HostRoot(root)
-    for path, node in {entry.resolved: entry for entry in device.entries if entry.name.startswith("renderD")}.items():
-        if await _is_wedged(host, node):
+    render_nodes = {entry.resolved: entry for entry in device.entries if entry.name.startswith("renderD")}
+    for path, entry in render_nodes.items():
+        if await _is_wedged(host, entry):
             errors.append(ProbeError(wedges.WEDGED))
             continue
-        # vainfo ignores --device without --display drm, and takes the first node that opens.
+        # vainfo ignores --device without --display drm, and takes the first device file that opens.
         command = ["vainfo", "--display", "drm", "--device", host.local(path), "-a"]
         try:
             found |= parse(await output_of(command))
-        except NoRoomError:
-            raise
         except ProbeError as error:
             errors.append(error)
     if errors and not found:
         text = str(errors[0])
         # A driver that was loaded, and could not start the GPU, says that its init failed.
         has_no_driver = "va_openDriver() returns -1" in text and "init failed" not in text
-        raise ProbeError(text, remedy=remedy_for(text), is_ours=errors[0].is_ours or has_no_driver)
+        remedy = next((remedy for words, remedy in _REMEDIES.items() if words in text), _OTHER_DRIVER)
+        raise ProbeError(text, remedy=remedy, is_ours=errors[0].is_ours or has_no_driver)
     outdone = _outdone(found)
     note, remedy = huc.advice(found - outdone, device.attributes)
     return Findings(found - outdone, note=note, remedy=remedy, outdone=outdone)
 
 
-async def _is_wedged(host: HostRoot, node: Entry) -> bool:
+async def _is_wedged(host: HostRoot, entry: Entry) -> bool:
     """vainfo submits no work, so it does not notice. A kernel that does not answer is left to vainfo's time limit."""
-    if wedges.can_be_asked(node):
+    if wedges.can_be_asked(entry):
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
-                return await alone(("wedged", node.resolved), "a GPU query", partial(wedges.is_wedged, host, node))
+                return await alone(("wedged", entry.resolved), "a GPU query", partial(wedges.is_wedged, host, entry))
     return False
-
-
-def remedy_for(error: str) -> str:
-    return next((remedy for words, remedy in _REMEDIES.items() if words in error), _OTHER_DRIVER)
 
 
 PROBE = Active(run, KNOWN, others="", every=600, program="vainfo")

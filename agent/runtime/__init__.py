@@ -3,4 +3,5 @@
 wake.py, backoff.py, threads.py   waiting for each other, for a next try, and for work that may block
 activity.py, feed.py              counters and warnings, and the latest view for all that only reads
 logs.py, lean.py                  the log, and the libraries that are kept out of the process
+blocking.py, children.py          calls and child processes that may hang for good
 """

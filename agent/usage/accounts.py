@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .reading import Client, Gpu, Reading, User
+from ..model.gpu_use import Client
+from .reading import Gpu, Reading, User
 from .view import HOST, DeviceKey, GpuUse, PodUse, Usage
 
 # Loads are an average over at least this many seconds, however often they are asked for.
@@ -42,7 +43,7 @@ class _Timer:
         self._ticks: dict[str, tuple[float, int, float]] = {}
 
     def spent(self, client: Client, now: float) -> dict[str, float]:
-        """Seconds since the last call, by engine."""
+        """Returns the seconds since the last call, by engine."""
         spent = {}
         for engine, seconds in client.seconds.items():
             # The kernel allows a time to step back for a while.
@@ -85,13 +86,12 @@ class _GpuAccount:
         # What was not read this time is as it was.
         users = [replace(user, clients=user.clients or self._clients.get(user.pid, ())) for user in gpu.users]
         self._clients = {user.pid: user.clients or () for user in users}
-        holders = {
-            _owner(gpu, holder.pod_uid, pods) for each in gpu.devices for holder in each.claims if holder.pod_uid
-        }
+        claims = (claim for device in gpu.devices for claim in device.claims)
+        holders = {_owner(gpu, claim.pod_uid, pods) for claim in claims if claim.pod_uid}
         by_owner: dict[_Owner, list[User]] = {owner: [] for owner in (*filter(None, self._busy), *holders)}
         for user in users:
             by_owner.setdefault(_owner(gpu, user.pod, pods), []).append(user)
-        clients = _each_once(by_owner)
+        clients = _distinct_clients(by_owner)
         self._record(gpu, self._spent(gpu, clients, now), now)
         uses = (
             PodUse(
@@ -100,7 +100,7 @@ class _GpuAccount:
                 pod=owner.pod,
                 holds=owner in holders,
                 processes=len(own) if own or gpu.has_all_users else None,
-                memory_bytes=_memory(client for each, _, client in clients if each == owner),
+                memory_bytes=_memory(client for client_owner, _, client in clients if client_owner == owner),
                 load=self._load(owner) if own or gpu.has_all_users else {},
                 busy_seconds=dict(self._busy.get(owner, {})),
             )
@@ -153,7 +153,8 @@ class _GpuAccount:
     def _use(self, gpu: Gpu, pods: Iterable[PodUse], clients_memory: int | None) -> GpuUse:
         own = gpu.sensors
         is_idle = own.times_clients and (own.asleep or (gpu.has_all_users and not gpu.users))
-        is_counted = own.seconds or any(each.seconds or each.ticks for some in self._clients.values() for each in some)
+        clients = (client for clients in self._clients.values() for client in clients)
+        is_counted = own.seconds or any(client.seconds or client.ticks for client in clients)
         load = self._load(None) if is_idle or is_counted else {}
         if is_idle and not load:
             load = {"render": 0.0}
@@ -162,7 +163,7 @@ class _GpuAccount:
         return GpuUse(
             gpu=gpu.id,
             name=gpu.name,
-            devices=tuple(DeviceKey(resource=each.resource, id=each.id) for each in gpu.devices),
+            devices=tuple(DeviceKey(resource=device.resource, id=device.id) for device in gpu.devices),
             asleep=own.asleep,
             load=load | {engine: _within_one(share) for engine, share in own.load.items()},
             busy_seconds=dict(self._busy.get(None, {})),
@@ -170,7 +171,7 @@ class _GpuAccount:
             memory_size_bytes=own.memory_size,
             celsius=own.celsius,
             watts=watts if own.watts is None else own.watts,
-            pods=tuple(sorted(pods, key=lambda each: (each.namespace, each.pod))),
+            pods=tuple(sorted(pods, key=lambda use: (use.namespace, use.pod))),
             note=own.note,
         )
 
@@ -196,9 +197,11 @@ class Accounts:
     def _names(self, reading: Reading) -> dict[str, tuple[str, str]]:
         known = {uid: name for uid, (name, _) in self._pods.items()}
         holders = [holder for gpu in reading.gpus for device in gpu.devices for holder in device.claims]
-        uids = [*(user.pod for gpu in reading.gpus for user in gpu.users), *(each.pod_uid for each in holders)]
+        uids = [*(user.pod for gpu in reading.gpus for user in gpu.users), *(holder.pod_uid for holder in holders)]
         present = {uid: known.get(uid, ("", uid)) for uid in uids if uid} | reading.pods
-        present |= {each.pod_uid: (each.namespace or "", each.pod) for each in holders if each.pod_uid and each.pod}
+        for holder in holders:
+            if holder.pod_uid and holder.pod:
+                present[holder.pod_uid] = holder.namespace or "", holder.pod
         self._pods = {uid: (name, at) for uid, (name, at) in self._pods.items() if reading.at - at < _KEPT_SECONDS}
         self._pods |= {uid: (name, reading.at) for uid, name in present.items()}
         return {uid: name for uid, (name, _) in self._pods.items()}
@@ -211,7 +214,7 @@ def _owner(gpu: Gpu, uid: str, pods: Mapping[str, tuple[str, str]]) -> _Owner:
     return _Owner(DeviceKey(resource=device.resource, id=device.id), namespace, pod)
 
 
-def _each_once(by_owner: Mapping[_Owner, list[User]]) -> list[tuple[_Owner, User, Client]]:
+def _distinct_clients(by_owner: Mapping[_Owner, list[User]]) -> list[tuple[_Owner, User, Client]]:
     """A client that several processes share counts for the first of them, and for a pod rather than the host."""
     users = [(owner, user) for owner, users in by_owner.items() for user in users]
     found: dict[str, tuple[_Owner, User, Client]] = {}

@@ -1,9 +1,9 @@
-"""The text of /proc/PID/fdinfo/FD for a DRM or accel node. The kernel's drm-usage-stats.rst has the format."""
+"""The text of /proc/PID/fdinfo/FD for a DRM or accel file. The kernel's drm-usage-stats.rst has the format."""
 
 import re
 from collections import defaultdict
 
-from .reading import Client
+from ..model.gpu_use import Client
 
 _LINE = re.compile(r"^drm-([\w-]{1,64}):[ \t]*([0-9]{1,20})[ \t]*(ns|KiB|MiB|)[ \t]*$", re.MULTILINE | re.ASCII)
 _UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20}
@@ -25,7 +25,7 @@ def plain_name(engine: str) -> str:
 
 
 def parse(text: str) -> Client | None:
-    """None where the driver tells nothing."""
+    """Returns None where the driver tells nothing."""
     values = {key: int(number) * _UNITS.get(unit, 1) for key, number, unit in _LINE.findall(text)}
     if "client-id" not in values:
         return None

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from ..ledger.feed import NodeFeed
 from ..model.view import NodeView
+from ..nvidia.monitor import UsageMonitor
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
 from ..status.hiding import Public, without_names
 from ..status.rounds import Rounds
 from . import metrics
 from .accounts import SHORTEST, Accounts
-from .nvidia import Nvidia
 from .survey import Survey, uuid_of
 from .view import DeviceKey, GpuUse, Usage
 
@@ -32,7 +32,7 @@ class Meter:
     def __init__(self, feed: NodeFeed, host_root: str, proc_dir: str, nvidia_library: str) -> None:
         self._feed = feed
         self._survey = Survey(host_root, proc_dir or f"{host_root.rstrip('/')}/proc")
-        self._nvidia, self._accounts = Nvidia(nvidia_library, host_root), Accounts()
+        self._nvidia, self._accounts = UsageMonitor(nvidia_library, host_root), Accounts()
         self._asked = Wake()
         # Set when the reading that has yet to begin is done.
         self._next = asyncio.Event()
@@ -49,7 +49,7 @@ class Meter:
         }
 
     async def run(self) -> None:
-        """Until cancelled. Only this task takes readings, so a driver that hangs holds one thread and no more."""
+        """Only this task takes readings, so a driver that hangs holds one thread and no more."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._nvidia.run())
             while True:

@@ -9,7 +9,7 @@ from .view import Usage
 _OF_POD, _OF_GPU = ["resource", "id", "namespace", "pod"], ["resource", "id", "gpu"]
 
 
-def render(usage: Usage, is_current: bool = True) -> bytes:
+def render(usage: Usage, is_current: bool) -> bytes:
     """Counters that are not current still hold. Gauges do not."""
     gauges = _gauges(usage) if is_current else ()
     return "".join([*_counters(usage), *gauges]).encode()

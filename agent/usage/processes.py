@@ -16,7 +16,7 @@ MAJORS = (226, 261)
 # The systemd driver writes the dashes as underscores. A static pod's UID has none.
 _IN_CGROUP = re.compile(r"[/-]pod([0-9a-f][0-9a-f_-]{31,35})(?:/|\.slice|$)", re.MULTILINE)
 _IN_MOUNTS = re.compile(r"/([0-9a-f-]{32,36})/etc-hosts /etc/hosts ")
-_NODE_NAME = re.compile(r"/dev/(?!null$|pts/|shm/)|/(?:renderD|card|accel)[0-9]+$")
+_FILE_NAME = re.compile(r"/dev/(?!null$|pts/|shm/)|/(?:renderD|card|accel)[0-9]+$")
 # How much one reading spends on processes that had no GPU before, in descriptors. A process itself costs some too.
 _BUDGET, _PER_PROCESS = 4000, 8
 
@@ -24,7 +24,7 @@ _BUDGET, _PER_PROCESS = 4000, 8
 class _Seen(Struct, frozen=True):
     pod: str = ""
     # The device numbers of each GPU descriptor, as in "226:128".
-    nodes: dict[str, str] = {}
+    gpu_files: dict[str, str] = {}
     descriptors: int = 0
     is_denied: bool = False
 
@@ -44,12 +44,12 @@ class Processes:
         self.problem = ""
 
     def with_gpus(self, holders: Collection[str], paths: Collection[str]) -> dict[int, dict[str, str]]:
-        """For each, the numbers of its GPU descriptors. `paths` are where containers are given those nodes."""
+        """Returns the numbers of each process's GPU descriptors. `paths` are where containers get those files."""
         pids = self._pids()
         self._seen = {pid: seen for pid, seen in self._seen.items() if pid in pids}
         due, budget = sorted(pids - self._seen.keys()), _BUDGET
         for pid, seen in self._seen.items():
-            if seen.nodes or seen.pod in holders:
+            if seen.gpu_files or seen.pod in holders:
                 due.append(pid)
             elif budget > 0:
                 due.append(pid)
@@ -62,7 +62,7 @@ class Processes:
                 f"the agent may not look at {denied} of {len(pids)} processes, so their use of GPUs is missing; "
                 "run it privileged, or with CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and no AppArmor profile"
             )
-        return {pid: seen.nodes for pid, seen in self._seen.items() if seen.nodes}
+        return {pid: seen.gpu_files for pid, seen in self._seen.items() if seen.gpu_files}
 
     def _pids(self) -> set[int]:
         self.problem, names = "", []
@@ -83,26 +83,23 @@ class Processes:
             folder = os.open(f"{self._proc}/{pid}/fd", os.O_RDONLY | os.O_DIRECTORY)
             try:
                 names = os.listdir(folder)
-                nodes = {name: numbers for name in names if (numbers := _gpu_node(folder, name, paths))}
+                gpu_files = {name: numbers for name in names if (numbers := _gpu_numbers(folder, name, paths))}
             finally:
                 os.close(folder)
         except OSError as error:
             return _Seen(is_denied=isinstance(error, PermissionError))
-        return _Seen(self._pod_by_cgroup(pid) if names else "", nodes, len(names))
+        return _Seen(self._pod_by_cgroup(pid) if names else "", gpu_files, len(names))
 
-    def read(self, pid: int, file: str) -> str | None:
-        """None where the process has ended."""
-        try:
-            return self._files.read(f"/{pid}/{file}")
-        except OSError:
-            return None
+    def read(self, pid: int, file: str) -> str:
+        """The text is empty where the process has ended."""
+        return self._files.text(f"/{pid}/{file}")
 
     def _pod_by_cgroup(self, pid: int) -> str:
-        found = _IN_CGROUP.search(self.read(pid, "cgroup") or "")
+        found = _IN_CGROUP.search(self.read(pid, "cgroup"))
         return found[1].replace("_", "-") if found else ""
 
     def pod_of(self, pid: int) -> str | None:
-        """Its pod's UID. Empty outside a pod, and None where the process has ended."""
+        """Returns its pod's UID, which is empty outside a pod, and None where the process has ended."""
         if pod := self._pod_by_cgroup(pid):
             return pod
         # With cgroupsPerQOS off there is no cgroup for a pod, but the kubelet still binds its /etc/hosts.
@@ -112,30 +109,29 @@ class Processes:
         return "" if os.path.isdir(f"{self._proc}/{pid}") else None
 
     def is_older(self, pid: int) -> bool:
-        """Than the agent."""
+        """Returns whether the process began before the agent."""
         # The start time is the 22nd field. The second, the program's name, can have any character.
-        fields = (self.read(pid, "stat") or "").rpartition(")")[2].split()
+        fields = self.read(pid, "stat").rpartition(")")[2].split()
         return len(fields) > 19 and fields[19].isdecimal() and int(fields[19]) / os.sysconf("SC_CLK_TCK") < self._born
 
     def pod_names(self) -> dict[str, tuple[str, str]]:
-        """By UID. The kubelet names each pod's log folder NAMESPACE_NAME_UID, and tells no UID in its own API."""
+        """Returns them by UID. The kubelet's API tells no UID, but a pod's log folder is named NAMESPACE_NAME_UID."""
         folders = (name.split("_") for name in HostRoot(f"{self._proc}/1/root").names("/var/log/pods"))
         return {parts[2]: (parts[0], parts[1]) for parts in folders if len(parts) == 3 and "".join(parts).isascii()}
 
 
-def _gpu_node(folder: int, name: str, paths: Collection[str]) -> str | None:
+def _gpu_numbers(folder: int, name: str, paths: Collection[str]) -> str | None:
     """Raises PermissionError."""
     try:
         # The link's text comes first, because a stat of a file on a dead mount would never return.
         target = os.readlink(name, dir_fd=folder).removesuffix(" (deleted)")
-        if "/" not in target or not (target in paths or _NODE_NAME.search(target)):
-            return None
     except PermissionError:
         raise
     except OSError:
         return None
-    with suppress(OSError):
-        found = os.stat(name, dir_fd=folder)
-        if stat.S_ISCHR(found.st_mode) and os.major(found.st_rdev) in MAJORS:
-            return f"{os.major(found.st_rdev)}:{os.minor(found.st_rdev)}"
+    if "/" in target and (target in paths or _FILE_NAME.search(target)):
+        with suppress(OSError):
+            found = os.stat(name, dir_fd=folder)
+            if stat.S_ISCHR(found.st_mode) and os.major(found.st_rdev) in MAJORS:
+                return f"{os.major(found.st_rdev)}:{os.minor(found.st_rdev)}"
     return None

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ..host.root import HostRoot
+from ..model.gpu_use import Sensors
 from .fdinfo import plain_name
-from .reading import Sensors
 
 _TIME_CLIENTS = ("i915", "xe", "amdgpu", "v3d", "panfrost", "panthor", "msm", "msm_dpu", "msm-mdss", "adreno")
 _AMD_LOADS = {"render": "gpu_busy_percent", "video": "vcn_busy_percent"}
@@ -17,20 +16,16 @@ _QUEUE = re.compile(r"^(\w+)\s+[0-9]+\s+[0-9]+\s+([0-9]{1,20})$", re.MULTILINE |
 _KFD = "/sys/devices/virtual/kfd/kfd"
 
 
-def driver_of(root: HostRoot, folder: str) -> str:
-    return (root.readlink(f"{folder}/driver") or "").rpartition("/")[2]
-
-
 def read(root: HostRoot, folder: str) -> Sensors:
-    is_unprofiled = _number(root, f"{folder}/profiling") == 0
+    is_unprofiled = root.number(f"{folder}/profiling") == 0
     # None of these wakes it.
     sensors = Sensors(
-        asleep=_text(root, f"{folder}/power/runtime_status") == "suspended",
+        asleep=root.text(f"{folder}/power/runtime_status") == "suspended",
         seconds=_seconds(root, folder),
-        times_clients=driver_of(root, folder) in _TIME_CLIENTS and not is_unprofiled,
+        times_clients=root.link_name(f"{folder}/driver") in _TIME_CLIENTS and not is_unprofiled,
         is_unprofiled=is_unprofiled,
-        memory=_number(root, f"{folder}/mem_info_vram_used", f"{folder}/npu_memory_utilization"),
-        memory_size=_number(root, f"{folder}/mem_info_vram_total"),
+        memory=root.number(f"{folder}/mem_info_vram_used", f"{folder}/npu_memory_utilization"),
+        memory_size=root.number(f"{folder}/mem_info_vram_total"),
         note=f"its driver counts no time; write 1 to {folder}/profiling" if is_unprofiled else "",
     )
     if sensors.asleep:
@@ -38,7 +33,7 @@ def read(root: HostRoot, folder: str) -> Sensors:
 
     def hwmon(scale: float, *files: str) -> float | None:
         chips = root.names(f"{folder}/hwmon")
-        value = _number(root, *(f"{folder}/hwmon/{chip}/{file}" for file in files for chip in chips))
+        value = root.number(*(f"{folder}/hwmon/{chip}/{file}" for file in files for chip in chips))
         return None if value is None else value / scale
 
     return replace(
@@ -63,33 +58,21 @@ def _loads(root: HostRoot, folder: str) -> Iterator[tuple[str, float]]:
 
 
 def _seconds(root: HostRoot, folder: str) -> dict[str, float]:
-    if (microseconds := _number(root, f"{folder}/npu_busy_time_us")) is not None:
+    if (microseconds := root.number(f"{folder}/npu_busy_time_us")) is not None:
         return {"compute": microseconds / 1e6}
-    return {plain_name(queue): int(spent) / 1e9 for queue, spent in _QUEUE.findall(_text(root, f"{folder}/gpu_stats"))}
+    return {plain_name(queue): int(spent) / 1e9 for queue, spent in _QUEUE.findall(root.text(f"{folder}/gpu_stats"))}
 
 
 def rocm_memory(root: HostRoot) -> Iterator[tuple[str, int, int]]:
-    """The render node's numbers, the process and its bytes of VRAM, for each that ROCm has given some."""
+    """Yields the render node's numbers, the process and its bytes of VRAM, wherever ROCm has given some."""
     pids = [name for name in root.names(f"{_KFD}/proc") if name.isdecimal()]
-    for name in root.names(f"{_KFD}/topology/nodes") if pids else ():
+    if not pids:
+        return
+    for name in root.names(f"{_KFD}/topology/nodes"):
         node = f"{_KFD}/topology/nodes/{name}"
-        minor = re.search(r"^drm_render_minor ([0-9]+)$", _text(root, f"{node}/properties"), re.MULTILINE)
-        if minor and (gpu_id := _number(root, f"{node}/gpu_id")):
+        minor = re.search(r"^drm_render_minor ([0-9]+)$", root.text(f"{node}/properties"), re.MULTILINE)
+        gpu_id = root.number(f"{node}/gpu_id")
+        if minor and gpu_id:
             for pid in pids:
-                if size := _number(root, f"{_KFD}/proc/{pid}/vram_{gpu_id}"):
+                if size := root.number(f"{_KFD}/proc/{pid}/vram_{gpu_id}"):
                     yield f"226:{minor[1]}", int(pid), size
-
-
-def _text(root: HostRoot, path: str) -> str:
-    try:
-        return root.read(path).strip()
-    except OSError:
-        return ""
-
-
-def _number(root: HostRoot, *paths: str) -> int | None:
-    """From the first that has one."""
-    for path in paths:
-        with suppress(ValueError):
-            return int(_text(root, path))
-    return None

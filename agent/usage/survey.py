@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from ..host.root import HostRoot
 from ..model.facts import printable
+from ..model.gpu_use import Client, NvmlGpu, Sensors
 from ..model.view import DeviceView, NodeView
 from . import fdinfo, sensors
 from .processes import MAJORS, Processes
-from .reading import Client, Gpu, NvmlGpu, Reading, Sensors, User
+from .reading import Gpu, Reading, User
 
 
 def uuid_of(device: DeviceView) -> str | None:
-    """Of a device that NVML knows."""
+    """Only a device that NVML knows has one."""
     return device.attributes.get("uuid") if device.attributes.get("driver") == "nvidia" else None
 
 
@@ -31,8 +32,8 @@ class Survey:
             if uuid := uuid_of(device):
                 by_uuid[uuid].append(device)
             else:
-                nodes = (numbers for numbers in device.numbers if int(numbers.partition(":")[0]) in MAJORS)
-                for folder in {_folder_of(root, numbers) for numbers in nodes}:
+                gpu_numbers = (numbers for numbers in device.numbers if int(numbers.partition(":")[0]) in MAJORS)
+                for folder in {_folder_of(root, numbers) for numbers in gpu_numbers}:
                     by_folder[folder].append(device)
         gpus = [self._of_nvml(uuid, devices, nvml[uuid]) for uuid, devices in by_uuid.items() if uuid in nvml]
         gpus += self._of_kernel(root, by_folder) if by_folder else ()
@@ -54,8 +55,8 @@ class Survey:
         paths = {node.container_path for device in offered for node in device.nodes}
         # By GPU, then by process.
         descriptors: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for pid, nodes in self._processes.with_gpus(holders, paths).items():
-            for descriptor, numbers in nodes.items():
+        for pid, opened in self._processes.with_gpus(holders, paths).items():
+            for descriptor, numbers in opened.items():
                 descriptors[_folder_of(root, numbers)][pid].append(descriptor)
         rocm: dict[str, dict[int, int]] = defaultdict(dict)
         for numbers, pid, size in sensors.rocm_memory(root):
@@ -64,7 +65,7 @@ class Survey:
         for folder, devices in by_folder.items():
             own = sensors.read(root, folder)
             # xe wakes the GPU to write its fdinfo.
-            leave_alone = own.asleep and sensors.driver_of(root, folder) == "xe"
+            leave_alone = own.asleep and root.link_name(f"{folder}/driver") == "xe"
             clients = {
                 pid: None if leave_alone else self._clients(pid, names, own)
                 for pid, names in descriptors[folder].items()
@@ -78,10 +79,10 @@ class Survey:
             yield Gpu(id, name, tuple(devices), own, self._users(clients), not self._processes.problem)
 
     def _clients(self, pid: int, descriptors: Iterable[str], own: Sensors) -> tuple[Client, ...] | None:
-        texts = [text for name in descriptors if (text := self._processes.read(pid, f"fdinfo/{name}"))]
+        texts = (self._processes.read(pid, f"fdinfo/{name}") for name in descriptors)
         found = {client.id: client for client in map(fdinfo.parse, texts) if client}
         # Some Mali drivers print times of zero while they count none.
-        return tuple(replace(each, seconds={}) if own.is_unprofiled else each for each in found.values()) or None
+        return tuple(replace(client, seconds={}) if own.is_unprofiled else client for client in found.values()) or None
 
     def _users(self, clients: Mapping[int, tuple[Client, ...] | None]) -> tuple[User, ...]:
         pods = {pid: self._processes.pod_of(pid) for pid in sorted(clients)}
@@ -91,7 +92,7 @@ class Survey:
 
 
 def _folder_of(root: HostRoot, numbers: str) -> str:
-    """What a GPU's card and render node have in common. Without sysfs, each node stands for itself."""
+    """Returns what a GPU's card and render node have in common. Without sysfs, each file stands for itself."""
     link = f"/sys/dev/char/{numbers}"
     return root.resolve(link).rsplit("/", 2)[0] if root.readlink(link) else link
 

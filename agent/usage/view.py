@@ -1,6 +1,6 @@
 """/usage is a Usage as JSON. What is not known is None, or is left out of its table.
 
-Fields may be added, with a default. `top` imports this file, so it must not need Linux.
+`top` imports this file, so it must not need Linux.
 """
 
 from msgspec import Struct

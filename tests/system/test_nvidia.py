@@ -357,7 +357,7 @@ def test_marked_gpu_is_unhealthy_with_no_xid_and_names_fit_units_and_hardware(no
 
 
 def test_mark_outlasts_the_recovery_time_and_a_query_that_fails():
-    health, gpus = Health((), 60), (Gpu("GPU-0", 0, "L4", 0, "8.9", False, ""),)
+    health, gpus = Health((), 60), (Gpu("GPU-0", 0, "L4", 0, "8.9", ""),)
 
     def fault(now, **reading):
         return health.judge(Reading(gpus, **reading), now).gpus[0].fault

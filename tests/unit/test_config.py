@@ -14,7 +14,7 @@ from agent.config.load import find_file, load
 from agent.config.presets import summaries
 from agent.config.schema import schema
 from agent.config.tree import ConfigError
-from agent.probes.typos import doubts
+from agent.config.typos import doubts
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 GENERIC_CONFIGS = yaml.safe_load((Path(__file__).parent / "samples/generic_configs.yaml").read_text())

@@ -130,7 +130,7 @@ def test_names_over_the_limit_are_refused_by_name():
 
 
 def test_gpu_health_ignores_application_errors_and_recovers_after_quiet():
-    health, gpus = Health({31}, 60), (Gpu("u", 0, "T4", 1, "7.5", False, ""),)
+    health, gpus = Health({31}, 60), (Gpu("u", 0, "T4", 1, "7.5", ""),)
     readings = [(0, [31], []), (10, [79], []), (69, [], []), (71, [], ["u"]), (72, [], [])]
     faults = [
         health.judge(Reading(gpus, (), [("u", x) for x in xids], reset), now).gpus[0].fault

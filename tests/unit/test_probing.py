@@ -8,15 +8,16 @@ import pytest
 
 from agent.model.device import Device, Node, ProbeResult
 from agent.model.facts import Entry, Facts
+from agent.model.gpu_memory import steps_reached
 from agent.model.spec import BUILT_IN_PROBES, Probe
-from agent.probes import Active, NoRoomError, Passive, declaration_of, vaapi
+from agent.probes import Active, Passive, declaration_of, vaapi
 from agent.probes.blocking import alone
 from agent.probes.history import History
-from agent.probes.memory import steps_reached
 from agent.probes.process import output_of
 from agent.probes.runner import Prober, results_for
 from agent.probes.turns import Turns
 from agent.runtime.activity import Activity
+from agent.runtime.blocking import NoRoomError
 from agent.runtime.wake import Wake, within
 
 FAILED = ProbeResult("p", "failed", error="no")
@@ -180,13 +181,13 @@ def test_again_runs_the_chosen_devices_at_once(tmp_path):
         async with asyncio.TaskGroup() as tasks:
             changed = Wake()
             prober = Prober(tasks, "/", Activity(), changed.set)
-            prober.want(jobs)
+            prober.want_by_resource({"it": jobs})
             await reports(1, 1)
             prober.again(lambda device: device.seed == "/b")
             await reports(1, 2)
             prober.again()
             await reports(2, 3)
-            prober.want({})
+            prober.want_by_resource({})
 
     asyncio.run(scenario())
     assert sorted(runs.read_text().split()) == ["/a", "/a", "/b", "/b", "/b"]

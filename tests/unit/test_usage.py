@@ -42,7 +42,7 @@ class Rig(Host):
         return self.usage.gpus[0]
 
     def series(self, name, *by):
-        return series(metrics.render(self.usage).decode(), name, *by)
+        return series(metrics.render(self.usage, is_current=True).decode(), name, *by)
 
     def busy(self):
         self.read()

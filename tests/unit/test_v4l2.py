@@ -66,8 +66,8 @@ def probe(monkeypatch, tmp_path):
         pytest.param(M2M, {10: ["NV12", "MT21*"], 9: ["NV12"]}, "m2m", id="scaler"),
     ],
 )
-def test_capabilities(probe, tmp_path, flags, queues, expected):
-    assert probe((flags, queues)) == v4l2.query(f"{tmp_path}/video0") == set(expected.split())
+def test_capabilities(probe, flags, queues, expected):
+    assert probe((flags, queues)) == set(expected.split())
 
 
 def test_metadata_nodes_are_known_by_their_answers(probe):

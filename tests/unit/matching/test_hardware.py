@@ -159,7 +159,7 @@ def nvml(host):
     for n in range(3):
         host.mknod(f"/dev/nvidia{n}")
         host.drm(host.pci(f"0000:0{n}:00.0", "10de:1eb8", "nvidia"), n)
-        gpus.append(Gpu(f"GPU-{n}", n, "T4", 2**34, "7.5", True, f"0000:0{n}:00.0"))
+        gpus.append(Gpu(f"GPU-{n}", n, "T4", 2**34, "7.5", f"0000:0{n}:00.0"))
     return Nvml(tuple(gpus))
 
 
@@ -186,7 +186,7 @@ def test_a_mig_instance_is_excluded_by_its_own_uuid_or_its_gpus(host, uuid, left
     for number in range(4):
         host.mknod(f"/dev/nvidia-caps/nvidia-cap{number}")
     migs = tuple(Mig(f"MIG-{n}", "1g.5gb", 2**32, n, 0) for n in (1, 2))
-    nvml = Nvml((Gpu("GPU-0", 0, "A100", 2**35, "8.0", False, "0000:01:00.0", migs),))
+    nvml = Nvml((Gpu("GPU-0", 0, "A100", 2**35, "8.0", "0000:01:00.0", migs),))
     found = found_by(host, {"name": "it", "groups": [{"nvidia": "gpu"}], "exclude": {"uuid": uuid}}, nvml=nvml)
     assert [device.attributes["uuid"] for device in found.devices] == left
 

@@ -10,9 +10,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from ..runtime.wake import within
-from . import NoRoomError
-from .blocking import alone, finished
+from .blocking import NoRoomError, alone, finished
+from .wake import within
 
 _NO_ROOM = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 # Linux's __WNOTHREAD: leave out the children of other threads.
@@ -65,7 +64,7 @@ async def supervise(
 
 
 def has_ended(process: "subprocess.Popen[bytes]", *, wait: bool) -> bool:
-    """Does not reap it, so that its number still names its group."""
+    """The process is not reaped, so that its number still names its group."""
     flags = os.WEXITED | os.WNOWAIT | (0 if wait else os.WNOHANG)
     return os.waitid(os.P_PID, process.pid, flags) is not None
 

@@ -1,43 +1,32 @@
-"""The child process: prints what NVML says of each GPU's use, as a line of JSON every second.
+"""Asks NVML for each GPU's use every second.
 
 NVML gives a process's load, and forgets it within seconds. So this adds it up, to times like those of DRM's clients.
 """
 
-import ctypes
 import os
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from statistics import fmean
 from typing import Any
 
-import msgspec
 import pynvml
 
 from ..model.facts import printable
-from .reading import Client, NvmlGpu, Sensors
+from ..model.gpu_use import Client, NvmlGpu, Sensors
 
 _INTERVAL = 1
 _NO_PROCESSES = "NVML lists no processes; run the agent in the host's PID namespace (hostPID)"
 
 
-def main(library: str) -> int:
-    try:
-        pynvml.nvmlLib = ctypes.CDLL(library)
-        pynvml.nvmlInit()
-        watched: dict[str, _Watched] = defaultdict(_Watched)
-        while True:
-            gpus = {uuid: watched[uuid].look(handle, whole) for uuid, handle, whole in _handles()}
-            os.write(sys.stdout.fileno(), msgspec.json.encode(gpus) + b"\n")
-            time.sleep(_INTERVAL)
-    except (OSError, pynvml.NVMLError):
-        # The reader of the GPUs' health meets the same, and tells of it.
-        return 1
+def readings() -> Iterator[dict[str, NvmlGpu]]:
+    watched: dict[str, _Watched] = defaultdict(_Watched)
+    while True:
+        yield {uuid: watched[uuid].look(handle, whole) for uuid, handle, whole in _handles()}
+        time.sleep(_INTERVAL)
 
 
 def _ask(call: Callable[..., Any], *arguments: Any) -> Any:
-    """None where there is no answer."""
+    """Returns None where there is no answer."""
     try:
         return call(*arguments)
     except pynvml.NVMLError:
@@ -45,7 +34,7 @@ def _ask(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _handles() -> Iterator[tuple[str, Any, Any]]:
-    """Each GPU and MIG instance: its UUID, its handle, and that of the whole GPU."""
+    """Yields for each GPU and MIG instance its UUID, its handle, and that of the whole GPU."""
     for index in range(pynvml.nvmlDeviceGetCount()):
         if whole := _ask(pynvml.nvmlDeviceGetHandleByIndex, index):
             places = range(_ask(pynvml.nvmlDeviceGetMaxMigDeviceCount, whole) or 0)
@@ -87,9 +76,9 @@ class _Watched:
         if computing is None and drawing is None:
             return None
         # One that does both is in both lists, with all its memory in each.
-        sizes = {each.pid: each.usedGpuMemory for each in (*(drawing or ()), *(computing or ()))}
+        sizes = {process.pid: process.usedGpuMemory for process in (*(drawing or ()), *(computing or ()))}
         self._seconds = {pid: self._seconds.get(pid, {}) for pid in sizes}
-        self._count(handle, {each.pid for each in computing or ()})
+        self._count(handle, {process.pid for process in computing or ()})
         return {
             # A later child begins at zero again, so its clients are others.
             pid: Client(f"{os.getpid()} {pid}", self._seconds[pid], memory={} if size is None else {"vram": size})
@@ -106,11 +95,15 @@ class _Watched:
             if error.value != pynvml.NVML_ERROR_NOT_FOUND:
                 return
             samples = []
-        self._counted = max((each.timeStamp for each in samples), default=self._counted)
+        self._counted = max((sample.timeStamp for sample in samples), default=self._counted)
         for pid, seconds in self._seconds.items():
-            own = [each for each in samples if each.pid == pid]
+            own = [sample for sample in samples if sample.pid == pid]
+            seconds_per_percent = passed / 100 / max(1, len(own))
             # NVML has one figure for the cores, whatever they do.
             cores = "compute" if pid in computing else "render"
-            percents = {cores: [each.smUtil for each in own], "video": [each.encUtil + each.decUtil for each in own]}
-            for engine, values in percents.items():
-                seconds[engine] = seconds.get(engine, 0) + fmean(values or [0]) / 100 * passed
+            percents = {
+                cores: sum(sample.smUtil for sample in own),
+                "video": sum(sample.encUtil + sample.decUtil for sample in own),
+            }
+            for engine, percent in percents.items():
+                seconds[engine] = seconds.get(engine, 0) + percent * seconds_per_percent

@@ -7,5 +7,5 @@ _RESERVED = 0.07
 
 
 def steps_reached(size: int) -> set[str]:
-    """`size` is in bytes."""
+    """Returns the names that a GPU with `size` bytes goes by."""
     return {name for name, step in zip(LADDER, _STEPS, strict=True) if size >= step * 2**30 * (1 - _RESERVED)}

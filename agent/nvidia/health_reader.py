@@ -1,17 +1,14 @@
-"""The child process: prints a Reading as a line of JSON every few seconds, and at once after an Xid."""
+"""Asks NVML for the GPUs and their health every few seconds, and at once after an Xid."""
 
 import ctypes
-import os
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
 import pynvml
 
 from ..model.facts import Gpu, Mig, printable
-from .reading import REPORTED, Reading, Recovery
+from .reading import Reading, Recovery
 
 _INTERVAL = 2
 # NVML looks for GPUs only when it starts, so one that was lost may come back only to a new process.
@@ -33,30 +30,7 @@ _RECOVERIES: dict[int, Recovery] = {
 _ANY_INSTANCE = 0xFFFFFFFF
 
 
-def main(library: str) -> int:
-    try:
-        # The binding has no other way to be told where the library is.
-        pynvml.nvmlLib = ctypes.CDLL(library)
-        pynvml.nvmlInit()
-        _follow()
-    except BrokenPipeError:
-        return 0
-    except OSError as error:
-        problem = f"no NVIDIA driver: {error.__cause__ or error}; install it, and mount it or set --nvidia-library"
-    except pynvml.NVMLError as error:
-        mismatch = error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
-        problem = f"NVML failed: {error}" + ("; reboot, to load the driver that is installed" if mismatch else "")
-    else:
-        return 0
-    _print(Reading(problems=(printable(problem),), is_blind=True))
-    return REPORTED
-
-
-def _print(reading: Reading) -> None:
-    os.write(sys.stdout.fileno(), msgspec.json.encode(reading) + b"\n")
-
-
-def _follow() -> None:
+def readings() -> Iterator[Reading]:
     events = _optional(pynvml.nvmlEventSetCreate)
     uuids: dict[int | None, str] = {}
     xids: tuple[tuple[str, int], ...] = ()
@@ -78,7 +52,7 @@ def _follow() -> None:
                 gpus.append(gpu)
             except pynvml.NVMLError as error:
                 problems.append(f"NVML cannot read GPU {index}: {error}")
-        _print(Reading(tuple(gpus), tuple(problems), xids, tuple(need_reset), recoveries=recoveries))
+        yield Reading(tuple(gpus), tuple(problems), xids, tuple(need_reset), recoveries=recoveries)
         bad_readings = bad_readings + 1 if problems or not gpus else 0
         xids = _wait(events, uuids, gpus)
 
@@ -110,7 +84,7 @@ def _address(handle: Any) -> int | None:
 
 
 def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
-    """None where this GPU or this driver lacks the feature."""
+    """Returns None where this GPU or this driver lacks the feature."""
     try:
         return call(*arguments)
     except pynvml.NVMLError as error:
@@ -120,7 +94,7 @@ def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _if_supported(call: Callable[..., Any], handle: Any) -> Any:
-    """For an answer that is not to be guessed after a passing error."""
+    """This is for an answer that is not to be guessed after a passing error."""
     try:
         return call(handle)
     except pynvml.NVMLError as error:
@@ -145,7 +119,6 @@ def _gpu(handle: Any, index: int) -> Gpu:
         model=printable(pynvml.nvmlDeviceGetName(handle)),
         memory=memory.total if memory else 0,
         compute="{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(handle)),
-        nvenc=free["h264"] is not None,
         pci_address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else "",
         migs=_migs(handle) if mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE else None,
         encoders=tuple(name for name in free if free[name] is not None),
@@ -156,6 +129,7 @@ def _gpu(handle: Any, index: int) -> Gpu:
 
 def _migs(gpu: Any) -> tuple[Mig, ...]:
     places = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu))
+    handles = (_optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, place) for place in places)
     return tuple(
         Mig(
             uuid=printable(pynvml.nvmlDeviceGetUUID(handle)),
@@ -165,13 +139,12 @@ def _migs(gpu: Any) -> tuple[Mig, ...]:
             gpu_instance=pynvml.nvmlDeviceGetGpuInstanceId(handle),
             compute_instance=pynvml.nvmlDeviceGetComputeInstanceId(handle),
         )
-        for place in places
-        if (handle := _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, place))
+        for handle in filter(None, handles)
     )
 
 
 def _recovery(handle: Any) -> Recovery | None:
-    """What the driver has marked the GPU for. None where it does not say."""
+    """Returns what the driver has marked the GPU for, or None where it does not say."""
     action = _field(handle, pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)
     if action is not None:
         return _RECOVERIES.get(action, "none")
