@@ -74,7 +74,8 @@ def _serve(options: Namespace, warnings: list[str]) -> int:
 
     from .config.reload import Reloader
     from .runtime import logs
-    from .service import Service, run_process
+    from .runtime.signals import run_process
+    from .service import Service
 
     logs.set_up(settings.log_level, settings.log_format, sys.stdout)
     # While a scan computes in its thread, the loop waits this long for its turn after every system call.

@@ -4,13 +4,12 @@ import asyncio
 import gc
 import os
 import resource
-import signal
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
     from .grants.task import LiveFolders
 
 _Step = Callable[[], Awaitable[None]]
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Service:
@@ -61,6 +59,7 @@ class Service:
         # What is done once all the tasks have ended.
         self._afterwards = AsyncExitStack()
         self._api: Api | None = None
+        self._hardware_route: Route | None = None
 
     async def run(self) -> None:
         """Runs until cancelled."""
@@ -154,11 +153,20 @@ class Service:
 
             meter = Meter(self.feed, settings.host_root, settings.proc_dir, settings.nvidia_library)
             tasks.create_task(meter.run())
-        hardware = _HardwareWhenAsked(settings.host_root, discovery).body
+        hardware = partial(self._hardware, discovery)
         # The host root may have only /dev and /sys.
         key = await aside(lambda: access.find_key(settings.host_root, "/"))
         who = access.Access(settings.public_pod_names, key)
         tasks.create_task(server.run(listener, self.feed, self.activity, logs.dropped_lines, meter, hardware, who))
+
+    async def _hardware(self, discovery: Discovery) -> bytes:
+        """Answers /hardware, whose code is loaded at the first request."""
+        if not self._hardware_route:
+            await preload("agent.discovery.hardware.route")
+            from .discovery.hardware.route import Route
+
+            self._hardware_route = Route(self.settings.host_root, lambda: discovery.families)
+        return await aside(self._hardware_route.body)
 
     async def _run_consumers(self, discovery: Discovery) -> None:
         from .cluster import consumers
@@ -248,22 +256,6 @@ class Service:
                     await asyncio.sleep(0.01)
 
 
-class _HardwareWhenAsked:
-    """Loads what answers /hardware at the first request."""
-
-    def __init__(self, host_root: str, discovery: Discovery) -> None:
-        self._host_root, self._discovery = host_root, discovery
-        self._route: Route | None = None
-
-    async def body(self) -> bytes:
-        if not self._route:
-            await preload("agent.discovery.hardware.route")
-            from .discovery.hardware import route
-
-            self._route = route.Route(self._host_root, lambda: self._discovery.families)
-        return await aside(self._route.body)
-
-
 class _LiveWhenNeeded:
     """Loads and starts the keeper of live folders once some resource or holder is live or portable."""
 
@@ -317,41 +309,6 @@ class _LiveWhenNeeded:
             )
             self._tasks.create_task(self._folders.run())
         return self._folders
-
-
-def run_process(work: Coroutine[Any, Any, None]) -> None:
-    """`until_signalled` in a loop of its own, for a process that exits afterwards."""
-
-    async def run() -> None:
-        if await until_signalled(work):
-            # Another signal would print a traceback while the loop closes, and cut the exit short after that.
-            loop = asyncio.get_running_loop()
-            for number in (*_STOP_SIGNALS, signal.SIGHUP):
-                loop.remove_signal_handler(number)
-                signal.signal(number, signal.SIG_IGN)
-            # This one does nothing by default, and ignoring it would discard the status of a probe that still ends.
-            loop.remove_signal_handler(signal.SIGCHLD)
-
-    asyncio.run(run())
-
-
-async def until_signalled(work: Coroutine[Any, Any, None]) -> bool:
-    """Runs `work` until it ends, or until SIGTERM or SIGINT. Returns whether a signal came."""
-    task = asyncio.create_task(work)
-    signalled = False
-
-    def stop() -> None:
-        # The task cannot tell: it also counts as cancelling while one of its own timeouts expires.
-        nonlocal signalled
-        if not signalled:
-            signalled = True
-            task.cancel()
-
-    for number in _STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    with suppress(asyncio.CancelledError):
-        await task
-    return signalled
 
 
 def _listen(address: str) -> socket.socket:

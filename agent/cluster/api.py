@@ -1,29 +1,24 @@
 """A thin client for the API server. The full ones cost 12 to 55 MiB."""
 
 import asyncio
-import base64
 import json
-import os
 import socket
-import ssl
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import aiofiles
 import aiohttp
 import msgspec
-import yaml
 from aiohttp.abc import ResolveResult
 from msgspec import Struct
 
 from ..runtime.threads import aside
+from .kubeconfig import Access, from_file, from_service_account
 
 Json = dict[str, Any]
 T = TypeVar("T")
-_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class ApiError(Exception):
@@ -33,16 +28,6 @@ class ApiError(Exception):
         """`status` is None where the server gave no answer. `details` are those of the Status that it answered."""
         super().__init__(text)
         self.status, self.retry_after, self.details = status, retry_after, details or {}
-
-
-class _Access(Struct):
-    server: str
-    tls: ssl.SSLContext
-    token: str | None = None
-    token_file: str | None = None
-    # The name in the server's certificate, where that is not the one in `server`.
-    tls_name: str | None = None
-    proxy: str | None = None
 
 
 class _Status(Struct):
@@ -57,72 +42,94 @@ class _Event(Struct):
 
 
 class Api:
-    """Every failure, a bad kubeconfig included, is an ApiError from the request that met it."""
+    """Every failure, a bad kubeconfig included, is an ApiError from the request that met it.
+
+    Only the exchange with the server is guarded, and never a caller's code, so a bug does not pass for an outage.
+    """
 
     def __init__(self, session: aiohttp.ClientSession, kubeconfig: str, user: str = "") -> None:
         self._session, self._kubeconfig, self._user = session, kubeconfig, user
-        self._access: _Access | None = None
+        self._access: Access | None = None
+        self._server = ""
 
     def as_node(self, name: str) -> "Api":
-        """The same, with each request made in the name of that node's kubelet."""
+        """Returns a client that makes each request in the name of that node's kubelet."""
         return Api(self._session, self._kubeconfig, f"system:node:{name}")
 
     async def request(self, method: str, path: str, body: Json | None = None) -> Json:
         """A PATCH is a merge patch."""
-        async with self.open(method, path, body) as response:
+        response = await self._send(method, path, body)
+        with self._guarded():
             answer: Json = await response.json()
-            return answer
+        return answer
 
     async def read(self, path: str, kind: type[T]) -> T:
-        """A GET that keeps only the fields of `kind`."""
-        async with self.open("GET", path) as response:
+        """Makes a GET, and keeps only the fields of `kind`."""
+        response = await self._send("GET", path)
+        with self._guarded():
             return msgspec.json.decode(await response.read(), type=kind)
 
-    async def next_change(self, query: str, seconds: int) -> None:
-        """Watches a list's path and query, and returns at the first event or when the server ends the watch."""
-        async with self.watch(query, seconds) as events:
-            await anext(events, None)
-
     @asynccontextmanager
-    async def watch(self, query: str, seconds: int) -> AsyncIterator[AsyncIterator[tuple[str, msgspec.Raw]]]:
-        """Each event's type and object, for a list's path and query. The server ends it after `seconds`."""
-        async with (
-            self.open("GET", f"{query}&watch=1&timeoutSeconds={seconds}", seconds=seconds + 10) as response,
-            aclosing(_events(response)) as events,
-        ):
+    async def watch(self, query: str, kind: type[T], seconds: int) -> AsyncIterator[AsyncIterator[tuple[str, T]]]:
+        """Gives each event's type and object, for a list's path and query. The server ends it after `seconds`."""
+        response = await self._send("GET", f"{query}&watch=1&timeoutSeconds={seconds}", seconds=seconds + 10)
+        async with response, aclosing(self._events(response, kind)) as events:
             yield events
 
-    @asynccontextmanager
-    async def open(
+    async def _events(self, response: aiohttp.ClientResponse, kind: type[T]) -> AsyncGenerator[tuple[str, T], None]:
+        # aiohttp's own reader refuses a line as long as a large pod.
+        rest = b""
+        while True:
+            with self._guarded():
+                chunk = await response.content.readany()
+            if not chunk:
+                return
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                with self._guarded():
+                    event = _decode_event(line, kind)
+                yield event
+
+    async def _send(
         self, method: str, path: str, body: Json | None = None, seconds: float = 10
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> aiohttp.ClientResponse:
+        """The connection is free again once the response has been read to its end, or closed."""
         access = self._access = self._access or _load(self._kubeconfig)
-        try:
-            headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        self._server = access.server
+        data = None if body is None else json.dumps(body)
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        if self._user:
+            headers["Impersonate-User"] = self._user
+        with self._guarded():
             if token := await _token(access, seconds):
                 headers["Authorization"] = f"Bearer {token}"
-            if self._user:
-                headers["Impersonate-User"] = self._user
-            async with self._session.request(
+            response = await self._session.request(
                 method,
                 access.server + path,
-                data=None if body is None else json.dumps(body),
+                data=data,
                 headers=headers,
                 ssl=access.tls,
                 server_hostname=access.tls_name,
                 proxy=access.proxy,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds),
-            ) as response:
-                if response.status >= 300:
-                    # The certificate in a kubeconfig may have been renewed.
-                    self._access = None if response.status == 401 else access
-                    raise await _refusal(response)
-                yield response
+            )
+            if response.status == 401:
+                # The certificate in a kubeconfig may have been renewed.
+                self._access = None
+            if response.status >= 300:
+                raise await _refusal(response)
+        return response
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """Turns a failure of the network, or an answer that cannot be decoded, into an ApiError."""
+        try:
+            yield
         except (aiohttp.ClientError, OSError, ValueError, msgspec.DecodeError) as error:
             # The cluster's authority may have been replaced, so the next request reads it again.
             self._access = None
-            raise ApiError(f"cannot reach the API server at {access.server}: {_explain(error)}") from None
+            raise ApiError(f"cannot reach the API server at {self._server}: {_explain(error)}") from None
 
 
 @asynccontextmanager
@@ -144,20 +151,15 @@ class _Resolver(aiohttp.ThreadedResolver):
         return results
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[tuple[str, msgspec.Raw], None]:
-    # aiohttp's own reader refuses a line as long as a large pod.
-    rest = b""
-    async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            event = msgspec.json.decode(line, type=_Event)
-            if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=_Status)
-                raise ApiError(f"the API server ends the watch: {status.message}", status.code)
-            yield event.type, event.object
+def _decode_event(line: bytes, kind: type[T]) -> tuple[str, T]:
+    event = msgspec.json.decode(line, type=_Event)
+    if event.type == "ERROR":
+        status = msgspec.json.decode(event.object, type=_Status)
+        raise ApiError(f"the API server ends the watch: {status.message}", status.code)
+    return event.type, msgspec.json.decode(event.object, type=kind)
 
 
-async def _token(access: _Access, seconds: float) -> str | None:
+async def _token(access: Access, seconds: float) -> str | None:
     if not access.token_file:
         return access.token
     # The kubelet replaces a pod's token before it expires.
@@ -186,68 +188,11 @@ async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
     return ApiError(text, response.status, int(wait) if wait.isdigit() else 0, status.details)
 
 
-def _load(kubeconfig: str) -> _Access:
+def _load(kubeconfig: str) -> Access:
     try:
+        return from_file(Path(kubeconfig)) if kubeconfig else from_service_account()
+    except (OSError, ValueError) as error:
         if kubeconfig:
-            return _from_kubeconfig(Path(kubeconfig))
-        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
-        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-        return _Access(server, _trusting(file=f"{_ACCOUNT}/ca.crt"), token_file=f"{_ACCOUNT}/token")
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
-        # A YAML error would quote the file, with its keys.
-        what = "it is not YAML" if isinstance(error, yaml.YAMLError) else str(error)
-        what = f"{what} is missing" if isinstance(error, KeyError) else what
-        if kubeconfig:
-            raise ApiError(f"cannot use the kubeconfig {kubeconfig}: {what}") from None
-        raise ApiError(
-            f"no service account to reach the API server ({what}); mount one, or pass --kubeconfig"
-        ) from None
-
-
-def _trusting(file: str | None = None, data: str | None = None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=file, cadata=data)
-    # Python 3.13 would refuse the authorities of older clusters, which lack an extension that Go does not ask for.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # Like Go, trust each certificate in the file, also an intermediate whose root is not there.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    return context
-
-
-def _from_kubeconfig(path: Path) -> _Access:
-    config = yaml.safe_load(path.read_bytes())
-
-    def named(kind: str, name: str) -> Any:
-        return {entry["name"]: entry[kind] for entry in config[f"{kind}s"]}[name]
-
-    def pem(section: Json, key: str) -> bytes:
-        if data := section.get(f"{key}-data"):
-            return base64.b64decode(data)
-        return (path.parent / section[key]).read_bytes() if section.get(key) else b""
-
-    context = named("context", config["current-context"])
-    cluster, user = named("cluster", context["cluster"]), named("user", context["user"]) if context.get("user") else {}
-    if user.get("exec") or user.get("auth-provider"):
-        raise ValueError("credential plugins are not supported; use a token or a client certificate")
-    tls = _trusting(data=pem(cluster, "certificate-authority").decode() or None)
-    if cluster.get("insecure-skip-tls-verify"):
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if certificate := pem(user, "client-certificate"):
-        # ssl reads keys only from files, and this one never reaches a disk.
-        with open(os.memfd_create("client"), "wb", buffering=0) as file:
-            file.write(certificate + b"\n" + pem(user, "client-key"))
-            tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
-    token_file = str(path.parent / user["tokenFile"]) if user.get("tokenFile") else None
-    server = cluster["server"].rstrip("/")
-    tls_name = cluster.get("tls-server-name") if server.startswith("https:") else None
-    return _Access(server, tls, user.get("token"), token_file, tls_name or None, _proxy(cluster))
-
-
-def _proxy(cluster: Json) -> str | None:
-    if not (text := cluster.get("proxy-url")):
-        return None
-    # No message quotes it, as it may hold a password.
-    with suppress(ValueError):
-        url = urlsplit(text)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return str(text)
-    raise ValueError("proxy-url must be like http://HOST:PORT or https://HOST:PORT; SOCKS is not supported")
+            raise ApiError(f"cannot use the kubeconfig {kubeconfig}: {error}") from None
+        text = f"no service account to reach the API server ({error}); mount one, or pass --kubeconfig"
+        raise ApiError(text) from None

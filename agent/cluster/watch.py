@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 from urllib.parse import quote, urlencode
 
-import msgspec
-
 from ..runtime.backoff import Backoff
 from ..runtime.wake import Wake
 from .api import Api, ApiError
@@ -41,14 +39,15 @@ class Watch(Generic[T]):
         query = f"{self._query}&resourceVersion=0" if self._cached else self._query
         found: Items[T] = await self._api.read(query, Items[self._kind])  # type: ignore[name-defined]
         self.items.clear()
-        self.items.update((each.metadata.uid or each.metadata.name, each.trimmed()) for each in found.items or ())
+        for item in found.items or ():
+            self.items[item.metadata.uid or item.metadata.name] = item.trimmed()
         self.listed = True
         return found.metadata.resource_version
 
     async def follow(
         self, on_change: _OnChange, on_error: Callable[[ApiError], None], backoff: Backoff, relist: Wake | None = None
     ) -> None:
-        """Until cancelled. `on_change` follows a list, the start of its watch, and each event. It may raise ApiError.
+        """Calls `on_change` after a list, at the start of its watch, and after each event. That may raise ApiError.
 
         `relist` is for a user that writes these objects, and must not act on a copy that lacks its own writes. Then
         `on_change` follows only a list, and a new one is made at the first event, or as soon as `relist` is set.
@@ -60,7 +59,10 @@ class Watch(Generic[T]):
                 version = await self.read()
                 await on_change()
                 query = f"{self._query}&resourceVersion={quote(version)}"
-                await (self._until_change(query, relist) if relist else self._stream(query, on_change))
+                if relist:
+                    await self._until_change(query, relist)
+                else:
+                    await self._stream(query, on_change)
                 self.failures = 0
                 backoff.reset()
             except ApiError as error:
@@ -78,15 +80,15 @@ class Watch(Generic[T]):
 
     async def _stream(self, query: str, on_change: _OnChange) -> None:
         try:
-            async with self._api.watch(query, self._seconds) as events:
+            async with self._api.watch(query, self._kind, self._seconds) as events:
                 self.current = True
                 await on_change()
-                async for kind, body in events:
-                    item = msgspec.json.decode(body, type=self._kind)
-                    if not (uid := item.metadata.uid):
+                async for event, item in events:
+                    uid = item.metadata.uid
+                    if not uid:
                         # Only a new list can tell what has changed.
                         return
-                    if kind == "DELETED":
+                    if event == "DELETED":
                         self.items.pop(uid, None)
                     else:
                         self.items[uid] = item.trimmed()
@@ -95,12 +97,13 @@ class Watch(Generic[T]):
             self.current = False
 
     async def _until_change(self, query: str, relist: Wake) -> None:
+        async def first_event() -> None:
+            async with self._api.watch(query, Stored, self._seconds) as events:
+                await anext(events, None)
+
         try:
             async with asyncio.TaskGroup() as tasks:
-                either = (
-                    tasks.create_task(self._api.next_change(query, self._seconds)),
-                    tasks.create_task(relist.wait()),
-                )
+                either = tasks.create_task(first_event()), tasks.create_task(relist.wait())
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 for task in either:
                     task.cancel()

@@ -13,7 +13,8 @@ from ..config import flags, load
 from ..kubelet.standin import StandIn, stand_in
 from ..model.device import Device
 from ..runtime import logs
-from ..service import Service, run_process
+from ..runtime.signals import run_process
+from ..service import Service
 from .sample import REAL_PRESETS, Sample
 
 _DRI, _ZIGBEE = "devic.es/sample-dri", "devic.es/sample-zigbee"

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ..cluster.api import Api, ApiError
 from ..cluster.objects import Pod
-from ..cluster.pods import PodWatch
+from ..cluster.watch import Watch
 from ..config.settings import Settings
 from ..host.state_file import StateFile
 from ..model.view import DeviceView, Feed, NodeView, WaitView
@@ -51,7 +51,7 @@ class Healer:
         self._examine_device, self._on_healed = examine, on_healed
         self._changed, self._for_waker = Wake(), Wake()
         reader = api.as_node(view.node) if settings.heal_as_node else api
-        self._watch = PodWatch(reader, view.node, self._on_change, partial(feed.warn, "heal pods"))
+        self._watch = Watch(reader, Pod, "/api/v1/pods", cached=True, fieldSelector=f"spec.nodeName={view.node}")
         self._timetable = Timetable()
         self._prospects = Prospects(api, view, settings.domain, activity)
         loss = "a restart forgets which device numbers the containers have"
@@ -72,7 +72,7 @@ class Healer:
         if stored := await aside(self._file.read):
             self._timetable.starts.known = stored.starts.copy()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch.run())
+            tasks.create_task(self._watch.follow(self._on_pods, self._on_pods_unreadable, Backoff(0.5, 15)))
             tasks.create_task(self._prospects.follow(self._on_news))
             tasks.create_task(self._file.keep_stored(partial(self._feed.warn, "heal file")))
             tasks.create_task(self._heal())
@@ -84,6 +84,14 @@ class Healer:
                 self._due()
                 self._on_news()
 
+    async def _on_pods(self) -> None:
+        if self._watch.current:
+            self._feed.warn("heal pods", None)
+            self._on_change()
+
+    def _on_pods_unreadable(self, error: ApiError) -> None:
+        self._feed.warn("heal pods", f"no pod is healed while this node's pods cannot be read: {error}")
+
     def _on_change(self) -> None:
         self._changed.set()
         self._for_waker.set()
@@ -94,7 +102,7 @@ class Healer:
         self._on_change()
 
     def _due(self) -> list[Trouble]:
-        now, pods = time.monotonic(), self._watch.pods
+        now, pods = time.monotonic(), self._watch.items
         due = self._timetable.due(self._view, pods.values(), now)
         self._prospects.note(self._view, self._timetable.oldest, now)
         if not self._watch.current:
@@ -126,7 +134,7 @@ class Healer:
         self._view = await self._feed.fresh()
         deleted = []
         for trouble in self._due():
-            is_unchanged = self._watch.pods.get(trouble.uid) is trouble.pod and self._watch.current
+            is_unchanged = self._watch.items.get(trouble.uid) is trouble.pod and self._watch.current
             if trouble.cause == "refused" and is_unchanged and is_settled(self._view, trouble.resource):
                 deleted += [trouble] if await self._delete(trouble) else []
         self._timetable.note_deleted(deleted, time.monotonic())
@@ -157,7 +165,7 @@ class Healer:
     async def _helped(self, uid: str) -> Trouble | None:
         if not (trouble := next((each for each in self._due() if each.uid == uid), None)):
             return None
-        neighbours = list(self._watch.pods.values())
+        neighbours = list(self._watch.items.values())
         if wait := await self._prospects.obstacle(trouble, self._view, self._timetable.since(uid), neighbours):
             self._waits[uid] = wait
             return None
@@ -214,7 +222,7 @@ class Healer:
             if not self._watch.current:
                 continue
             try:
-                await waker.step(self._view, list(self._watch.pods.values()))
+                await waker.step(self._view, list(self._watch.items.values()))
             except ApiError as error:
                 self._feed.warn("heal waking", f"pods wait for the kubelet's next try, as {error}")
                 await asyncio.sleep(backoff.next(error.retry_after))

@@ -9,7 +9,8 @@ import pytest
 
 from agent.capacity import task as capacity
 from agent.cluster.api import ApiError, connect
-from agent.cluster.pods import Pod, PodWatch
+from agent.cluster.objects import Pod
+from agent.cluster.watch import Watch
 from agent.dra.allocation import ResourceClaim
 from agent.dra.claims import Claims
 from agent.events.outbox import _namespace_is_gone
@@ -20,6 +21,7 @@ from agent.ledger.ledger import Ledger
 from agent.model.view import NodeView
 from agent.runtime import threads
 from agent.runtime.activity import Activity
+from agent.runtime.backoff import Backoff
 from agent.status.server import _Routes
 from tests.support.pod_server import PodServer
 from tests.support.sample_pods import pod
@@ -65,6 +67,15 @@ def quiet_feed(activity):
 def run_events(activity, state):
     feed = quiet_feed(activity)
     return Events(feed, feed.latest(), str(state)).run(api=None)
+
+
+def follow_pods(server, on_change, on_error, condition):
+    async def main():
+        async with connect(str(server.config)) as api:
+            watch = Watch(api, Pod, "/api/v1/pods", fieldSelector="spec.nodeName=pi")
+            await beside(watch.follow(lambda: on_change(watch), on_error, Backoff(0.5, 15)), condition)
+
+    asyncio.run(main())
 
 
 def get_node(server, config):
@@ -133,18 +144,51 @@ def test_a_watched_pod_is_kept_without_its_bulk(server):
     large["spec"]["containers"][0]["args"] = ["x" * 200_000]
     server.put(large)
 
-    def on_change(watch):
-        seen.update(watch.pods)
-        if "b" not in server.pods:
+    async def on_change(watch):
+        seen.update(watch.items)
+        if watch.current and "b" not in server.pods:
             server.put(large | {"metadata": large["metadata"] | {"name": "b", "uid": "uid-b"}})
 
-    async def main():
-        async with connect(str(server.config)) as api:
-            watch = PodWatch(api, "pi", lambda: on_change(watch), lambda warning: None)
-            await beside(watch.run(), lambda: len(seen) == 2)
+    follow_pods(server, on_change, lambda error: None, lambda: len(seen) == 2)
+    assert all(kept.hands_off and len(repr(kept)) < 5000 for kept in seen.values())
 
-    asyncio.run(main())
-    assert all(each.hands_off and len(repr(each)) < 5000 for each in seen.values())
+
+@pytest.mark.parametrize("bug", [ValueError, OSError, TimeoutError, msgspec.DecodeError])
+def test_a_bug_in_the_reader_of_a_watch_does_not_pass_for_an_outage(server, bug):
+    outages = []
+
+    async def on_change(watch):
+        if watch.current:
+            raise bug("ours")
+
+    with pytest.raises(ExceptionGroup) as raised:
+        follow_pods(server, on_change, outages.append, lambda: outages)
+    assert raised.group_contains(bug, match="ours")
+
+
+def test_an_event_that_cannot_be_decoded_is_an_outage(server):
+    outages = []
+
+    async def on_change(watch):
+        if watch.current:
+            server.put(pod("a") | {"status": {"phase": 3}})
+
+    follow_pods(server, on_change, outages.append, lambda: outages)
+    assert "cannot reach the API server" in str(outages[0])
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        ({"current-context": "gone"}, "the context 'gone' is missing"),
+        ({"clusters": "secret"}, "Expected `array`, got `str` - at `$.clusters`"),
+        ({"contexts": None}, "Expected `array`, got `null` - at `$.contexts`"),
+    ],
+)
+def test_a_kubeconfig_of_the_wrong_shape_is_explained(server, edit, said):
+    with pytest.raises(ApiError) as raised:
+        get_node(server, json.loads(server.config.read_text()) | edit)
+    assert str(raised.value) == f"cannot use the kubeconfig {server.config}: {said}"
 
 
 @pytest.mark.parametrize("key", ["namespace", "name", "uid"])

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from agent.cluster.pods import Pod
+from agent.cluster.objects import Pod
 from agent.heal.rules import Timetable, troubles
 from agent.model.view import NodeView
 from tests.support.sample_pods import pod, refused, running

@@ -250,7 +250,7 @@ class World:
         return msgspec.convert({"items": self.listed(path)}, kind)
 
     @asynccontextmanager
-    async def watch(self, query, seconds):
+    async def watch(self, query, kind, seconds):
         async def events():
             known = self.listed(query)
             while True:
@@ -260,8 +260,8 @@ class World:
                 changes = [("DELETED", each) for each in before if each not in known]
                 names = {each["metadata"]["uid"] for each in known}
                 changes = [change for change in changes if change[1]["metadata"]["uid"] not in names]
-                for kind, each in changes + [("MODIFIED", each) for each in known if each not in before]:
-                    yield kind, msgspec.json.encode(each)
+                for event, each in changes + [("MODIFIED", each) for each in known if each not in before]:
+                    yield event, msgspec.convert(each, kind)
 
         self.watches.append(news := asyncio.Event())
         try:

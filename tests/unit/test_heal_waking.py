@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from agent.cluster.api import connect
-from agent.cluster.pods import Pod
+from agent.cluster.objects import Pod
 from agent.dra.naming import pool_name
 from agent.heal.waking import Waker
 from agent.model.view import NodeView

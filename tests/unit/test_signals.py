@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from agent.runtime.signals import until_signalled
 from agent.runtime.wake import within
-from agent.service import until_signalled
 
 
 def test_signal_that_comes_as_a_timeout_expires_is_not_lost(monkeypatch):
@@ -35,7 +35,7 @@ def outcome(script, number):
 
 _SIGNALLED_TWICE = """
 import asyncio, signal, sys
-from agent.service import run_process
+from agent.runtime.signals import run_process
 
 async def work():
     signal.raise_signal(int(sys.argv[1]))
@@ -53,7 +53,7 @@ def test_second_signal_does_not_spoil_the_exit(number):
 
 _SIGNALLED_AS_THE_LOOP_CLOSES = """
 import asyncio, signal, sys
-from agent.service import run_process
+from agent.runtime.signals import run_process
 
 async def work():
     number, loop = int(sys.argv[1]), asyncio.get_running_loop()
