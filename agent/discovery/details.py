@@ -3,9 +3,7 @@
 Only devices that a resource could be given are asked, and each is asked for its strings once per appearance.
 """
 
-import os
 from collections.abc import Collection, Hashable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -18,14 +16,14 @@ _SILENT = "the device has not answered yet"
 
 
 class Details:
-    """One look."""
+    """It caches, so make a new one for each look."""
 
     def __init__(self, root: HostRoot, sysfs: Sysfs, reads: TimedReads) -> None:
         self._root, self._sysfs, self._reads = root, sysfs, reads
         self._folders: dict[tuple[str, bool, frozenset[str]], tuple[SysDir, list[Hashable]]] = {}
 
     def of(self, entry: Entry, attributes: Collection[str] = ()) -> tuple[Entry, dict[Hashable, str]]:
-        """Also returns the reads that have yet to answer, each with what it reads."""
+        """Returns the entry with its details, and the reads that have yet to answer, each with what it reads."""
         names = frozenset(attributes)
         chain = []
         owed: dict[Hashable, str] = {}
@@ -39,8 +37,9 @@ class Details:
             what = f"the USB device in port {folder.name}" if folder.bus == "usb" else folder.path
             owed |= {read_key: what for read_key in reads if self._reads.owed_for(read_key) is not None}
         below = []
-        for inner, more in (self.of(each, attributes) for each in entry.below):
-            below.append(inner)
+        for inner in entry.below:
+            detailed, more = self.of(inner, attributes)
+            below.append(detailed)
             owed |= more
         return replace(entry, chain=tuple(chain), below=tuple(below)), owed
 
@@ -67,13 +66,11 @@ class Details:
         return replace(folder, unreadable=dict.fromkeys(USB_STRINGS, _SILENT))
 
     def _read_strings(self, folder: SysDir) -> SysDir:
-        """And then the ids and the address again, since another device may have taken the port since it was listed."""
+        """The ids and the address are then read again, as another device may have taken the port meanwhile."""
         others = {key: value for key, value in folder.attributes.items() if key not in USB_IDS}
         return self._sysfs.extended(replace(folder, attributes=others), (*USB_STRINGS, *USB_IDS))
 
     def _appearance(self, folder: SysDir) -> Hashable:
         """The kernel makes the files anew, and takes the next address, each time that a device comes."""
-        with suppress(OSError):
-            info = os.lstat(self._root.local(f"{folder.path}/idVendor"))
-            return info.st_ino, info.st_ctime_ns, tuple(folder.attributes.values())
-        return None
+        info = self._root.lstat(f"{folder.path}/idVendor")
+        return (info.st_ino, info.st_ctime_ns, tuple(folder.attributes.values())) if info else None

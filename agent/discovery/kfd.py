@@ -1,7 +1,6 @@
 """Reads KFD's topology from sysfs."""
 
 import re
-from contextlib import suppress
 
 from ..host.root import HostRoot
 from ..model.facts import DRM_MAJOR, KfdGpu, Topology
@@ -39,18 +38,14 @@ def _is_integrated(target: int, banks: int, vram: int) -> bool | None:
 
 
 def _banks(root: HostRoot, folder: str) -> int:
-    """KFD's figure, which is a partition's own."""
-    with suppress(OSError):
-        banks = (root.read(f"{folder}/mem_banks/{name}/properties") for name in root.names(f"{folder}/mem_banks"))
-        return sum(_numbers(text).get("size_in_bytes", 0) for text in banks)
-    return 0
+    """KFD's figure is a partition's own."""
+    banks = (root.text(f"{folder}/mem_banks/{name}/properties") for name in root.names(f"{folder}/mem_banks"))
+    return sum(_numbers(text).get("size_in_bytes", 0) for text in banks)
 
 
 def _vram(root: HostRoot, minor: int) -> int:
-    """The driver's figure, which is that of the whole GPU."""
-    with suppress(OSError, ValueError):
-        return int(root.read(root.resolve(f"/sys/dev/char/{DRM_MAJOR}:{minor}/../../mem_info_vram_total")))
-    return 0
+    """The driver's figure is that of the whole GPU."""
+    return root.number(root.resolve(f"/sys/dev/char/{DRM_MAJOR}:{minor}/../../mem_info_vram_total")) or 0
 
 
 def _numbers(text: str) -> dict[str, int]:

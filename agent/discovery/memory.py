@@ -1,7 +1,7 @@
 """What earlier scans have read, so that a hotplug among hundreds of devices does not read them all again.
 
-1. A node is read again when its stamp has changed: a `stat` call or two, where reading it takes dozens.
-2. The newest few are always read again, since a device's driver and links settle after its node is there.
+1. A device file is read again when its stamp has changed: a `stat` call or two, where reading it takes dozens.
+2. The newest few are always read again, since a device's driver and links settle after its file is there.
 3. `forget` has the next scan read everything, and so catches what no stamp shows.
 """
 
@@ -28,9 +28,9 @@ class Matched(Struct, frozen=True):
 
 class Memory:
     def __init__(self) -> None:
-        # By list and path, the newest last: the stamp, and the node where the path has one.
+        # By list and path, the newest last: the stamp, and the entry where the path has one.
         self._lists: dict[Hashable, dict[str, tuple[Hashable, Entry | None]]] = {}
-        # By the id of a listed node: that node, which keeps the id in use, and the same with its details.
+        # By the id of a listed entry: that entry, which keeps the id in use, and the same with its details.
         self._details: dict[int, tuple[Entry, Entry]] = {}
         self._last_details = self._details
         self._resources: Sequence[Resource] = ()
@@ -56,7 +56,7 @@ class Memory:
         read: Callable[[str], Entry | None],
         stamp: Callable[[str, Entry | None], Hashable],
     ) -> list[Entry]:
-        """The nodes that `read` finds at these paths. One whose stamp is None is always read again."""
+        """Returns the entries that `read` finds at these paths. One whose stamp is None is always read again."""
         old = self._lists.get(name, {})
         newest = set(islice(reversed(old), _NEWEST))
         now = {}
@@ -74,7 +74,7 @@ class Memory:
         return [entry for _, entry in now.values() if entry]
 
     def details_of(self, entry: Entry) -> Entry | None:
-        """What the last scan kept for this very object."""
+        """Returns what the last scan kept for this very object."""
         if kept := self._last_details.get(id(entry)):
             self._details[id(entry)] = kept
         return kept[1] if kept else None
@@ -83,5 +83,5 @@ class Memory:
         self._details[id(entry)] = entry, detailed
 
     def is_unrelated(self, folder: str, name: str) -> bool:
-        """For a file that has changed. udev keeps a record of every device, each pod's network interface too."""
+        """Returns whether a change of this file is of no concern. udev has a record of each pod's interface too."""
         return folder.endswith(UDEV_DATA) and name not in self.records

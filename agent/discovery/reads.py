@@ -29,6 +29,10 @@ class _Read(Struct):
     # Since when an answer is owed.
     due: float | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self.running is not None and not self.running.done()
+
     def collect(self) -> None:
         if self.running and self.running.done():
             self.answer, self.running, self.due = self.running.result(), None, None
@@ -50,11 +54,11 @@ class TimedReads:
 
     def forget_unasked(self) -> None:
         """Drops the parts that no scan has asked for since the last call. A scan skips those that it remembers."""
-        self._reads = {key: each for key, each in self._reads.items() if key in self._asked or _is_running(each)}
+        self._reads = {key: read for key, read in self._reads.items() if key in self._asked or read.is_running}
         self._asked = set()
 
     def start_together(self, parts: Mapping[Hashable, Callable[[], object]]) -> None:
-        """For parts that `ask` is about to be called for. Waking a thread for each would take longer than most do.
+        """Starts parts that `ask` is about to be called for. Waking a thread for each would take longer than most do.
 
         So one thread does them in turn. Those that it has not reached in a moment are left to `ask`.
         """
@@ -77,7 +81,7 @@ class TimedReads:
             self._wait(future)
 
     def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:
-        """The latest answer, or None before the first. With a `version`, it works again only when that changes."""
+        """Returns the latest answer, or None before the first. With a `version`, it works again when that changes."""
         self._asked.add(key)
         version = version or ("scan", self._generation)
         read = self._reads.setdefault(key, _Read())
@@ -93,11 +97,11 @@ class TimedReads:
         return cast(T | None, read.answer)
 
     def expire(self, key: Hashable) -> None:
-        """For an answer that should not be kept, whatever its version."""
+        """The next `ask` works again, whatever its version."""
         self._reads[key].version = None
 
     def owed_for(self, key: Hashable) -> float | None:
-        """For how many seconds. None where the answer that `ask` gave is current."""
+        """Returns for how many seconds an answer has been owed, or None where the one that `ask` gave is current."""
         due = self._reads[key].due
         return None if due is None else time.monotonic() - due
 
@@ -113,7 +117,3 @@ def _do_in_turn(parts: Mapping[Hashable, Callable[[], object]], futures: Mapping
                 future.set_result(parts[key]())
             except Exception as error:
                 future.set_exception(error)
-
-
-def _is_running(read: _Read) -> bool:
-    return read.running is not None and not read.running.done()

@@ -5,7 +5,7 @@ from ..model.facts import Entry
 
 
 def peer_of(root: HostRoot, entry: Entry) -> str | None:
-    """The number of the socket's other port, such as 3 or, behind a hub, 3.1. None where it has only one."""
+    """Returns the number of the socket's other port, such as 3 or, behind a hub, 3.1, or None if it has only one."""
     assert entry.hardware
     hub_path, _, name = entry.hardware.path.rpartition("/")
     hub, own = hub_path.rpartition("/")[2], name.partition("-")[2]

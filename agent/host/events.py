@@ -10,13 +10,13 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from asyncinotify import Inotify, Watch
-    from pyudev import Device
+import pyudev
+from asyncinotify import Inotify, Mask, Watch
 
 log = logging.getLogger(__name__)
+_COMING_AND_GOING = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF
 
 
 class FolderWatch:
@@ -33,7 +33,8 @@ class FolderWatch:
         It is told of files that come and go, and of the kind of event in `also`, unless `ignores` says so
         of the folder and the name.
         """
-        self._on_event, self._also, self._ignores = on_event, also, ignores
+        self._on_event, self._ignores = on_event, ignores
+        self._mask = _COMING_AND_GOING | Mask[also] | Mask.ONLYDIR
         self._watches: set[Watch] = set()
         # Those that `add` has made since the last `keep_added`.
         self._added: set[Watch] = set()
@@ -41,7 +42,7 @@ class FolderWatch:
         self._inotify: Inotify | None = None
 
     def follow(self, folders: Iterable[str]) -> bool:
-        """Watches these, or the nearest parent of a missing one. True if a watch is new: look again, then."""
+        """Watches these, or the nearest parent of a missing one. Look again if it returns True: a watch is new."""
         before = set(self._watches)
         for folder in folders:
             self.add(folder)
@@ -49,7 +50,7 @@ class FolderWatch:
         return not self._watches <= before
 
     def add(self, folder: str) -> None:
-        """From any thread. It walks the path, so it blocks on a dead mount."""
+        """Any thread may call this. It walks the path, so it blocks on a dead mount."""
         if self._inotify and (watch := self._add(self._inotify, folder)):
             self._added.add(watch)
             self._watches.add(watch)
@@ -66,11 +67,7 @@ class FolderWatch:
 
     async def run(self) -> None:
         """Until this starts, `follow` does nothing. So it begins with an event, which has the owner call that again."""
-        from asyncinotify import Inotify, Mask
-
         self._loop = asyncio.get_running_loop()
-        self._mask = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
-        self._mask |= Mask[self._also]
         try:
             self._inotify = Inotify(cache_size=64)
         except OSError as error:
@@ -88,7 +85,7 @@ class FolderWatch:
                     elif not (event.watch and self._ignores(str(event.watch.path), str(event.name))):
                         self._on_event(str(event.name))
 
-    def _add(self, inotify: "Inotify", folder: str) -> "Watch | None":
+    def _add(self, inotify: Inotify, folder: str) -> Watch | None:
         try:
             return inotify.add_watch(folder, self._mask)
         except OSError as error:
@@ -114,17 +111,15 @@ class FolderWatch:
             self._on_event(None)
 
 
-def _is_adapter(device: "Device") -> bool:
-    """A network interface that has hardware, or a Bluetooth adapter and not one of its connections."""
+def _is_adapter(device: pyudev.Device) -> bool:
+    """An adapter is a network interface that has hardware, or a Bluetooth adapter and not one of its connections."""
     if device.subsystem == "bluetooth":
         return ":" not in device.sys_name
     return bool(device.subsystem == "net" and not device.device_path.startswith("/devices/virtual/"))
 
 
 async def follow_uevents(
-    on_event: Callable[[], None],
-    on_driver_event: Callable[[str], None] | None = None,
-    on_wedge: Callable[[str, str], None] = lambda folder, methods: None,
+    on_event: Callable[[], None], on_driver_event: Callable[[str], None], on_wedge: Callable[[str, str], None]
 ) -> None:
     """The kernel's events reach a pod; udevd's, which come once its links exist, only the host's network.
 
@@ -133,8 +128,6 @@ async def follow_uevents(
     """
     loop = asyncio.get_running_loop()
     try:
-        import pyudev
-
         context = pyudev.Context()
         monitors = [pyudev.Monitor.from_netlink(context, source) for source in ("kernel", "udev")]
         for monitor in monitors:
@@ -143,25 +136,30 @@ async def follow_uevents(
         log.info("no udev events (%s); following devices through inotify alone", error)
         return
 
+    def handle(device: pyudev.Device) -> None:
+        folder, methods = f"/sys{device.device_path}", device.properties.get("WEDGED")
+        if device.action == "bind":
+            on_wedge(folder, "")
+        # With "none", the driver tells of a hang that it has mended itself.
+        elif methods not in (None, "none"):
+            on_wedge(folder, methods or "unknown")
+        if device.action in ("bind", "unbind") or methods is not None:
+            on_driver_event(folder)
+            on_event()
+        # Every pod that starts raises events for its network devices.
+        elif "DEVNAME" in device.properties or _is_adapter(device):
+            on_event()
+
     def receive(monitor: pyudev.Monitor) -> None:
         try:
             device = monitor.poll(0)
-            if device is not None and (device.action in ("bind", "unbind") or "WEDGED" in device.properties):
-                folder = f"/sys{device.device_path}"
-                if device.action == "bind":
-                    on_wedge(folder, "")
-                # With "none", the driver tells of a hang that it has mended itself.
-                elif (methods := device.properties.get("WEDGED", "none")) != "none":
-                    on_wedge(folder, methods or "unknown")
-                if on_driver_event:
-                    on_driver_event(folder)
-            # Every pod that starts raises events for its network devices.
-            elif device is not None and "DEVNAME" not in device.properties and not _is_adapter(device):
-                return
+            if device is None:
+                on_event()
+            else:
+                handle(device)
         except (OSError, UnicodeError):
             # The queue overflowed, so events were lost.
-            pass
-        on_event()
+            on_event()
 
     for monitor in monitors:
         loop.add_reader(monitor.fileno(), receive, monitor)

@@ -4,7 +4,6 @@ IDs and cordons are made from these paths, so the formulas never change.
 """
 
 import re
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -29,11 +28,12 @@ _FABRIC_UNIT = re.compile(r"(.*?)/host[0-9]+/.+/target[0-9:]+/(?:[0-9]+:){3}([0-
 
 def with_lasting_path(root: HostRoot, folder: SysDir, parents: tuple[SysDir, ...]) -> SysDir:
     # What is on USB goes by its serial number or its port.
-    if not parents or any(each.bus == "usb" for each in parents):
+    if not parents or any(parent.bus == "usb" for parent in parents):
         return folder
     parent = parents[0]
-    if (unit := _FABRIC_UNIT.fullmatch(folder.path)) and (wwid := _text(root, f"{folder.path}/wwid")):
-        adapter = next(each for each in parents if each.path == unit[1] or each is parents[-1])
+    unit = _FABRIC_UNIT.fullmatch(folder.path)
+    if unit and (wwid := _text(root, f"{folder.path}/wwid")):
+        adapter = next((above for above in parents if above.path == unit[1]), parents[-1])
         return replace(folder, lasting=f"{adapter.lasting or unit[1]}/{wwid}:{unit[2]}")
     path = f"{parent.lasting or parent.path}/{_name(root, folder, parent)}"
     return folder if path == folder.path else replace(folder, lasting=path)
@@ -45,12 +45,14 @@ def _name(root: HostRoot, folder: SysDir, parent: SysDir) -> str:
         return "nvme"
     if _NVME_SUBSYSTEM.search(folder.path):
         return _text(root, f"{folder.path}/subsysnqn") or _text(root, f"{folder.path}/serial") or name
-    if (counted := _COUNTED.fullmatch(name)) and not _CROWDS.fullmatch(parent.path):
+    counted = _COUNTED.fullmatch(name)
+    if counted and not _CROWDS.fullmatch(parent.path):
         stem = counted[1] or counted[2]
         if stem == "ata" and (port := _text(root, f"{folder.path}/ata_port/{name}/port_no")):
             return f"ata@{port}"
-        alike = (each for each in root.names(parent.path) if each.startswith(stem) and _COUNTED.fullmatch(each))
-        return f"{stem}#{sum((len(each), each) < (len(name), name) for each in alike)}"
+        siblings = filter(_COUNTED.fullmatch, root.names(parent.path))
+        earlier = sum(sibling.startswith(stem) and (len(sibling), sibling) < (len(name), name) for sibling in siblings)
+        return f"{stem}#{earlier}"
     if parent.lasting and (repeating := _REPEATING.fullmatch(name)):
         return "".join(filter(None, repeating.groups()))
     return name
@@ -58,6 +60,4 @@ def _name(root: HostRoot, folder: SysDir, parent: SysDir) -> str:
 
 def _text(root: HostRoot, path: str) -> str:
     """The kernel has these in memory, so no device is asked."""
-    with suppress(OSError):
-        return printable(root.read(path).strip()).replace("/", "_")
-    return ""
+    return printable(root.text(path)).replace("/", "_")

@@ -1,6 +1,6 @@
 """From the config and the host's facts to families: what is offered, under which names.
 
-candidates.py                  which nodes a scan must read closely
+candidates.py                  which device files a scan must read closely
 matching.py, groups/           each resource's devices, and why there are not more
 identity.py, places.py         what makes a device the same one after a replug or a reboot
 after_probes.py                what the probes' answers mean for it

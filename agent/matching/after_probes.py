@@ -16,7 +16,7 @@ _NEVER_WORKED = "its probe has not worked since the agent started, or since the 
 
 
 def judged(resource: Resource, device: Device) -> Device:
-    """With its capabilities. One that lacks a required one is withheld, or Unhealthy if it has had it."""
+    """Adds its capabilities. One that lacks a required one is withheld, or Unhealthy if it has had it."""
     if not device.probes:
         return device
     if resource.mps:
@@ -31,7 +31,7 @@ def judged(resource: Resource, device: Device) -> Device:
     lost = frozenset().union(*(result.lost for result in device.probes))
     if lost.issuperset(lacking):
         # It keeps its names, so that their lists say Unhealthy, and are not just empty.
-        doubt = next((each.doubt for each in device.probes if each.doubt and each.lost & set(lacking)), "")
+        doubt = next((result.doubt for result in device.probes if result.doubt and result.lost & set(lacking)), "")
         return _faulty(replace(device, capabilities=capabilities | lost), f"no longer has {what}{errors}", doubt)
     device = replace(device, withheld_code="require")
     if device.pending:
@@ -50,7 +50,7 @@ def _faulty(device: Device, why: str, doubt: str) -> Device:
     return device if device.fault else replace(device, fault=why, fault_code="require", doubt=doubt)
 
 
-def refined(resource: Resource, devices: tuple[Device, ...], nodes: Sequence[Entry] = ()) -> tuple[Device, ...]:
+def refined(resource: Resource, devices: tuple[Device, ...], nodes: Sequence[Entry]) -> tuple[Device, ...]:
     """`devices` have their capabilities, and are withheld where they lack a required one. `nodes` are the host's."""
     if not any(group.match for group in resource.groups):
         return devices
@@ -62,14 +62,18 @@ def refined(resource: Resource, devices: tuple[Device, ...], nodes: Sequence[Ent
 
 
 def _without_metadata(group: Group, device: Device) -> Device:
-    """Goes by the probe for each node that has answered it, and by the guess for the others."""
+    """Goes by the probe for each device file that has answered it, and by the guess for the others."""
     if not group.match or group.nvidia or wants_all_nodes(group):
         return device
     answers = {path: found for result in device.probes for path, found in result.by_node.items()}
     kept = []
     for node in device.nodes:
         answer = answers.get(node.entry.path)
-        if not (looks_like_metadata(node.entry) if answer is None else "metadata" in answer and IN_GRAPH not in answer):
+        if answer is None:
+            is_metadata = looks_like_metadata(node.entry)
+        else:
+            is_metadata = "metadata" in answer and IN_GRAPH not in answer
+        if not is_metadata:
             kept.append(node)
     if kept:
         return replace(device, nodes=tuple(kept))
@@ -77,7 +81,7 @@ def _without_metadata(group: Group, device: Device) -> Device:
 
 
 def _with_graph(group: Group, device: Device, nodes: Sequence[Entry]) -> Device:
-    """A camera that is set up through the media controller is of no use without the other nodes of its graph."""
+    """A camera that is set up through the media controller is of no use without the other files of its graph."""
     answers = {path: found for result in device.probes for path, found in result.by_node.items()}
     cameras = [path for path, found in answers.items() if "capture" in found]
     if not group.match or not any(NEEDS_GRAPH in answers[path] for path in cameras):
@@ -101,12 +105,9 @@ def _withheld(device: Device, why: str, remedy: str) -> Device:
 def _without_parents(resource: Resource, devices: tuple[Device, ...]) -> tuple[Device, ...]:
     """An SR-IOV parent's work comes out of its functions' time, and resetting it resets them all."""
     # A function whose probe has yet to answer counts, or the parent could be given out in that moment.
-    functions = Counter(
-        (device.group, parent)
-        for device in devices
-        if resource.groups[device.group].match and (not device.withheld or device.pending)
-        if (parent := _parent_of(device))
-    )
+    counted = (device for device in devices if not device.withheld or device.pending)
+    matched = (device for device in counted if resource.groups[device.group].match)
+    functions = Counter((device.group, _parent_of(device)) for device in matched if _parent_of(device))
     if not functions:
         return devices
     result = []

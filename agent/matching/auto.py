@@ -1,6 +1,6 @@
 """Entries with `auto`: they get only what no other entry has, and are served only where there is some."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from msgspec.structs import replace
 
@@ -15,17 +15,17 @@ _LINGER = 2
 _NO_DRIVER = Skip(None, "NVIDIA's driver is not loaded", "if this node has such a GPU, install the driver on the host")
 
 
-def each_once(found: Sequence[Found], judge: Callable[[Resource, Device], Device]) -> list[Found]:
+def each_once(results: Sequence[Found], judge: Callable[[Resource, Device], Device]) -> list[Found]:
     """The others choose first, and then those with `auto` in their order. `judge` adds what the probes have said."""
-    taken = _Taken(next((each.resource.name for each in found if _is_for_nvidia(each.resource)), None))
-    result = {}
-    for each in sorted(found, key=lambda each: each.resource.auto):
-        resource = each.resource
-        result[resource.name] = taken.left_for(each) if resource.auto else each
-        for device in result[resource.name].devices:
+    taken = _Taken(next((found.resource.name for found in results if _is_for_nvidia(found.resource)), None))
+    left = {}
+    for found in sorted(results, key=lambda found: found.resource.auto):
+        resource = found.resource
+        left[resource.name] = taken.left_for(found) if resource.auto else found
+        for device in left[resource.name].devices:
             taken.add(resource.name, judge(resource, device) if resource.require else device)
-        taken.excluded.update((mark, resource.name) for skip in each.skipped for mark in skip.marks)
-    return [result[each.resource.name] for each in found]
+        taken.excluded.update((mark, resource.name) for skip in found.skipped for mark in skip.marks)
+    return [left[found.resource.name] for found in results]
 
 
 class Presence:
@@ -46,10 +46,11 @@ class Presence:
         served, absent = [], []
         for family in families:
             name, is_nvidia = family.name, _is_for_nvidia(family.resource)
+            since = before.get(name) or now
             # With the driver there is such a GPU, and the user must learn what keeps it from being offered.
             if not family.resource.auto or name in held or has_hardware(family) or (is_nvidia and has_nvidia):
                 self._since |= {name: None} if family.resource.auto else {}
-            elif name in before and now < (since := before[name] or now) + _LINGER:
+            elif name in before and now < since + _LINGER:
                 self._since[name] = since
             else:
                 absent.append(_absent(family, (_NO_DRIVER,) if is_nvidia else family.skipped))
@@ -60,7 +61,7 @@ class Presence:
 
 def _absent(family: Family, skipped: Sequence[Skip]) -> AbsentView:
     name = family.name
-    views = (SkipView(resource=name, group=each.group, reason=each.reason, remedy=each.remedy) for each in skipped)
+    views = (SkipView(resource=name, group=skip.group, reason=skip.reason, remedy=skip.remedy) for skip in skipped)
     pending = family.pending or any(device.pending or device.withheld_code == "auto" for device in family.devices)
     return AbsentView(name=name, probed=bool(family.resource.probes), pending=pending, skipped=tuple(views))
 
@@ -70,7 +71,7 @@ def _is_for_nvidia(resource: Resource) -> bool:
 
 
 def has_hardware(family: Family) -> bool:
-    """Not while a probe has yet to say that the hardware is of its kind."""
+    """It has none while a probe has yet to say that the hardware is of its kind."""
     required = frozenset(family.resource.require)
     return any(required <= device.capabilities and device.withheld_code != "auto" for device in family.devices)
 
@@ -81,14 +82,14 @@ def is_refused(device: Device) -> bool:
 
 
 def reach_of(device: Device) -> frozenset[str]:
-    """With its extra devices, but not the rest of its USB bus."""
+    """The reach includes its extra devices, but not the rest of its USB bus."""
     nodes = (*device.nodes, *(node for node in device.extras if not node.placeholder and not node.mount))
     return frozenset[str]().union(*(entry.reach for node in nodes for entry in (node.entry, *node.entry.below)))
 
 
 class _Taken:
     def __init__(self, nvidia: str | None) -> None:
-        # The resource for NVIDIA's GPUs. Nothing in sysfs leads from its nodes to their render nodes.
+        # The resource for NVIDIA's GPUs. Nothing in sysfs leads from its device files to their render nodes.
         self._nvidia = nvidia
         # Each by a mark, with the resource: what is offered, what will be unless a probe objects, and what is excluded.
         self._offered: dict[str, str] = {}
@@ -101,30 +102,27 @@ class _Taken:
             table.update(dict.fromkeys(reach_of(device), name))
 
     def left_for(self, found: Found) -> Found:
-        results = list(self._sorted_out(found))
-        devices = tuple(each for each in results if isinstance(each, Device))
-        skipped = (*found.skipped, *(each for each in results if isinstance(each, Skip)))
-        return replace(found, devices=devices, skipped=skipped)
-
-    def _sorted_out(self, found: Found) -> Iterator[Device | Skip]:
+        devices, skipped = [], list(found.skipped)
         for device in found.devices:
+            rival = _first(self._undecided, device.marks)
             if why := self._objection(device):
                 # Left out, and not withheld, so that a holder's claim takes a slot of the resource that has it now.
-                reason, remedy = why
-                yield Skip(device.group, f"{device.label} {reason}", remedy, "", "auto", device.marks, device.title)
-            elif (other := _first(self._undecided, device.marks)) and not device.withheld:
-                reason, remedy = f"waiting for a probe of {other}, which comes first", "wait: that takes seconds"
-                yield replace(device, withheld=reason, remedy=remedy, withheld_code="auto")
+                reason, remedy = f"{device.label} {why[0]}", why[1]
+                skipped.append(Skip(device.group, reason, remedy, "", "auto", device.marks, device.title))
+            elif rival and not device.withheld:
+                reason, remedy = f"waiting for a probe of {rival}, which comes first", "wait: that takes seconds"
+                devices.append(replace(device, withheld=reason, remedy=remedy, withheld_code="auto"))
             else:
-                yield device
+                devices.append(device)
+        return replace(found, devices=tuple(devices), skipped=tuple(skipped))
 
     def _objection(self, device: Device) -> tuple[str, str] | None:
-        other = _first(self._offered, device.marks) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
-        if other:
-            return f"is left to {other}", f"ask for {other}"
+        owner = _first(self._offered, device.marks) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
+        if owner:
+            return f"is left to {owner}", f"ask for {owner}"
         reach = frozenset[str]().union(*(entry.reach for entry in device.entries))
-        if other := _first(self.excluded, reach):
-            return f"is excluded from {other}, so it stays with the host", "to offer it, give it an entry without auto"
+        if owner := _first(self.excluded, reach):
+            return f"is excluded from {owner}, so it stays with the host", "to offer it, give it an entry without auto"
         # It lacks an extra device, as an AMD GPU may lack /dev/kfd, so a later entry can make more of it.
         if device.withheld and not device.live and not any(entry.in_setup for entry in device.entries):
             return f"is not usable so: {device.withheld}", device.remedy

@@ -1,4 +1,4 @@
-"""Which resources a node could go to, by what is known of it without asking the device."""
+"""Which resources a device file could go to, by what is known of it without asking the device."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,26 +29,27 @@ class Candidates:
                     vendor = match.vendor or ("*" if match.serial or match.port or match.interface else None)
                     attributes = {*match.attributes, *excluding}
                     self._wanted[subsystem, vendor, match.product][resource.name] |= attributes
-                    # A device that lacks its node, perhaps for want of a driver, is explained from its raw one.
+                    # A device that lacks its file, perhaps for want of a driver, is explained from its raw one.
                     if match.vendor or match.product:
                         self._wanted["usb", match.vendor, match.product][resource.name] |= attributes
         self._globs = [kind for kind in self._wanted if any(part and is_pattern(part) for part in kind)]
 
     def takers(self, entry: Entry) -> dict[str, set[str]]:
-        """The resources by name, each with the sysfs attributes that it needs read."""
+        """Returns the resources by name, each with the sysfs attributes that it needs read."""
         seen = entry.description if entry.hardware else {}
         kind = entry.chain[0].subsystem or entry.chain[0].bus or "", seen.get("vendor"), seen.get("product")
         if kind not in self._answers:
             found = self._answers[kind] = defaultdict(set)
             exact = product((kind[0], None), (kind[1], None), (kind[2], None))
-            for wanted in (*exact, *(each for each in self._globs if all(map(_fits, each, kind)))):
+            by_glob = (patterns for patterns in self._globs if all(map(_fits, patterns, kind)))
+            for wanted in (*exact, *by_glob):
                 for name, attributes in self._wanted.get(wanted, {}).items():
                     found[name] |= attributes
         return self._answers[kind]
 
 
 def excluding_attributes(resource: Resource) -> set[str]:
-    """The sysfs attributes that are read of every device that the resource finds."""
+    """Returns the sysfs attributes that are read of every device that the resource finds."""
     of_gpus = (match for group in resource.groups if group.nvidia for match in group.match)
     return {name for match in (*resource.exclude, *of_gpus) for name in match.attributes}
 

@@ -13,7 +13,7 @@ from .name_shares import share_names
 
 
 def exposed(resource: Resource, capabilities: Iterable[str]) -> dict[str, frozenset[str]]:
-    """The sub-resource names that `expose` makes of these capabilities, with what each needs."""
+    """Returns the sub-resource names that `expose` makes of these capabilities, with what each needs."""
     rules = resource.expose
     plain = [
         capability
@@ -26,7 +26,7 @@ def exposed(resource: Resource, capabilities: Iterable[str]) -> dict[str, frozen
 
 
 def configured_names(resources: Iterable[Resource]) -> list[str]:
-    """The names that are offered whatever the hardware."""
+    """Returns the names that are offered whatever the hardware."""
     return [
         name
         for resource in resources
@@ -35,7 +35,7 @@ def configured_names(resources: Iterable[Resource]) -> list[str]:
 
 
 def compose(
-    found: Sequence[Found],
+    results: Sequence[Found],
     *,
     no_sub_resources: str | None,
     nvml_pending: bool,
@@ -43,25 +43,26 @@ def compose(
     offered_before: Collection[str] = (),
 ) -> list[Family]:
     """`no_sub_resources` is a reason to withhold them all; `limit` is how many names the node may have."""
-    found = [_judged(each) for each in found]
-    configured = set(configured_names(each.resource for each in found))
-    wanted = {
-        each.resource.name: {} if no_sub_resources else _sub_names(each) for each in found if each.resource.probes
-    }
-    owners = {name: parent for parent, its_names in reversed(wanted.items()) for name in its_names}
-    lawful = {
-        parent: [name for name in its_names if name not in configured and owners[name] == parent]
-        for parent, its_names in wanted.items()
-    }
-    granted = share_names(lawful, limit - len(configured), offered_before)
+    results = [_judged(found) for found in results]
+    taken = set(configured_names(found.resource for found in results))
+    room = limit - len(taken)
+    # By resource: the sub-resources that it has devices for, and those of them whose name nothing before it has.
+    wanted, lawful = {}, {}
+    for found in results:
+        if found.resource.probes and not no_sub_resources:
+            parent = found.resource.name
+            wanted[parent] = _sub_names(found)
+            lawful[parent] = [name for name in wanted[parent] if name not in taken]
+            taken.update(lawful[parent])
+    granted = share_names(lawful, room, offered_before)
     families = []
-    for each in found:
-        resource = each.resource
-        skipped = list(each.skipped)
+    for found in results:
+        resource = found.resource
+        skipped = list(found.skipped)
         offered = {resource.name: frozenset[str]()}
         over = []
         for name, needs in wanted.get(resource.name, {}).items():
-            if name in configured or owners[name] != resource.name:
+            if name not in lawful[resource.name]:
                 skipped.append(Skip(None, f"{name} is already the name of another resource", "rename one of the two"))
             elif name in granted:
                 offered[name] = needs
@@ -74,13 +75,13 @@ def compose(
             skipped.append(Skip(None, no_sub_resources, "mount that folder, or set --kubelet-root"))
         pending = nvml_pending and resource.uses_nvml
         families.append(
-            Family(resource=resource, devices=each.devices, names=offered, skipped=tuple(skipped), pending=pending)
+            Family(resource=resource, devices=found.devices, names=offered, skipped=tuple(skipped), pending=pending)
         )
     return families
 
 
 def _judged(found: Found) -> Found:
-    """With each device's capabilities and health, and the reasons for what is not offered."""
+    """Adds each device's capabilities and health, and the reasons for what is not offered."""
     devices = refined(found.resource, tuple(judged(found.resource, device) for device in found.devices), found.nodes)
     skipped = list(found.skipped)
     for device in devices:
@@ -88,13 +89,14 @@ def _judged(found: Found) -> Found:
             reason = f"{device.label}: {device.withheld}"
             skipped.append(Skip(device.group, reason, device.remedy, device.key, device.withheld_code))
         else:
-            noted = (result for result in device.probes if result.note)
-            skipped += (Skip(device.group, f"{device.label}: {each.note}", each.remedy, device.key) for each in noted)
+            for probe in device.probes:
+                if probe.note:
+                    skipped.append(Skip(device.group, f"{device.label}: {probe.note}", probe.remedy, device.key))
     return replace(found, devices=devices, skipped=tuple(skipped))
 
 
 def _sub_names(found: Found) -> dict[str, frozenset[str]]:
-    """Those that some device can serve."""
+    """Returns those that some device can serve."""
     kinds = {device.capabilities for device in found.devices if not device.withheld}
     possible = exposed(found.resource, frozenset().union(*kinds))
     return {name: needs for name, needs in possible.items() if any(needs <= kind for kind in kinds)}

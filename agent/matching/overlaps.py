@@ -12,12 +12,12 @@ def overlaps(families: Sequence[Family]) -> list[str]:
 
 
 def _within(family: Family) -> Iterator[str]:
-    """Devices of one resource that are the same nodes under other paths."""
+    """Warns of devices of one resource that are the same files under other paths."""
     same: dict[frozenset[tuple[str, int, int]], dict[str, Device]] = defaultdict(dict)
     for device in family.devices:
         entries = [node.entry for node in device.nodes if not node.mount and node.entry.is_device]
         if entries and not device.withheld and not device.exclusive:
-            same[frozenset((one.kind, one.major, one.minor) for one in entries)][device.seed] = device
+            same[frozenset((entry.kind, entry.major, entry.minor) for entry in entries)][device.seed] = device
     for devices in same.values():
         if len(devices) > 1:
             labels = printable(" and ".join(device.label for device in devices.values()))
@@ -28,19 +28,21 @@ def _within(family: Family) -> Iterator[str]:
 
 
 def _between(families: Sequence[Family]) -> list[str]:
-    """Warnings about hardware that is meant for one container, and that unrelated resources both hand out."""
+    """Warns of hardware that is meant for one container, and that unrelated resources both hand out."""
     users: dict[tuple[str, int, int] | str, dict[str, tuple[str, Device]]] = defaultdict(dict)
     raw_usb = set()
     for family in families:
         for device in family.devices:
             # Devices that take turns cannot be booked twice.
-            for node in () if device.withheld or device.exclusive else device.nodes:
+            if device.withheld or device.exclusive:
+                continue
+            for node in device.nodes:
                 entry, hardware = node.entry, node.entry.hardware
                 if node.shared or node.mount:
                     continue
                 key = (entry.kind, entry.major, entry.minor) if entry.is_device else entry.resolved
                 users[key][family.name] = entry.resolved, device
-                # Whoever has the raw bus node can take the device away from the driver behind its other nodes.
+                # Whoever has the raw USB file can take the device away from the driver behind its other files.
                 if hardware and hardware.bus == "usb":
                     users[hardware.path].setdefault(family.name, (entry.resolved, device))
                     if hardware is entry.chain[0]:

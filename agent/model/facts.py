@@ -55,11 +55,11 @@ class Entry(Struct, frozen=True, dict=True):
     minor: int = 0
     mode: int = 0
     gid: int = 0
-    # A node that was removed and made again has another inode.
+    # A device file that was removed and made again has another inode.
     inode: int = 0
-    # The node's sysfs folder, then its parents.
+    # The device file's sysfs folder, then its parents.
     chain: tuple[SysDir, ...] = ()
-    # The device nodes in a folder, where they are needed.
+    # The device files in a folder, where they are needed.
     below: tuple["Entry", ...] = ()
     by_path: str | None = None
     properties: dict[str, str] = {}
@@ -86,8 +86,8 @@ class Entry(Struct, frozen=True, dict=True):
     def marks(self) -> frozenset[str]:
         """Whoever has an entry whose `reach` meets these can get at this one.
 
-        That is the same node, or a whole and its part: a folder and a node in it, or a USB device's raw node, which
-        can take the device from its driver, and that driver's nodes.
+        That is the same file, or a whole and its part: a folder and a file in it, or a USB device's raw file, which
+        can take the device from its driver, and that driver's files.
         """
         return frozenset([self.path, self.resolved, self._whole, *(f"in {whole}" for whole in self._part_of)])
 
@@ -113,7 +113,7 @@ class Entry(Struct, frozen=True, dict=True):
 
     @cached_property
     def description(self) -> dict[str, str]:
-        """The facts that name this node's hardware, in the same words for USB and PCI."""
+        """The facts that name this entry's hardware, in the same words for USB and PCI."""
         facts = {"driver": next((folder.driver for folder in self.chain if folder.driver), None)}
         if hardware := self.hardware:
             read = hardware.attributes.get
@@ -135,7 +135,8 @@ class Entry(Struct, frozen=True, dict=True):
                     "pcieRoot": next((part for part in hardware.path.split("/") if _PCI_ROOT.fullmatch(part)), None),
                 }
         # The kernel says -1 where there is no NUMA.
-        if re.fullmatch("[0-9]{1,5}", numa := self.inherited("numa_node") or ""):
+        numa = self.inherited("numa_node") or ""
+        if re.fullmatch("[0-9]{1,5}", numa):
             facts["numaNode"] = numa
         return {key: value for key, value in facts.items() if value}
 
@@ -219,16 +220,16 @@ class Wait(Struct, frozen=True):
 class Facts(Struct, frozen=True):
     # The matches of each glob, sorted.
     paths: dict[str, tuple[Entry, ...]] = {}
-    # The raw bus node of each USB device, whether it exists or not.
+    # The raw file of each USB device, whether it exists or not.
     usb: tuple[Entry, ...] = ()
-    # The nodes that a match might select.
+    # The device files that a match might select.
     nodes: tuple[Entry, ...] = ()
     has_udev: bool = False
     # None until NVML has answered.
     nvml: Nvml | None = None
-    # The node that opens each MIG instance, by the driver's name for it: gpu0/gi1/access.
+    # The device file that opens each MIG instance, by the driver's name for it: gpu0/gi1/access.
     mig_nodes: dict[str, str] = {}
-    # The sysfs folders of each NVIDIA GPU, by PCI address. Its nodes have none that lead there.
+    # The sysfs folders of each NVIDIA GPU, by PCI address. Its device files have none that lead there.
     gpu_chains: dict[str, tuple[SysDir, ...]] = {}
     # Devices that could not be read.
     problems: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Hardware that has no node: network interfaces, such as a CAN adapter's, and Bluetooth adapters.
+"""Hardware that has no device file: network interfaces, such as a CAN adapter's, and Bluetooth adapters.
 
 Each is an entry of the kind `interface`, whose path is its link in /sys/class. A container is told only its name.
 """
@@ -10,16 +10,16 @@ INTERFACE_FOLDERS = tuple(f"/sys/class/{subsystem}/" for subsystem in INTERFACE_
 
 
 def channel_of(entry: Entry, facts: Facts) -> str:
-    """Which of its adapter's interfaces it is. Their names will not do: those follow the order of plugging in."""
-    alike = [each for each in facts.nodes if each.kind == "interface" and _port(each) == _port(entry)]
+    """Returns which of its adapter's interfaces it is. Names will not do: they follow the order of plugging in."""
+    alike = [link for link in facts.nodes if link.kind == "interface" and _port(link) == _port(entry)]
     # Where a driver does not number its ports, it still makes them in one order.
-    alike.sort(key=lambda each: (index_of(each).zfill(10), each.path))
-    position = [each.path for each in alike].index(entry.path)
+    alike.sort(key=lambda link: (index_of(link).zfill(10), link.path))
+    position = [link.path for link in alike].index(entry.path)
     return f"{_port(entry)[1]}:{position}"
 
 
 def index_of(entry: Entry) -> str:
-    """The kernel's number for a network interface."""
+    """Returns the kernel's number for a network interface."""
     return entry.chain[0].attributes.get("ifindex", "")
 
 

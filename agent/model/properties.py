@@ -9,7 +9,7 @@ _FROM_KERNEL = ("DEVNAME", "DEVPATH", "DEVTYPE", "DRIVER", "IFINDEX", "INTERFACE
 
 
 def in_record(lines: Sequence[str]) -> dict[str, str]:
-    """For the lines of a file in udev's database. It has those that udev works out under letters of their own."""
+    """The lines are a file of udev's database, which has what udev works out under letters of their own."""
 
     def values(letter: str) -> list[str]:
         return [line[2:] for line in lines if line.startswith(f"{letter}:")]
@@ -20,22 +20,22 @@ def in_record(lines: Sequence[str]) -> dict[str, str]:
         "TAGS": _tags(values("G")),
         "CURRENT_TAGS": _tags(values("Q")),
     }
-    stored = {key: value for key, _, value in (each.partition("=") for each in values("E"))}
+    stored = {key: value for key, _, value in (line.partition("=") for line in values("E"))}
     return stored | {key: text for key, text in worked_out.items() if text}
 
 
 def forms(name: str, value: str) -> list[str]:
-    """All that a pattern may fit. The first is the value itself."""
+    """Returns all that a pattern may fit. The first is the value itself."""
     found = [value, in_order(name, value)]
     if name == "DEVNAME":
-        # As the kernel has it, and as earlier releases took it.
+        # As the kernel has it.
         found.append(value.removeprefix("/dev/"))
     elif name == "DEVLINKS":
         found += value.split(" ")
     elif name in ("TAGS", "CURRENT_TAGS"):
         found += (form for tag in value.strip(":").split(":") for form in (tag, _tags([tag])))
     # udev writes a blank as \x20, and in a pattern that was copied from it the backslash only escapes the x.
-    return list(dict.fromkeys([*found, *(each.replace("\\", "") for each in found)]))
+    return list(dict.fromkeys([*found, *(form.replace("\\", "") for form in found)]))
 
 
 def in_order(name: str, text: str) -> str:

@@ -162,7 +162,7 @@ def test_busy_port_is_an_error_before_anything_registers(node):
 def test_without_http_its_libraries_are_not_loaded(node):
     node.start("--preset=fuse", "--listen=", env={"PYTHONPROFILEIMPORTTIME": "1"})
     node.offers(fuse=0)
-    until(lambda: "pyudev" in node.log())
+    until(lambda: "skipped" in node.log())
     loaded = {line.rpartition("|")[2].strip() for line in node.log().splitlines() if line.startswith("import time:")}
     assert "agent.kubelet.plugins" in loaded
     assert not loaded & {"aiohttp", "agent.status.server", "agent.cluster", "agent.nvidia.monitor", "pynvml"}

@@ -235,4 +235,4 @@ def test_no_port_is_suggested_until_it_is_known_which_is_the_console(node):
 
     facts, uses = look(HostRoot(str(node.root)), Late())
     assert not facts.complete
-    assert {"ttyS0", "ttyAMA0"} <= uses.hollow
+    assert {"ttyS0", "ttyAMA0"} <= uses.no_uart

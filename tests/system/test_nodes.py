@@ -75,7 +75,7 @@ def test_count_by_name_needs_no_api(node, name, count):
     node.mknod("/dev/gpu")
     node.start(BY_NAME, GPU, "--listen=", env={"NODE_NAME": name, "PYTHONPROFILEIMPORTTIME": "1"})
     node.offers(gpu=count)
-    until(lambda: "pyudev" in node.log())
+    until(lambda: "device found" in node.log())
     assert "agent.cluster" not in node.log()
 
 

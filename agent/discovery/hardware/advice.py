@@ -4,16 +4,17 @@ Each kind of hardware gets this entry:
 
     what a preset knows              that preset, with `auto` if it would also find what another resource has
     a USB serial port                a match on its ids and its serial
-    a USB device with no driver,     a match that gives all its nodes. No other device's raw USB node is suggested,
+    a USB device with no driver,     a match that gives all its files. No other device's raw USB file is suggested,
       or only hidraw or usbmisc        since opening that can take the device from its driver
     other USB and PCI hardware       a match on its subsystem and ids, narrowed where another device would fit too
-    a UART, a bus, a board's nodes   its path
+    a UART, a bus, a board's files   its path
     a PCI function under vfio-pci    a match that gives its IOMMU group
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -40,14 +41,13 @@ _WORDS = {"drm": "gpu", "block": "disk", "video4linux": "video"}
 
 def advise(facts: Facts, uses: Uses, fits: Mapping[str, Sequence[Device]], families: Sequence[Family]) -> Listing:
     """`fits` has what each preset would offer, the better presets first. `families` are the config's."""
-    offers = {each.name: [device for device in each.devices if not is_refused(device)] for each in families}
+    offers = {family.name: list(filterfalse(is_refused, family.devices)) for family in families}
     found = pieces(facts, uses, _entries(offers), _entries(fits))
     configured = {local(name) for name in offers}
     items = list(map(_item, found, _reaching(offers, found), _reaching(fits, found)))
-    # The preset for each item that nothing offers, if there is one whose name is free.
-    chosen = [next((p for p in item.presets if p not in configured and not item.resources), None) for item in items]
+    chosen = [_free_preset(item, configured) for item in items]
     greedy = {name for item, own in zip(items, chosen, strict=True) for name in item.presets if name != own}
-    excluded = frozenset[str]().union(*(skip.marks for each in families for skip in each.skipped))
+    excluded = {mark for family in families for skip in family.skipped for mark in skip.marks}
     unclaimed = [
         piece for piece, item, preset in zip(found, items, chosen, strict=True) if not item.resources and not preset
     ]
@@ -61,10 +61,10 @@ def advise(facts: Facts, uses: Uses, fits: Mapping[str, Sequence[Device]], famil
             suggestion |= {"auto": True} if preset in greedy else {}
         else:
             suggestion = writer.entry_for(piece)
-        risk = piece.risk
+        risk, hardware = piece.risk, piece.entries[0].hardware
         if any(entry.reach & excluded for entry in piece.entries):
             risk = "the config excludes it, and this would offer it all the same"
-        elif (hardware := piece.entries[0].hardware) and hardware.unreadable:
+        elif hardware and hardware.unreadable:
             risk = risk or "the device has not said what it is, so this may fit others too"
         elif not preset and "nvidia" in item.presets:
             risk = "this node is of no use without the driver's other files; /devices says why nvidia does not offer it"
@@ -72,6 +72,11 @@ def advise(facts: Facts, uses: Uses, fits: Mapping[str, Sequence[Device]], famil
 
     hardware = tuple(map(advised, found, items, chosen))
     return Listing(hardware=hardware, configured=tuple(sorted(configured)), complete=facts.complete)
+
+
+def _free_preset(item: Item, configured: set[str]) -> str | None:
+    """Returns the preset for an item that nothing offers, if there is one whose name is free."""
+    return None if item.resources else next((preset for preset in item.presets if preset not in configured), None)
 
 
 def _entries(offers: Mapping[str, Sequence[Device]]) -> list[Entry]:
@@ -87,7 +92,7 @@ def _item(piece: Piece, resources: tuple[str, ...], presets: tuple[str, ...]) ->
 
 
 def _reaching(offers: Mapping[str, Sequence[Device]], found: list[Piece]) -> Iterable[tuple[str, ...]]:
-    """For each piece, the names whose devices give a way to it."""
+    """Yields for each piece the names whose devices give a way to it."""
     reaches = {name: frozenset[str]().union(*map(reach_of, devices)) for name, devices in offers.items()}
     for piece in found:
         marks = frozenset[str]().union(*(entry.marks for entry in piece.entries))
@@ -121,13 +126,14 @@ class _Writer:
         else:
             group = {"paths": [{"path": _literal(_steady_path(entry))} for entry in piece.entries]}
             label = first.name
-        if (key := str(group)) not in self._names:
+        key = str(group)
+        if key not in self._names:
             self._names[key] = free_name(_slug(label, 56) or "device", self._used)
             self._used.add(self._names[key])
         return {"name": self._names[key], "groups": [group]}
 
     def _match(self, piece: Piece) -> dict[str, str] | None:
-        """None where its ids cannot tell it from other hardware, as on a board."""
+        """Returns None where its ids cannot tell it from other hardware, as on a board."""
         first, seen = piece.entries[0], piece.entries[0].description
         if not piece.kind or not {"vendor", "product"} <= seen.keys() or (piece.kind in PORTS and not usb_of(first)):
             return None
@@ -138,14 +144,15 @@ class _Writer:
             fitting = self._index.fitting(Match(**match))  # type: ignore[arg-type]
             return {self._index.entries[number].resolved for number in fitting} - own
 
-        # With no subsystem, a USB device comes with all its nodes.
+        # With no subsystem, a USB device comes with all its device files.
         match = {} if piece.kind == "usb" and len(piece.entries) > 1 else {"subsystem": _literal(piece.kind)}
         match |= {"vendor": seen["vendor"], "product": seen["product"]}
         # Many products share the ids of one serial chip, so the next stick must not fit.
         if piece.kind in ("tty", "block") and "serial" in seen:
             match["serial"] = _literal(seen["serial"])
         for key in ("serial", "port", "interface"):
-            if key in seen and others(narrower := match | {key: _literal(seen[key])}) < others(match):
+            narrower = match | {key: _literal(seen.get(key, ""))}
+            if key in seen and others(narrower) < others(match):
                 match = narrower
         return None if others(match) else match
 

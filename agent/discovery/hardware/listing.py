@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Container, Iterable
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from msgspec import Struct
@@ -38,18 +38,19 @@ class Listing(Struct, frozen=True, kw_only=True):
 
 
 def about(item: Item) -> str:
-    """For a comment."""
+    """Returns the words for a comment."""
     serial = item.attributes.get("serial")
     return f"{item.name}, serial {serial}" if serial else item.name
 
 
 def free_name(name: str, used: Container[str]) -> str:
-    """With a dot, since a dash and a number could pass for a capability of the first."""
-    return next(each for number in count(1) if (each := f"{name}.{number}" if number > 1 else name) not in used)
+    """A number follows a dot, since a dash and a number could pass for a capability of the first."""
+    numbered = (f"{name}.{number}" for number in count(2))
+    return next(choice for choice in chain([name], numbered) if choice not in used)
 
 
 def as_yaml(suggestion: Suggestion, comments: Iterable[str] = (), risk: str | None = None) -> list[str]:
-    """An item of a list. Every text is quoted, or Helm would read 0403 as a number."""
+    """Returns an item of a list. Every text is quoted, or Helm would read 0403 as a number."""
     lines = []
     for key, value in suggestion.items():
         if key == "groups":

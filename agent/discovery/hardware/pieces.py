@@ -1,4 +1,4 @@
-"""Which of the host's nodes a pod might want, gathered into the pieces that it would ask for. No I/O."""
+"""Which of the host's device files a pod might want, gathered into the pieces that it would ask for. No I/O."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from ...matching.identity import usb_of
 from ...model.facts import Entry, Facts
 from .look import Uses
 
-# The subsystems that are the host's own business, or only the side door of another's.
+# The subsystems that are the host's own business, or only a by-product of another's.
 _HOSTS_OWN = (
     "bsg cpuid dax devfreq dma_heap drm_dp_aux_dev graphics kfd macvtap media mei mem msr nd net nvme nvme-generic "
     "ppp pps ptp rtc usbmon vc vfio-dev virtio-ports watchdog wmi"
@@ -20,13 +20,13 @@ _HOSTS_OWN = (
 _HOSTS_OWN_MISC = ("watchdog", "hpet", "hwrng", "nvram", "isst_interface", "acpi_thermal_rel")
 # With no hardware behind them, these are consoles, loop disks and services. An accelerator may have none either.
 _SERVICES = ("block", "input", "misc", "sound", "tty", "vfio")
-# Of these the presets know which nodes are of use.
+# Of these the presets know which files are of use.
 _PRESETS_KNOW = ("drm", "gpio", "sound", "video4linux")
 # A GPU has an I2C bus for each connector, and a serial chip has spare pins.
-_SIDE_DOORS, _MAIN_USES = ("cec", "gpio", "i2c-dev", "lirc"), {"drm", "dvb", "tty", "video4linux"}
-# Programs reach such a device through these nodes or through its raw one, as they please.
+_BY_PRODUCTS, _MAIN_USES = ("cec", "gpio", "i2c-dev", "lirc"), {"drm", "dvb", "tty", "video4linux"}
+# Programs reach such a device through these files or through its raw one, as they please.
 _BESIDE_RAW = {"usb", "hidraw", "usbmisc"}
-# On a board, each node of these is a port with its own wires.
+# On a board, each device file of these is a port with its own wires.
 PORTS = ("i2c-dev", "spidev", "tty")
 _ROOT_HUB = "1d6b"
 
@@ -44,14 +44,14 @@ _RISKS = {
 
 
 class Piece(Struct, frozen=True):
-    # The subsystem of its nodes. A USB device with all its nodes is "usb".
+    # The subsystem of its device files. A USB device with all its files is "usb".
     kind: str
     entries: tuple[Entry, ...]
     risk: str | None = None
 
 
 def pieces(facts: Facts, uses: Uses, offered: Collection[Entry], known: Collection[Entry]) -> list[Piece]:
-    """Also all that is `offered`, and what the presets have `known`, unless it is only a side door. Risky ones last."""
+    """They include what is `offered`, and what the presets have `known` but for by-products. Risky ones go last."""
     wanted = {entry.resolved: entry for entry in (*known, *offered)}
     configured = {entry.resolved for entry in offered}
     # Reversed, since a VFIO group is listed for each of its functions, and goes by the first.
@@ -59,7 +59,7 @@ def pieces(facts: Facts, uses: Uses, offered: Collection[Entry], known: Collecti
     places: dict[str, list[Entry]] = defaultdict(list)
     for path in sorted(every, key=lambda path: (len(path), path)):
         places[place_of(every[path])].append(every[path])
-    # The SCSI devices that are disks, whose generic nodes add nothing.
+    # The SCSI devices that are disks, whose generic files add nothing.
     disks = {entry.chain[0].path.partition("/block/")[0] for entry in facts.nodes if entry.name.startswith("sd")}
     parts: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     kinds_at = {place: set(map(_kind, entries)) for place, entries in places.items()}
@@ -69,7 +69,7 @@ def pieces(facts: Facts, uses: Uses, offered: Collection[Entry], known: Collecti
             parts["usb", place] = [raw, *(entry for entry in entries if entry is not raw)]
             continue
         for entry in entries:
-            if _kind(entry) in _SIDE_DOORS and kinds_at[place] & _MAIN_USES and entry.resolved not in configured:
+            if _kind(entry) in _BY_PRODUCTS and kinds_at[place] & _MAIN_USES and entry.resolved not in configured:
                 continue
             if entry.resolved in wanted or _is_of_use(entry, uses, disks):
                 parts[_kind(entry), _part_of(entry)].append(entry)
@@ -89,7 +89,7 @@ def _kind(entry: Entry) -> str:
 
 
 def _is_free(raw: Entry, kinds: set[str], uses: Uses) -> bool:
-    """The raw node can take a device from its driver, so it is only for one that is used in no other way."""
+    """The raw file can take a device from its driver, so it is only for one that is used in no other way."""
     seen = raw.description
     is_hub = seen.get("vendor", _ROOT_HUB) == _ROOT_HUB or re.search(r"\bhub\b", seen.get("productName", ""), re.I)
     return kinds <= _BESIDE_RAW and not is_hub and raw.chain[0].path not in uses.driven
@@ -106,7 +106,7 @@ def _is_of_use(entry: Entry, uses: Uses, disks: set[str]) -> bool:
         return kind != "drm" and usb_of(entry) is not None
     if kind == "tty":
         # The kernel keeps spare ports under serial8250.
-        return entry.name not in uses.hollow and "/serial8250/" not in path
+        return entry.name not in uses.no_uart and "/serial8250/" not in path
     if kind == "input":
         # Not the power button, the lid or a headphone jack.
         return not re.search("/(LNXSYSTM:00|PNP0C0.:..|pcspkr|sound)/", path)
@@ -114,7 +114,7 @@ def _is_of_use(entry: Entry, uses: Uses, disks: set[str]) -> bool:
 
 
 def _part_of(entry: Entry) -> str:
-    """The same for the nodes of one kind that make one piece."""
+    """The answer is the same for the device files of one kind that make one piece."""
     kind = _kind(entry)
     if entry.kind == "interface":
         return entry.path
@@ -130,7 +130,7 @@ def _part_of(entry: Entry) -> str:
 
 
 def _risk(entry: Entry, beside: set[str], uses: Uses) -> str | None:
-    """`beside` are the kinds of all the nodes of its hardware."""
+    """`beside` are the kinds of all the device files of its hardware."""
     kind = _kind(entry)
     if entry.resolved == "/dev/uinput":
         return "a pod with uinput can type on the host's console"

@@ -28,22 +28,23 @@ class Route:
         self._reads = TimedReads(patience=_PATIENCE)
 
     def body(self) -> bytes:
-        """Blocks. One call at a time."""
+        """It blocks, and takes one call at a time."""
         self._reads.begin(afresh=True)
         facts, uses = look(HostRoot(self._host_root), self._reads)
         self._reads.forget_unasked()
-        families = [each for each in self._families() if not each.retired]
-        refused = {(each.resource.preset, one.label) for each in families for one in each.devices if is_refused(one)}
-        found, _ = find_all(list(catalogue().values()), facts, (), "")
-        fits = {
-            name: [one for one in each.devices if (name, one.label) not in refused and _is_likely(name, one)]
-            for name, each in zip(catalogue(), found, strict=True)
-        }
+        families = [family for family in self._families() if not family.retired]
+        devices = ((family.resource.preset, device) for family in families for device in family.devices)
+        refused = {(preset, device.label) for preset, device in devices if is_refused(device)}
+        results, _ = find_all(list(catalogue().values()), facts, (), "")
+        fits = {}
+        for preset, found in zip(catalogue(), results, strict=True):
+            unrefused = (device for device in found.devices if (preset, device.label) not in refused)
+            fits[preset] = [device for device in unrefused if _is_likely(preset, device)]
         return msgspec.json.encode(advise(facts, uses, fits, families))
 
 
 def _is_likely(preset: str, device: Device) -> bool:
-    """Whether the preset would offer what it has found."""
+    """Returns whether the preset would offer what it has found."""
     if device.withheld:
         return False
     if preset == "dri":

@@ -1,4 +1,4 @@
-"""The nodes that nearly fit a `match`, and why they do not."""
+"""The device files that nearly fit a `match`, and why they do not."""
 
 import itertools
 import json
@@ -11,39 +11,33 @@ from msgspec.structs import replace
 from ...model.facts import Entry, Facts
 from ...model.spec import Match
 from .index import BUSES_WITHOUT_NODES, Hardware, Index, common, differences, patterns_of, uuids_of
-from .usb import decimal_hint, readings
 
 _IDS = ("vendor", "product")
 # Reading these can block, so the scan leaves them out for a USB device that fails on another key.
 _STRINGS = ("serial", "attribute")
-# Only a node or its interface has these, so they are no reason to doubt a device that lacks its node.
+# Only a device file or its interface has these, so they are no reason to doubt a device that lacks its file.
 _OF_NODES = ("interface", "driver", "property")
 WIDEN = "if this is the device, correct the match; `device-agent discover --suggest` writes one that fits"
-FIX_IDS = "write the ids in hex, as lsusb prints them"
+_FIX_IDS = "write the ids in hex, as lsusb prints them"
 _LOAD_DRIVER = "load its kernel driver, and check that no program, such as brltty, has taken the device"
 
 
-class Miss(Struct, frozen=True):
-    """A node that nearly fits."""
-
-    entry: Entry
-    reason: str
-    remedy: str
-    # It has the ids that the match names, which makes it likelier to be the one that was meant.
-    same_ids: bool = True
+# Why a device file that nearly fits does not, and the remedy.
+Miss = tuple[str, str]
 
 
 class Suspects(Struct, frozen=True):
-    """Nodes that nearly fit in one way. There may be hundreds, and only a few are put into words."""
+    """Device files that nearly fit in one way. There may be hundreds, and only a few are put into words."""
 
     index: Index
     numbers: set[int]
     explain: Callable[[Entry], Miss]
+    # They have the ids that the match names, which makes them likelier to be what was meant.
     same_ids: bool = True
 
 
 def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Suspects]:
-    """The likeliest first. `taken` holds the places of the hardware that the group found."""
+    """The likeliest come first. `taken` holds the places of the hardware that the group found."""
     nodes, raw = hardware.nodes, hardware.usb
     explain = partial(_node_miss, match, hardware.facts)
     if match.vendor:
@@ -60,18 +54,27 @@ def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Susp
 
 
 def in_decimal(vendor: str | None, product: str | None, raw: Index) -> Suspects:
-    """The USB devices that these ids would fit if they were read as decimal."""
+    """Returns the USB devices that these ids would fit if they were read as decimal.
+
+    generic-device-plugin reads an unquoted id in a file as decimal, and a config may have been bent to suit that.
+    """
     ids = {key: text for key, text in zip(_IDS, (vendor, product), strict=True) if text}
     exact = common(raw.equal(key, text) for key, text in ids.items())
     found: set[int] = set()
-    for forms in itertools.product(*map(readings, ids.values())):
+    for forms in itertools.product(*map(_readings, ids.values())):
         found |= common(raw.equal(key, form) for key, form in zip(ids, forms, strict=True))
 
     def explain(entry: Entry) -> Miss:
         seen = entry.description
-        return Miss(entry, decimal_hint(vendor or seen["vendor"], product or seen["product"], seen) or "", FIX_IDS)
+        ids = f"{seen['vendor']}:{seen['product']}"
+        return f"ids are hex, but read as decimal they fit {seen['port']}: for that device write {ids}", _FIX_IDS
 
     return Suspects(raw, found - exact, explain)
+
+
+def _readings(written: str) -> set[str]:
+    """Returns an id as it is, and in hex if it was meant as decimal."""
+    return {written, f"{int(written):04x}"} if written.isdigit() else {written}
 
 
 def _passing(match: Match, index: Index, keys: tuple[str, ...]) -> list[set[int]]:
@@ -79,13 +82,13 @@ def _passing(match: Match, index: Index, keys: tuple[str, ...]) -> list[set[int]
 
 
 def _one_off(match: Match, nodes: Index) -> set[int]:
-    """Those that have another value for one key, which is not the vendor. See `_certain` for the strings."""
+    """Returns those that have another value for one key, which is not the vendor. See `_certain` for the strings."""
     patterns = patterns_of(match)
     found: set[int] = set()
     for key in patterns.keys() - {"vendor"}:
-        others = [other for other in patterns if other != key]
+        others = [name for name in patterns if name != key]
         if not key.startswith(_STRINGS):
-            others = [other for other in others if not other.startswith(_STRINGS)]
+            others = [name for name in others if not name.startswith(_STRINGS)]
         alike = common([nodes.of_kind(match), nodes.like(key, "*"), *_passing(match, nodes, tuple(others))])
         found |= alike - nodes.like(key, patterns[key])
     return found
@@ -93,16 +96,16 @@ def _one_off(match: Match, nodes: Index) -> set[int]:
 
 def _node_miss(match: Match, facts: Facts, entry: Entry) -> Miss:
     failed = _certain(differences(match, entry, uuids_of(entry, facts) if match.uuid else ()) or {})
-    return Miss(entry, _but(match, entry, failed), WIDEN, bool(match.vendor) and failed.keys().isdisjoint(_IDS))
+    return _but(match, entry, failed), WIDEN
 
 
 def _raw_miss(match: Match, entry: Entry) -> Miss:
-    """For a USB device that lacks the kind of node that is wanted."""
+    """The entry is a USB device that lacks the kind of device file that is wanted."""
     failed = differences(replace(match, subsystem=None), entry) or {}
     doubts = {key: values for key, values in failed.items() if not key.startswith(_OF_NODES)}
     if any(doubts.values()):
-        return Miss(entry, _but(match, entry, _certain(doubts)), WIDEN)
-    return Miss(entry, f"{_introduce(entry)} but has no {match.subsystem or 'device'} node", _LOAD_DRIVER)
+        return _but(match, entry, _certain(doubts)), WIDEN
+    return f"{_introduce(entry)} but has no {match.subsystem or 'device'} node", _LOAD_DRIVER
 
 
 def _certain(failed: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -133,6 +136,6 @@ def _but(match: Match, entry: Entry, failed: dict[str, list[str]]) -> str:
 
 def _introduce(entry: Entry) -> str:
     seen = entry.description
-    return (
-        f"{seen['port']} is {seen.get('vendor')}:{seen.get('product')}" if "port" in seen else f"{entry.path} is here"
-    )
+    if "port" not in seen:
+        return f"{entry.path} is here"
+    return f"{seen['port']} is {seen.get('vendor')}:{seen.get('product')}"

@@ -14,11 +14,14 @@ from .reasons import MOUNT_UDEV, no_match
 
 
 def matching_gpus(number: int, group: Group, results: Iterator[Device | Skip], facts: Facts) -> Iterator[Device | Skip]:
+    if not group.match:
+        yield from results
+        return
     every = list(results)
-    kept = [one for one in every if isinstance(one, Skip) or not group.match or _is_named(group, one, facts)]
+    kept = [result for result in every if isinstance(result, Skip) or _is_named(group, result, facts)]
     yield from kept
     # Where NVML reports no GPU at all, its own reason says more.
-    if group.match and (len(kept) < len(every) or not every) and all(isinstance(one, Skip) for one in kept):
+    if (len(kept) < len(every) or not every) and all(isinstance(result, Skip) for result in kept):
         remedy = "compare with `nvidia-smi -L`; for another maker's GPU, add subsystem: drm to the match"
         yield replace(no_match(number, group), remedy=remedy)
 
@@ -36,7 +39,7 @@ def without_excluded(resource: Resource, results: Iterator[Device | Skip], facts
 
 
 def _what_is_left(resource: Resource, device: Device, facts: Facts) -> Iterator[Device | Skip]:
-    """A `usb` group's bundle and an expanded folder only lose the nodes that are excluded. Other devices go whole."""
+    """A `usb` group's bundle and an expanded folder only lose the files that are excluded. Other devices go whole."""
     group = resource.groups[device.group]
     named = {entry.path for spec in group.paths for entry in facts.paths[spec.path]}
     kept = []
@@ -78,15 +81,16 @@ def _failed(match: Match, device: Device, entry: Entry, facts: Facts) -> dict[st
     seen = device.attributes
     # A MIG instance goes by its own UUID and by its GPU's.
     uuids = [*uuids_of(entry, facts), *([seen["uuid"]] if "uuid" in seen else [])]
-    if not entry.chain and "uuid" in seen and (address := seen.get("pciAddress")):
-        # NVIDIA's nodes are not in sysfs, and their PCI device may be known from NVML alone.
+    address = seen.get("pciAddress")
+    if not entry.chain and "uuid" in seen and address:
+        # NVIDIA's device files are not in sysfs, and their PCI device may be known from NVML alone.
         reported = SysDir(f"/{address}", "pci", seen.get("driver"), {"vendor": seen.get("vendor", "")})
         entry = replace(entry, chain=facts.gpu_chains.get(address) or (reported,))
     return differences(match, entry, uuids)
 
 
 def _how_to_learn(key: str, values: list[str], entry: Entry, facts: Facts) -> str:
-    """The remedy for a fact that failed only because it is unknown. Empty for one that is known."""
+    """Returns the remedy for a fact that failed only because it is unknown, and nothing for one that is known."""
     kind, _, name = key.partition(" ")
     if kind == "serial" and entry.hardware and "serial" in entry.hardware.unreadable:
         return "its serial is unreadable; exclude it by port"

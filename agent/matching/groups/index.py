@@ -1,4 +1,4 @@
-"""Whether a node fits a `match`: for one node, and through an index for all of them at once."""
+"""Whether a device file fits a `match`: for one file, and through an index for all of them at once."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,13 +10,13 @@ from ...model.glob import is_pattern, matches, translate
 from ...model.spec import Match
 from . import kfd
 
-# These are on a bus and have no nodes of their own; a match on them means all the nodes of the device.
+# These are on a bus and have no device files of their own; a match on them means all the files of the device.
 BUSES_WITHOUT_NODES = ("pci", "platform")
 _PLAIN_KEYS = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
 
 
 def uuids_of(entry: Entry, facts: Facts) -> list[str]:
-    """Those of the GPU that a node belongs to."""
+    """Returns those of the GPU that a device file belongs to."""
     address = entry.hardware.name if entry.hardware else None
     gpus = facts.nvml.gpus if facts.nvml else ()
     nvidia = [gpu.uuid for gpu in gpus if entry.resolved == f"/dev/nvidia{gpu.minor}" or address == gpu.pci_address]
@@ -24,14 +24,14 @@ def uuids_of(entry: Entry, facts: Facts) -> list[str]:
 
 
 def place_of(entry: Entry) -> str:
-    """The same for all the nodes of one USB or PCI device."""
+    """The place is the same for all the device files of one USB or PCI device."""
     if entry.hardware:
         return entry.hardware.path
     return entry.chain[0].path if entry.chain else entry.resolved
 
 
 def patterns_of(match: Match) -> dict[str, str]:
-    """All that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
+    """Returns all that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
     plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
     return {
         **{key: pattern for key, pattern in plain.items() if pattern is not None},
@@ -41,7 +41,7 @@ def patterns_of(match: Match) -> dict[str, str]:
 
 
 def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[str, list[str]] | None:
-    """The keys that the node fails, with the values that it has instead. None for another kind of node."""
+    """Returns the keys that the entry fails, with the values that it has instead, or None if it is of another kind."""
     if not _is_of_kind(entry, match.subsystem, _needs_hardware(match)):
         return None
     failed = {}
@@ -66,7 +66,7 @@ def _is_of_kind(entry: Entry, subsystem: str | None, needs_hardware: bool) -> bo
 
 
 def _may_pick(entry: Entry, subsystem: str | None) -> bool:
-    """An interface goes only to a match that names its subsystem. Any other match asks for nodes."""
+    """An interface goes only to a match that names its subsystem. Any other match asks for device files."""
     return entry.kind != "interface" or entry.chain[0].subsystem == subsystem
 
 
@@ -89,9 +89,9 @@ def _forms(value: str) -> tuple[str, str]:
 
 
 class Index:
-    """Answers in sets of positions in `entries`, which callers must not change.
+    """It answers in sets of positions in `entries`, which callers must not change.
 
-    Each key's values are gathered once, so a further match costs a few look-ups, and no pass over the nodes.
+    Each key's values are gathered once, so a further match costs a few look-ups, and no pass over the entries.
     """
 
     def __init__(self, entries: Sequence[Entry], facts: Facts) -> None:
@@ -129,7 +129,6 @@ class Index:
 
     @cached_property
     def places(self) -> list[str]:
-        """Of each entry."""
         return [place_of(entry) for entry in self.entries]
 
     @cached_property
@@ -143,7 +142,8 @@ class Index:
         if key not in self._keys:
             found = self._keys[key] = defaultdict(set)
             for number, entry in enumerate(self.entries):
-                for value in uuids_of(entry, self._facts) if key == "uuid" else _values(entry, key):
+                values = uuids_of(entry, self._facts) if key == "uuid" else _values(entry, key)
+                for value in values:
                     for form in _forms(value):
                         found[form].add(number)
         return self._keys[key]
@@ -157,7 +157,7 @@ class Hardware:
         self._without: dict[tuple[str | None, bool], set[int]] = {}
 
     def usb_without_nodes(self, match: Match) -> set[int]:
-        """The USB devices that have no node of the match's kind."""
+        """Returns the USB devices that have no device file of the match's kind."""
         kind = match.subsystem, _needs_hardware(match)
         if kind not in self._without:
             places = {self.nodes.places[number] for number in self.nodes.of_kind(match)}
@@ -166,6 +166,6 @@ class Hardware:
 
 
 def common(sets: Iterable[set[int]]) -> set[int]:
-    """From the smallest, which then bounds the cost."""
+    """It starts from the smallest, which then bounds the cost."""
     smallest, *others = sorted(sets, key=len)
     return smallest.intersection(*others)

@@ -1,6 +1,6 @@
 """`kfd: true` beside a `match`: of the GPUs that fit, those that KFD, the driver under ROCm, lists.
 
-An MI300 has nodes for seven further partitions whether they are in use or not, and sysfs does not say whose they are.
+An MI300 has device files for seven further partitions, in use or not, and sysfs does not say whose they are.
 """
 
 from collections.abc import Iterator
@@ -65,16 +65,16 @@ def with_kind(result: Device | Skip, facts: Facts) -> Device | Skip:
 
 
 def uuids_of(entry: Entry, facts: Facts) -> list[str]:
-    """That of the node's GPU; for a partition, its own too."""
+    """Returns that of the entry's GPU, and for a partition its own too."""
     if not facts.kfd or not entry.chain:
         return []
     places = {gpu_of(entry), _card_of(entry)}
-    names = {entry.name, *(other.name for other in facts.nodes if gpu_of(other) in places)}
+    names = {entry.name, *(file.name for file in facts.nodes if gpu_of(file) in places)}
     return [gpu.uuid for gpu in facts.kfd.gpus if gpu.uuid and gpu.render_name in names]
 
 
 def gpu_of(entry: Entry) -> str:
-    """The sysfs folder that a GPU's or a partition's card and render node share."""
+    """Returns the sysfs folder that a GPU's or a partition's card and render node share."""
     return entry.chain[0].path.partition("/drm/")[0]
 
 

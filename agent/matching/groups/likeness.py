@@ -1,4 +1,6 @@
-"""Whether a node that fails a match may still be the hardware that was meant."""
+"""Whether a device file that fails a match may still be the hardware that was meant."""
+
+from difflib import SequenceMatcher
 
 from ...model.facts import Entry
 from ...model.spec import Match
@@ -20,11 +22,9 @@ def could_be(match: Match, entry: Entry) -> bool:
     failed = {key: had for key, had in failed.items() if had} or failed
     # A UUID is not read here, and a vendor's hardware may well be under another driver.
     excused = (*_PLACES, "uuid", *(["driver"] if "vendor" in right else []))
-    return all(key in excused or any(_is_alike(patterns[key], each) for each in had) for key, had in failed.items())
+    return all(key in excused or any(_is_alike(patterns[key], value) for value in had) for key, had in failed.items())
 
 
 def _is_alike(pattern: str, value: str) -> bool:
-    from difflib import SequenceMatcher
-
     wanted, had = pattern.strip("* ").casefold(), value.strip().casefold()
     return wanted in had or SequenceMatcher(None, wanted, had).ratio() >= _ALIKE

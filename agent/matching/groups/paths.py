@@ -32,13 +32,14 @@ def find(number: int, group: Group, facts: Facts, repeated: Collection[str]) -> 
         )
         seed = "".join(entry.path for _, entry in cells)
         yield Device(seed=seed, slots=group.count, group=number, nodes=nodes, attributes=attributes_of(nodes))
-    if rows and (spare := [entry.path for _, entries in columns for entry in entries[rows:]]):
+    spare = [entry.path for _, entries in columns for entry in entries[rows:]]
+    if rows and spare:
         reason = f"{some_of(spare)} has no partner: another path has fewer matches"
         yield Skip(number, reason, "raise the limit of that path, or use a match group, which pairs nodes by hardware")
 
 
 def sort_out(number: int | None, spec: PathSpec, facts: Facts) -> tuple[list[Entry], list[Skip]]:
-    """The matches that a runtime would take, and what is wrong with the rest."""
+    """Returns the matches that a runtime would take, and what is wrong with the rest."""
     if refusal := facts.refused.get(spec.path):
         remedy = "write a narrower glob, with fewer wildcards, and keep it out of folders that link to themselves"
         return [], [Skip(number, f"{spec.path} is refused: {refusal}", remedy)]
@@ -60,7 +61,7 @@ def nodes_of(spec: PathSpec, entry: Entry, shared: bool = False) -> list[Node]:
     if spec.type == "Mount":
         return [Node(entry, path, mount=True, read_only=spec.read_only, shared=shared)]
     inner = entry.below if spec.expand and entry.kind == "folder" else (entry,)
-    return [Node(one, path + one.path.removeprefix(entry.path), spec.permissions, shared=shared) for one in inner]
+    return [Node(file, path + file.path.removeprefix(entry.path), spec.permissions, shared=shared) for file in inner]
 
 
 def _remedy_for_absent(spec: PathSpec) -> str:
@@ -70,7 +71,7 @@ def _remedy_for_absent(spec: PathSpec) -> str:
 
 
 def _problem(spec: PathSpec, entry: Entry) -> tuple[str, str] | None:
-    """What is wrong, and the remedy."""
+    """Returns what is wrong, and the remedy."""
     if not entry.path.isprintable():
         return "has a name that is not printable UTF-8", "rename it, or name a link to it"
     if entry.kind == "missing":

@@ -1,6 +1,7 @@
 """Why a group found nothing, or not all that it might have, in words that a person can act on."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -20,7 +21,7 @@ _SUGGEST = "`device-agent discover --suggest` writes a config for what this node
 _PLUG_IN = f"plug it in or load its driver; {_SUGGEST}"
 _SHOWN = 5
 _NONE = "none-found"
-# Of the nodes that lack the ids of a match, no more than these are compared with it.
+# Of the device files that lack the ids of a match, no more than these are compared with it.
 _COMPARED = 32
 
 
@@ -34,11 +35,11 @@ class Served:
         self._free: dict[Index, tuple[set[int], set[int]]] = {}
 
     def has(self, entry: Entry) -> bool:
-        """A USB device has one use, whichever node serves it. A PCI device may have several."""
+        """A USB device has one use, whichever file serves it. A PCI device may have several."""
         return entry.resolved in self.nodes or (usb_of(entry) is not None and place_of(entry) in self.places)
 
     def free(self, index: Index) -> tuple[set[int], set[int]]:
-        """The nodes that nobody has: those of hardware that no resource uses at all, and the others."""
+        """Returns the files that nobody has: those of hardware that no resource uses at all, and the others."""
         if index not in self._free:
             free, in_use = index.where(lambda entry: not self.has(entry)), index.at(self.places)
             self._free[index] = free - in_use, free & in_use
@@ -69,16 +70,17 @@ def for_match(number: int, group: Group, selected: list[Entry], hardware: Hardwa
             yield Skip(number, "properties need the host's /run/udev, which is not mounted", MOUNT_UDEV)
         yield from _unreadable(number, facts)
     taken = set(map(place_of, selected))
-    near = [_plausible(match, each, served) for match in group.match for each in suspects(match, hardware, taken)]
+    near = [_plausible(match, some, served) for match in group.match for some in suspects(match, hardware, taken)]
     yield from _likeliest(number, near, served)
 
 
 def _plausible(match: Match, near: Suspects, served: Served) -> Suspects:
-    """Without what is plainly other hardware."""
+    """Leaves out what is plainly other hardware."""
     if near.same_ids:
         return near
-    free = [position for each in served.free(near.index) for position in sorted(near.numbers & each)]
-    return replace(near, numbers={each for each in free[:_COMPARED] if could_be(match, near.index.entries[each])})
+    free = [number for numbers in served.free(near.index) for number in sorted(near.numbers & numbers)]
+    plausible = {number for number in free[:_COMPARED] if could_be(match, near.index.entries[number])}
+    return replace(near, numbers=plausible)
 
 
 def for_usb(number: int, group: Group, hardware: Hardware, served: Served) -> Iterator[Skip]:
@@ -102,7 +104,7 @@ def for_usb(number: int, group: Group, hardware: Hardware, served: Served) -> It
 def _other_serial(entry: Entry) -> Miss:
     seen = entry.description
     serial = quoted(seen["serial"]) if "serial" in seen else "not set"
-    return Miss(entry, f"{seen['port']} is {':'.join(usb.ids_of(seen))} but its serial is {serial}", WIDEN)
+    return f"{seen['port']} is {':'.join(usb.ids_of(seen))} but its serial is {serial}", WIDEN
 
 
 def _unreadable(number: int, facts: Facts) -> Iterator[Skip]:
@@ -112,19 +114,19 @@ def _unreadable(number: int, facts: Facts) -> Iterator[Skip]:
 
 
 def _likeliest(number: int, near: list[Suspects], served: Served) -> Iterator[Skip]:
-    """One for each piece of hardware: first what no resource has, and of that first what has the right ids."""
-    near = sorted((each for each in near if each.numbers), key=lambda each: not each.same_ids)
-    ranked = [(each, each.numbers & served.free(each.index)[in_use]) for in_use in (False, True) for each in near]
+    """Yields one for each piece of hardware: first what no resource has, and of that first what has the right ids."""
+    near = sorted((some for some in near if some.numbers), key=lambda some: not some.same_ids)
     places: set[str] = set()
-    for each, positions in ranked:
+    for in_use, some in product((False, True), near):
+        index = some.index
+        positions = some.numbers & served.free(index)[in_use]
         for position in sorted(positions):
             if len(places) >= _SHOWN:
                 break
-            if each.index.places[position] not in places:
-                places.add(each.index.places[position])
-                miss = each.explain(each.index.entries[position])
-                yield Skip(number, miss.reason, miss.remedy)
-        places.update(map(each.index.places.__getitem__, positions))
+            if index.places[position] not in places:
+                places.add(index.places[position])
+                yield Skip(number, *some.explain(index.entries[position]))
+        places.update(map(index.places.__getitem__, positions))
     yield from _the_rest(number, len(places))
 
 

@@ -1,6 +1,6 @@
 """PCI functions under VFIO. Only one program can have an IOMMU group, so the group is the device.
 
-A group's node has no parent in sysfs. So the scan lists it once for each of its functions, as if it lay below that one.
+A group's device file has no parent in sysfs. So the scan lists it once for each function, as if it lay below that one.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,12 +19,12 @@ def is_group(entry: Entry) -> bool:
 
 
 def views_of(entry: Entry, facts: Facts) -> Iterator[Entry]:
-    """A group's node as each of its functions has it."""
-    return (each for each in facts.nodes if each.path == entry.path)
+    """Yields a group's device file as each of its functions has it."""
+    return (view for view in facts.nodes if view.path == entry.path)
 
 
 def by_group(units: Mapping[str, list[Entry]]) -> dict[str, list[Entry]]:
-    """Joins the units of a group's functions under the name of its first. The group's node comes first, and once."""
+    """Joins the units of a group's functions under the name of its first. The group's file comes first, and once."""
     groups = [entry for members in units.values() for entry in members if is_group(entry)]
     groups.sort(key=_function)
     names = {_function(entry): entry.chain[0].attributes[FIRST_FUNCTION] for entry in groups}
@@ -39,11 +39,11 @@ def by_group(units: Mapping[str, list[Entry]]) -> dict[str, list[Entry]]:
 
 
 def completed(device: Device, facts: Facts) -> Device:
-    """With the node that each user of a group needs. The kernel refuses a group that the host uses a part of."""
+    """Adds the file that each user of a group needs. The kernel refuses a group that the host uses a part of."""
     group = device.nodes[0]
     if not is_group(group.entry):
         return device
-    container = (Node(each, CONTAINER) for each in facts.nodes if each.path == CONTAINER and each.is_device)
+    container = (Node(entry, CONTAINER) for entry in facts.nodes if entry.path == CONTAINER and entry.is_device)
     device = replace(device, extras=tuple(container))
     if others := group.entry.chain[0].attributes.get(HOST_FUNCTIONS):
         remedy = "bind each function of the group to vfio-pci, or move the card to a slot with a group of its own"

@@ -17,7 +17,7 @@ def told(found, suffix=""):
 def answered(found, **by_node):
     result = ProbeResult("v4l2", "ok", by_node={f"/dev/{name}": frozenset([can]) for name, can in by_node.items()})
     devices = tuple(replace(device, probes=(result,)) for device in found.devices)
-    return replace(found, devices=refined(found.resource, devices))
+    return replace(found, devices=refined(found.resource, devices, ()))
 
 
 def test_each_fact_is_set_for_the_name_and_for_its_parent(host):
