@@ -43,15 +43,18 @@ def _ours(node: objects.Metadata) -> set[str]:
 
 
 def hardware_of(view: NodeView) -> Hardware:
-    unsure = {each.parent or each.name for each in view.every_resource if each.pending or each.waiting}
-    unsure |= {*view.undecided, *(each.resource for each in view.failed_probes)}
+    unsure = {
+        resource.parent or resource.name for resource in view.every_resource if resource.pending or resource.waiting
+    }
+    unsure |= {*view.undecided, *(probe.resource for probe in view.failed_probes)}
     # A live holder goes on without its device, whose capabilities cannot be told meanwhile.
     unsure |= {device.resource for device in view.devices if device.awaited or (device.live and not device.present)}
     # `live: all` has capacity without hardware.
     vacant = {device.resource for device in view.devices if device.live == "all"}
     vacant -= {device.resource for device in view.devices if device.nodes and device.present}
     return Hardware(
-        offered=frozenset(each.name for each in view.resources if each.capacity and not each.counter) - vacant,
+        offered=frozenset(resource.name for resource in view.resources if resource.capacity and not resource.counter)
+        - vacant,
         unsure=frozenset(unsure),
         held=frozenset(name for device in view.devices for name in _held_names(device)),
         holders_known=view.holders_known,
@@ -59,7 +62,7 @@ def hardware_of(view: NodeView) -> Hardware:
 
 
 def _held_names(device: DeviceView) -> set[str]:
-    """None for a device that is lost: a restarted kubelet refuses its holder anyway, and a DaemonSet should end it."""
+    """A lost device holds no name: a restarted kubelet refuses its holder anyway, and a DaemonSet should end it."""
     if not device.claims or device.lost:
         return set()
     by_capability = (names.sub_name(device.resource, capability) for capability in device.capabilities)
@@ -67,7 +70,7 @@ def _held_names(device: DeviceView) -> set[str]:
 
 
 def patch_for(node: objects.Metadata, offered: frozenset[str], remove: set[str]) -> Json | None:
-    """None where the Node is as it should be."""
+    """Returns None where the Node is as it should be."""
     add, remove = offered - node.labels.keys(), remove & _ours(node)
     listed = ",".join(sorted((_ours(node) | add) - remove))
     if not add and listed == node.annotations.get(ANNOTATION, ""):

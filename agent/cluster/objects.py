@@ -279,16 +279,16 @@ class Pod(Stored, frozen=True):
         """The extended resources that it needs of a node."""
         lasting: Counter[str] = Counter()
         peak: Counter[str] = Counter()
-        for each in self.spec.init_containers:
-            peak |= lasting + _limits_of(each)
-            if each.restart_policy == "Always":
-                lasting += _limits_of(each)
+        for container in self.spec.init_containers:
+            peak |= lasting + _limits_of(container)
+            if container.restart_policy == "Always":
+                lasting += _limits_of(container)
         return peak | sum(map(_limits_of, self.spec.containers), lasting)
 
     @property
     def is_pinned(self) -> bool:
         """Its template names its node. The scheduler's binding leaves no manager of that field."""
-        return any(each.fields_v1.spec.node_name is not None for each in self.metadata.managed_fields)
+        return any(manager.fields_v1.spec.node_name is not None for manager in self.metadata.managed_fields)
 
     @property
     def claim_names(self) -> list[str]:
@@ -303,32 +303,30 @@ class Pod(Stored, frozen=True):
     @property
     def waiting(self) -> Phase | None:
         """Why the first container that waits does so."""
-        return next((each.state.waiting for each in self.statuses if each.state.waiting), None)
+        return next((status.state.waiting for status in self.statuses if status.state.waiting), None)
 
     @property
     def state(self) -> str:
-        """Much as `kubectl get pods` shows it."""
+        """The pod's state, much as `kubectl get pods` shows it."""
         return self.status.reason or (self.waiting and self.waiting.reason) or self.status.phase
 
     def writes_to(self, volume: Volume) -> bool:
-        """Whether some container may."""
+        """Whether some container may write to the volume."""
         uses = [use for container in self.containers for use in container.volume_mounts + container.volume_devices]
         is_writable = any(use.name == volume.name and not use.read_only for use in uses)
         return is_writable and not volume.persistent_volume_claim.read_only
 
     def running_since(self, container: Container) -> float | None:
-        """In seconds since 1970, rounded down."""
+        """When the container started, in seconds since 1970, rounded down."""
         running = self._state(container).running
         return running.started_at.timestamp() if running and running.started_at else None
 
     def start_of(self, container: Container) -> str | None:
         """Tells a running container from its earlier and later starts."""
-        if (since := self.running_since(container)) is None:
+        since = self.running_since(container)
+        if since is None:
             return None
-        return next(each.container_id for each in self.statuses if each.name == container.name) or str(since)
-
-    def why_waiting(self, container: Container) -> str:
-        return (self._state(container).waiting or Phase()).message
+        return next(status.container_id for status in self.statuses if status.name == container.name) or str(since)
 
     def is_held_back(self, container: Container) -> bool:
         """It cannot be made, as when a device plugin refuses its start, or a device's path is missing."""
@@ -348,8 +346,8 @@ class Pod(Stored, frozen=True):
         ours = {key: value for key, value in self.metadata.annotations.items() if key == _HEAL}
         spec = replace(
             self.spec,
-            containers=tuple(replace(each, args=()) for each in self.spec.containers),
-            init_containers=tuple(replace(each, args=()) for each in self.spec.init_containers),
+            containers=tuple(replace(container, args=()) for container in self.spec.containers),
+            init_containers=tuple(replace(container, args=()) for container in self.spec.init_containers),
         )
         return replace(self, metadata=replace(self.metadata, annotations=ours), spec=spec)
 
@@ -358,7 +356,7 @@ class Pod(Stored, frozen=True):
 
 
 def amount(quantity: str | int) -> int:
-    """An extended resource's is whole, but the API server writes 1000 as 1k."""
+    """An extended resource's quantity is whole, but the API server writes 1000 as 1k."""
     text = str(quantity)
     for power, letter in enumerate("KMGTPE", 1):
         if text.endswith(f"{letter}i"):
@@ -511,6 +509,6 @@ class _SliceSpec(_Object, frozen=True):
 
 
 class ResourceSlice(Stored, frozen=True):
-    """Without its devices, which can take megabytes."""
+    """A slice without its devices, which can take megabytes."""
 
     spec: _SliceSpec = _SliceSpec()

@@ -16,7 +16,8 @@ def obstacle(pod: Pod, node: Node, who: str = "the pod") -> str | None:
     required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
     if not selects(required, node):
         return f"{who}'s node affinity rules it out"
-    for taint in (*node.spec.taints, *[_CORDON] * node.spec.unschedulable):
+    taints = (*node.spec.taints, _CORDON) if node.spec.unschedulable else node.spec.taints
+    for taint in taints:
         if taint.effect != "PreferNoSchedule" and not is_tolerated(taint, spec.tolerations):
             return f"{who} does not tolerate its taint {taint.key}"
     return None
@@ -38,9 +39,9 @@ def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
 
 
 def _fits(term: Term, node: Node) -> bool:
-    results = [_holds(each, node.metadata.labels.get(each.key)) for each in term.match_expressions]
+    results = [_holds(wanted, node.metadata.labels.get(wanted.key)) for wanted in term.match_expressions]
     # The name is the only field that a term can test.
-    results += [_holds(each, node.metadata.name) for each in term.match_fields]
+    results += [_holds(wanted, node.metadata.name) for wanted in term.match_fields]
     return bool(results) and all(results)
 
 

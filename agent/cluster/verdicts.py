@@ -32,14 +32,16 @@ def found_no_id(pod: Pod) -> bool:
 
 
 def is_over_quota(refusal: str) -> bool:
-    """Of what the API server told a controller. A quota "fails" where a pod does not state what it counts."""
+    """`refusal` is what the API server told a controller. A quota "fails" where a pod does not state what it counts."""
     return bool(re.search("(exceeded|failed|insufficient|status unknown for) quota", refusal))
 
 
 def why_unscheduled(pod: Pod) -> str:
-    """Without the scheduler's remarks on preemption, which are about the same nodes again."""
-    said = (each.message for each in pod.status.conditions if each.type == "PodScheduled" and each.status != "True")
-    return next(said, "").partition(" preemption:")[0]
+    """Leaves out the scheduler's remarks on preemption, which are about the same nodes again."""
+    for condition in pod.status.conditions:
+        if condition.type == "PodScheduled" and condition.status != "True":
+            return condition.message.partition(" preemption:")[0]
+    return ""
 
 
 def waits_for_claim(pod: Pod) -> bool:

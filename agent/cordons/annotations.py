@@ -38,9 +38,9 @@ def value_for(hardware: HardwareView) -> str:
 
 
 def cordons_in(annotations: Mapping[str, str]) -> tuple[tuple[CordonView, ...], list[str]]:
-    """Also returns warnings."""
+    """Returns the cordons, and warnings about the annotations that are wrong."""
     cordons, warnings = [], []
-    for annotation in sorted(each for each in annotations if each.startswith(CORDON)):
+    for annotation in sorted(name for name in annotations if name.startswith(CORDON)):
         key = annotation.removeprefix(CORDON)
         if not _KEY.fullmatch(key):
             warnings.append(f"the Node's annotation {annotation} names no device; remove it, and use `cordon`")
@@ -59,6 +59,7 @@ def cordons_in(annotations: Mapping[str, str]) -> tuple[tuple[CordonView, ...], 
 
 
 def _decoded(text: str) -> _Value:
-    if (version := msgspec.json.decode(text, type=_Header).version) != _VERSION:
+    version = msgspec.json.decode(text, type=_Header).version
+    if version != _VERSION:
         raise ValueError(f"it has version {version}, and this release reads {_VERSION}")
     return msgspec.json.decode(text, type=_Value)

@@ -13,7 +13,7 @@ _PASSED_OVER = frozenset({"bus", "char", "block", "pts", "shm", "mqueue", "hugep
 
 
 def links_in_dev(root: HostRoot) -> dict[str, list[str]]:
-    """By the path that they lead to. No link is followed on the disk, as it might lead into a mount that hangs."""
+    """Returns the links by their target. None is followed on the disk, as it might lead into a mount that hangs."""
     targets = dict(_links(root, "/dev", depth=2))
     found = defaultdict(list)
     for link, target in sorted(targets.items()):

@@ -28,13 +28,13 @@ def with_cordons(
     *,
     unread: bool,
 ) -> list[Family]:
-    """`links` are those in /dev, by the node that they lead to. While `unread`, any device may have been cordoned."""
+    """`links` are those in /dev, by their target. While `unread`, any device may have been cordoned."""
     hardware = _Identities(families, cordons, known).hardware(links)
 
     def marked(device: Device) -> Device:
         device = replace(device, hardware=tuple(hardware[entry.resolved] for entry in _own_entries(device)))
         covering = device.covered_by(cordons)
-        device = replace(device, draining=any(each.draining for each in covering))
+        device = replace(device, draining=any(cordon.draining for cordon in covering))
         if device.withheld:
             return replace(device, cordoned=bool(covering))
         if covering:
@@ -42,12 +42,13 @@ def with_cordons(
         return replace(device, withheld=_UNREAD) if unread else device
 
     return [
-        replace(each, devices=tuple(map(marked, each.devices)), pending=each.pending or unread) for each in families
+        replace(family, devices=tuple(map(marked, family.devices)), pending=family.pending or unread)
+        for family in families
     ]
 
 
 def _own_entries(device: Device) -> list[Entry]:
-    """Without what all the resource's devices get, such as /dev/snd/timer."""
+    """Leaves out what all the resource's devices get, such as /dev/snd/timer."""
     nodes = [node for node in device.nodes if not node.shared] or device.nodes
     return [entry for node in nodes for entry in (node.entry, *node.entry.below)]
 
@@ -56,7 +57,7 @@ class _Identities:
     def __init__(self, families: Sequence[Family], cordons: Collection[CordonView], known: tuple[Serial, ...]) -> None:
         self._cordons, self._known = cordons, known
         self._records = {(record.model, record.serial): record for record in known}
-        # By the node that they lead to: the entries of all resources, and what NVML says of it.
+        # By the device file that they lead to: the entries of all resources, and what NVML says of it.
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._gpus: dict[str, dict[str, str]] = {}
         # By model and serial: where such devices are plugged in.
@@ -70,34 +71,39 @@ class _Identities:
                     self._ports[usb.model, usb.serial].add(steady(usb.port, known))
 
     def hardware(self, links: Mapping[str, list[str]]) -> dict[str, HardwareView]:
-        """By node."""
-        found = {node: self._of_node(node, links.get(node, ())) for node in self._entries}
-        # Whoever has a folder has the nodes in it, also where the scan has not opened it.
-        for folder in (node for node, entries in self._entries.items() if entries[0].kind == "folder"):
-            inside = (id for node in self._entries if node.startswith(f"{folder}/") for id in found[node].ids)
+        """Returns the hardware behind each device file."""
+        found = {file: self._hardware_of(file, links.get(file, ())) for file in self._entries}
+        # Whoever has a folder has the device files in it, also where the scan has not opened it.
+        folders = [file for file, entries in self._entries.items() if entries[0].kind == "folder"]
+        for folder in folders:
+            inside = (id for file in self._entries if file.startswith(f"{folder}/") for id in found[file].ids)
             found[folder] = replace(found[folder], ids=tuple(dict.fromkeys((*found[folder].ids, *inside))))
         return found
 
-    def _of_node(self, node: str, links: Collection[str]) -> HardwareView:
-        entry = self._entries[node][0]
+    def _hardware_of(self, file: str, links: Collection[str]) -> HardwareView:
+        entry = self._entries[file][0]
         # A link that the config names comes first: with no sysfs, it is all that follows the device.
-        paths = [*sorted({each.path for each in self._entries[node]} - {node}), node]
-        seen = self._gpus.get(node, entry.description)
-        if node in self._gpus:
+        paths = [*sorted({alias.path for alias in self._entries[file]} - {file}), file]
+        seen = self._gpus.get(file, entry.description)
+        part = ""
+        if file in self._gpus:
             ids = [_pci_id(seen) if "pciAddress" in seen else _id("gpu", seen["uuid"])]
-            part = seen["uuid"] if "migProfile" in seen else ""
+            if "migProfile" in seen:
+                part = seen["uuid"]
         elif usb := usb_of(entry):
-            ids = [id for each in (*self._formerly(usb), usb) for id in self._usb_ids(each, entry)]
-            part = entry.inherited("bInterfaceNumber") or "" if entry.chain[0].subsystem == "tty" else ""
+            ids = [id for identity in (*self._formerly(usb), usb) for id in self._usb_ids(identity, entry)]
+            if entry.chain[0].subsystem == "tty":
+                part = entry.inherited("bInterfaceNumber") or ""
         elif entry.hardware:
             ids = [_pci_id(seen)]
-            part, old = (each.removeprefix(steady(entry.hardware.path, self._known)) for each in self._places(entry))
+            card = steady(entry.hardware.path, self._known)
+            part, old = (place.removeprefix(card) for place in self._places(entry))
             if any(cordon.key == f"{ids[0]}.{digest(old)}" for cordon in self._cordons):
                 part = old
         elif entry.chain and not entry.chain[0].path.startswith("/sys/devices/virtual/"):
-            ids, part = [_id("sys", place) for place in dict.fromkeys(self._places(entry))], ""
+            ids = [_id("sys", place) for place in dict.fromkeys(self._places(entry))]
         else:
-            ids, part = [_id("path", path) for path in paths], ""
+            ids = [_id("path", path) for path in paths]
             # An NVMe drive that can have several paths is virtual.
             if entry.chain and entry.chain[0].lasting:
                 ids.insert(0, _id("sys", lasting_place(entry)))
@@ -106,7 +112,7 @@ class _Identities:
         return HardwareView(
             ids=tuple(ids),
             part=part and digest(part),
-            name=title_of(seen, [node]),
+            name=title_of(seen, [file]),
             serial=seen.get("serial", "").strip(),
             port=seen.get("port") or seen.get("pciAddress", ""),
             names=tuple(dict.fromkeys([*paths, *links, *([seen["uuid"]] if "uuid" in seen else [])])),
@@ -115,10 +121,10 @@ class _Identities:
     def _formerly(self, usb: Usb) -> list[Usb]:
         """What it was before it came back as this. It is that again once it is reset, so that comes first."""
         port = f" {steady(usb.port, self._known)} "
-        return list(dict.fromkeys(each.was for each in self._known if each.was and port in each.serial))
+        return list(dict.fromkeys(record.was for record in self._known if record.was and port in record.serial))
 
     def _usb_ids(self, usb: Usb, entry: Entry) -> Iterator[str]:
-        """As in identity.py, which remembers only what a `match` finds."""
+        """Follows identity.py, which remembers only what a `match` finds."""
         kind, port = f"usb-{usb.model}", steady(usb.port, self._known)
         by_serial, by_port = _id(kind, usb.serial), _id(kind, f"{usb.serial} in {port}")
         record = self._records.get((usb.model, usb.serial), Serial(usb.model, usb.serial))
@@ -130,17 +136,17 @@ class _Identities:
             yield from (by_port, by_serial) if is_twin else (by_serial, by_port)
         if entry.hardware and "serial" in entry.hardware.unreadable:
             prefix = by_port.rpartition("-")[0]
-            yield from (each.key.partition(".")[0] for each in self._cordons if each.key.startswith(prefix))
+            yield from (cordon.key.partition(".")[0] for cordon in self._cordons if cordon.key.startswith(prefix))
 
     def _places(self, entry: Entry) -> tuple[str, str]:
-        """The sysfs folder of what the node belongs to: as it lasts, and as older cordons have it."""
+        """The sysfs folder of what the device file belongs to: as it lasts, and as older cordons have it."""
         own = entry.chain[0]
         parent = own.path.rpartition(f"/{own.subsystem}/")[0]
         if own.subsystem == "tty" or parent in ("", "/sys/devices", "/sys/devices/platform"):
             old = own.path
         else:
             old = re.sub(r"/nvme/nvme[0-9]+$", "", parent)
-        # Such a node's own name has a number too.
+        # Such a file's own name has a number too.
         place = lasting_place(entry) if old == own.path and own.lasting and not parent else lasting(entry, old)
         return steady(place.removesuffix("/nvme/nvme"), self._known), steady(old, self._known)
 
@@ -150,5 +156,5 @@ def _pci_id(seen: Mapping[str, str]) -> str:
 
 
 def _id(kind: str, identity: str) -> str:
-    """Fit for an annotation's name."""
+    """The result is fit for an annotation's name."""
     return f"{re.sub('[^a-z0-9]+', '-', kind.lower())[:16].strip('-')}-{digest(identity, 16)}"

@@ -22,20 +22,26 @@ class Arrivals:
 
         A rise counts as `lead` seconds later.
         """
-        before = self._sources.get(source)
+        is_first = source not in self._sources
+        before = self._sources.get(source, {})
         self._sources[source] = dict(amounts)
-        for key in amounts.keys() | (before or {}).keys():
-            old, new = (before or {}).get(key, 0), amounts.get(key, 0)
-            if new != old:
-                self._history[key].append((-math.inf if before is None else at + lead * (new > old), new))
-        return before != amounts
+        for key in amounts.keys() | before.keys():
+            old, new = before.get(key, 0), amounts.get(key, 0)
+            if new > old:
+                self._history[key].append((-math.inf if is_first else at + lead, new))
+            elif new < old:
+                self._history[key].append((at, new))
+        return is_first or before != amounts
 
     def gained(self, key: Key, since: float, counted_from: float) -> int:
         """How many more it has than it had at `since`, or shortly before that and after `counted_from`."""
-        before = [each for each in self._history.get(key, ()) if each[0] < since]
+        history = self._history.get(key)
+        if not history:
+            return 0
+        before = [(at, amount) for at, amount in history if at < since]
         earlier = _from(before, max(since - _MEMORY, counted_from))
-        now = self._history[key][-1][1] if key in self._history else 0
-        return max(0, now - max((amount for _, amount in earlier), default=0))
+        _, latest = history[-1]
+        return max(0, latest - max((amount for _, amount in earlier), default=0))
 
     def arrived_at(self, key: Key) -> float:
         """When its amount last rose."""
@@ -51,4 +57,5 @@ class Arrivals:
 
 def _from(history: list[tuple[float, int]], moment: float) -> list[tuple[float, int]]:
     """The amount that held at that moment, and all later ones."""
-    return history[max((place for place, (at, _) in enumerate(history) if at <= moment), default=0) :]
+    first = max((index for index, (at, _) in enumerate(history) if at <= moment), default=0)
+    return history[first:]

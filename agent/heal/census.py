@@ -20,7 +20,7 @@ _LEAD_SECONDS = 1
 
 
 class Census:
-    """Under the device-plugin API, where a Node only counts its devices. It keeps its answers until `begin`."""
+    """The census under the device-plugin API, where a Node only counts its devices. Answers last until `begin`."""
 
     def __init__(self, api: Api, node: str, arrivals: Arrivals) -> None:
         self._api, self._node, self._arrivals = api, node, arrivals
@@ -32,7 +32,7 @@ class Census:
         self.seen: set[tuple[str, str]] = set()
 
     def note(self, view: NodeView) -> None:
-        self.seen = {each.key for each in view.devices if each.present or each.key in self.seen}
+        self.seen = {device.key for device in view.devices if device.present or device.key in self.seen}
 
     async def follow(self, on_news: Callable[[], None]) -> None:
         """Notes what the nodes have all along, since what was there before a loss cannot be read afterwards."""
@@ -50,14 +50,14 @@ class Census:
     async def begin(self) -> None:
         self._nodes, self._taken = {}, {}
         listed = await self._api.read("/api/v1/nodes", Items[Node])
-        self._nodes = {each.metadata.name: each for each in listed.items or ()}
+        self._nodes = {node.metadata.name: node for node in listed.items or ()}
 
     def needs(self, pod: Pod, view: NodeView) -> list[Need] | None:
-        """None where the agent cannot tell what a successor would be given."""
+        """Returns None where the agent cannot tell what a successor would be given."""
         return needs_of(pod, view)
 
     def nodes_for(self, pod: Pod) -> list[str]:
-        """This node first. It counts unless its Node says otherwise: its kubelet is known to run."""
+        """This node comes first. It counts unless its Node says otherwise: its kubelet is known to run."""
         own = self._nodes.get(self._node)
         here = [] if own and obstacle(pod, own) else [self._node]
         if pod.is_pinned:
@@ -79,7 +79,7 @@ class Census:
         return [Lot((node, need.name, ""), max(0, offered - self._taken[node][need.name]))]
 
     def _amounts(self, nodes: list[Any]) -> dict[Key, int]:
-        """By capacity, which unlike what is allocatable stays as it is while an agent restarts."""
+        """Goes by capacity, which unlike what is allocatable stays as it is while an agent restarts."""
         return {
             (node.metadata.name, name, ""): amount(quantity)
             for node in nodes

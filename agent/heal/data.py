@@ -74,11 +74,12 @@ def _serves_one_node(spec: _VolumeSpec) -> bool:
 
 
 def _other_user(claim: str, pod: Pod, neighbours: Iterable[Pod]) -> Pod | None:
-    for other in neighbours:
-        if other.ended or other.metadata.uid == pod.metadata.uid or other.metadata.namespace != pod.metadata.namespace:
+    for neighbour in neighbours:
+        is_same_pod = neighbour.metadata.uid == pod.metadata.uid
+        if is_same_pod or neighbour.ended or neighbour.metadata.namespace != pod.metadata.namespace:
             continue
-        if any(volume.persistent_volume_claim.claim_name == claim for volume in other.spec.volumes):
-            return other
+        if any(volume.persistent_volume_claim.claim_name == claim for volume in neighbour.spec.volumes):
+            return neighbour
     return None
 
 

@@ -110,14 +110,14 @@ class Healer:
         self._timetable.starts.keep(pods)
         self._file.store_soon(_StartsFile(self._timetable.starts.known.copy()))
         self._answered = {uid: version for uid, version in self._answered.items() if uid in pods}
-        return [each for each in due if self._answered.get(each.uid) != each.pod.metadata.resource_version]
+        return [trouble for trouble in due if self._answered.get(trouble.uid) != trouble.pod.metadata.resource_version]
 
     async def _heal(self) -> None:
         while True:
             began = time.monotonic()
             due = self._due()
             cost = time.monotonic() - began
-            stuck = [each.uid for each in due if each.cause != "refused"]
+            stuck = [trouble.uid for trouble in due if trouble.cause != "refused"]
             if len(stuck) < len(due):
                 await self._clear_refused()
             elif stuck and (began >= self._next_round or not self._waits.keys() >= set(stuck)):
@@ -130,13 +130,14 @@ class Healer:
             await asyncio.sleep(9 * cost)
 
     async def _clear_refused(self) -> None:
-        """They come by the thousand and hold nothing, so one look at the kubelet's records serves them all."""
+        """Refused pods come by the thousand and hold nothing, so one look at the kubelet's records serves all."""
         self._view = await self._feed.fresh()
         deleted = []
         for trouble in self._due():
             is_unchanged = self._watch.items.get(trouble.uid) is trouble.pod and self._watch.current
-            if trouble.cause == "refused" and is_unchanged and is_settled(self._view, trouble.resource):
-                deleted += [trouble] if await self._delete(trouble) else []
+            is_due = trouble.cause == "refused" and is_unchanged and is_settled(self._view, trouble.resource)
+            if is_due and await self._delete(trouble):
+                deleted.append(trouble)
         self._timetable.note_deleted(deleted, time.monotonic())
 
     async def _replace(self, uids: list[str]) -> None:
@@ -145,7 +146,8 @@ class Healer:
         await self._prospects.look()
         deleted = []
         for uid in uids:
-            if (trouble := await self._confirmed(uid)) and await self._delete(trouble):
+            trouble = await self._confirmed(uid)
+            if trouble and await self._delete(trouble):
                 self._prospects.note_deleted(trouble, time.monotonic())
                 deleted.append(trouble)
         self._timetable.note_deleted(deleted, time.monotonic())
@@ -163,7 +165,8 @@ class Healer:
         return again if again and (again.key, again.cause) == (trouble.key, trouble.cause) else None
 
     async def _helped(self, uid: str) -> Trouble | None:
-        if not (trouble := next((each for each in self._due() if each.uid == uid), None)):
+        trouble = next((trouble for trouble in self._due() if trouble.uid == uid), None)
+        if not trouble:
             return None
         neighbours = list(self._watch.items.values())
         if wait := await self._prospects.obstacle(trouble, self._view, self._timetable.since(uid), neighbours):
@@ -174,11 +177,12 @@ class Healer:
     async def _examine(self, trouble: Trouble) -> str | None:
         assert trouble.device
         key, now = trouble.device.key, time.monotonic()
-        self._examined = {key: each for key, each in self._examined.items() if now < each[0] + _FRESH_SECONDS}
+        self._examined = {key: (at, doubt) for key, (at, doubt) in self._examined.items() if now < at + _FRESH_SECONDS}
         if key not in self._examined:
             doubt = await self._examine_device(trouble.device, self._prospects.has_seen(trouble.device))
             self._examined[key] = time.monotonic(), doubt
-        return self._examined[key][1]
+        _, doubt = self._examined[key]
+        return doubt
 
     async def _delete(self, trouble: Trouble) -> bool:
         pod = trouble.pod.metadata
@@ -204,7 +208,7 @@ class Healer:
         return True
 
     def _tell(self) -> None:
-        """Of what still stands."""
+        """Shows the waits and the failure that still stand."""
         if self._undeleted and not self._timetable.is_troubled(self._undeleted):
             self._undeleted = None
             self._feed.warn("heal", None)

@@ -44,11 +44,16 @@ class Prospects:
         self._view = view
         self._census.note(view)
         self._arrivals.forget(oldest_trouble or now)
-        particular = [each for each in view.devices if each.present and not each.interchangeable]
-        for name in (each.name for each in view.every_resource if not each.parent and is_settled(view, each.name)):
-            self._arrivals.note(name, {(view.node, *d.key): d.slots for d in particular if d.resource == name}, now)
-        arrived = ((self._arrivals.arrived_at((view.node, *each.key)), *each.key) for each in particular)
-        self._activity.newcomers = sorted(((at + NEWCOMER_SECONDS, name, id) for at, name, id in arrived), reverse=True)
+        particular = [device for device in view.devices if device.present and not device.interchangeable]
+        for resource in view.every_resource:
+            if not resource.parent and is_settled(view, resource.name):
+                devices = [device for device in particular if device.resource == resource.name]
+                self._arrivals.note(resource.name, {(view.node, *device.key): device.slots for device in devices}, now)
+        newcomers = [
+            (self._arrivals.arrived_at((view.node, *device.key)) + NEWCOMER_SECONDS, *device.key)
+            for device in particular
+        ]
+        self._activity.newcomers = sorted(newcomers, reverse=True)
 
     def has_seen(self, device: DeviceView) -> bool:
         """Whether it has been there since the agent started."""
@@ -65,7 +70,7 @@ class Prospects:
     async def obstacle(
         self, trouble: Trouble, view: NodeView, since: Mapping[str, float], neighbours: Collection[Pod]
     ) -> WaitView | None:
-        """None where deleting the pod helps. `since` has when each of its troubles began, by resource."""
+        """Returns None where deleting the pod helps. `since` has when its troubles began, by resource."""
         if trouble.reaches_another_pods:
             return None
         if trouble.doubt:
@@ -99,28 +104,28 @@ class Prospects:
         nodes = [node for node in allowed if all(census.is_among(node, terms) for terms in data.affinities.values())]
         needs = census.needs(pod, view)
         if needs is None:
-            if error and trouble.cause != "renumbered":
+            if trouble.cause == "renumbered":
+                # A successor can at least have the device that has come back.
+                return _wait_for_data(trouble, data.left_behind, nodes)
+            if error:
                 raise error
-            if trouble.cause != "renumbered":
-                return wait_for(trouble, "unknown", "it cannot tell what its ResourceClaim would get")
-            # A successor can at least have the device that has come back.
-            return _wait_for_data(trouble, data.left_behind, nodes)
-        lots = [(need, census.lots_here(need, pod, view)) for need in needs]
+            return wait_for(trouble, "unknown", "it cannot tell what its ResourceClaim would get")
+        supply = [(need, census.lots_here(need, pod, view)) for need in needs]
         try:
-            for need, its in lots:
-                its += [lot for node in allowed if node != view.node for lot in await census.lots(need, node)]
+            for need, lots in supply:
+                lots += [lot for node in allowed if node != view.node for lot in await census.lots(need, node)]
         except ApiError as failure:
             nodes, error = [view.node], failure
-        verdict = self._successors.judge(lots, nodes, since, time.monotonic())
+        verdict = self._successors.judge(supply, nodes, since, time.monotonic())
         # A node that cannot be read may have other hardware to give.
         is_risky = trouble.cause != "renumbered" and any(need.is_particular for need in needs)
         if error and (is_risky or data.left_behind or not verdict.node):
             raise error
-        if wait := _wait_for_data(trouble, data.left_behind, possible_nodes(lots, nodes)):
+        if wait := _wait_for_data(trouble, data.left_behind, possible_nodes(supply, nodes)):
             return wait
         if verdict.lacking:
             claims = data.left_behind or [f"the claim {claim}" for claim in data.affinities]
-            ruled_out = [node for node in possible_nodes(lots, allowed) if node not in nodes]
+            ruled_out = [node for node in possible_nodes(supply, allowed) if node not in nodes]
             if wait := _wait_for_data(trouble, claims, ruled_out):
                 return wait
         self._plans[trouble.uid] = needs, verdict.node

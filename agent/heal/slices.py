@@ -42,8 +42,8 @@ class _Slice(Stored, frozen=True):
 
     def trimmed(self) -> "_Slice":
         """The watch needs only the names, and attributes can take megabytes."""
-        spec = self.spec
-        return _Slice(spec=_Spec(spec.node_name, spec.pool, tuple(_Device(each.name) for each in spec.devices)))
+        devices = tuple(_Device(device.name) for device in self.spec.devices)
+        return _Slice(spec=replace(self.spec, devices=devices))
 
 
 class _TaintSelector(Struct, frozen=True):
@@ -74,14 +74,15 @@ class SliceCensus(Census):
         self._classes: dict[str, tuple[str, tuple[str, ...]]] = {}
 
     def note(self, view: NodeView) -> None:
-        for each in view.every_resource:
-            self._classes[naming.class_name(self._driver, each.name)] = each.parent or each.name, each.needs
+        for resource in view.every_resource:
+            device_class = naming.class_name(self._driver, resource.name)
+            self._classes[device_class] = resource.parent or resource.name, resource.needs
         super().note(view)
 
     async def begin(self) -> None:
         self._slices, self._claims = (), {}
         claims = (await self._api.read(f"{_GROUP}/resourceclaims", Items[ResourceClaim])).items or ()
-        self._claims = {(each.metadata.namespace, each.metadata.name): each for each in claims}
+        self._claims = {(claim.metadata.namespace, claim.metadata.name): claim for claim in claims}
         query = f"{_GROUP}/resourceslices?fieldSelector={quote(f'spec.driver={self._driver}')}"
         self._slices = (await self._api.read(query, Items[_Slice])).items or ()
         self._taint_rules = await self._read_taint_rules()
@@ -89,7 +90,7 @@ class SliceCensus(Census):
 
     def needs(self, pod: Pod, view: NodeView) -> list[Need] | None:
         # A claim that is not made from a template may stay on its device for the successor.
-        if any(each.resource_claim_name for each in pod.spec.resource_claims):
+        if any(claim.resource_claim_name for claim in pod.spec.resource_claims):
             return None
         asks: Counter[tuple[str, str, tuple[Toleration, ...]]] = Counter()
         for name in pod.claim_names:
@@ -97,7 +98,8 @@ class SliceCensus(Census):
             if not claim or claim.spec.devices.constraints:
                 return None
             for request in claim.spec.devices.requests:
-                if not (ask := request.exactly) or ask.capacity or ask.device_class_name not in self._classes:
+                ask = request.exactly
+                if not ask or ask.capacity or ask.device_class_name not in self._classes:
                     return None
                 asks[ask.device_class_name, str(ask.selectors or ""), ask.tolerations] += ask.count
         foreign = [
@@ -117,21 +119,25 @@ class SliceCensus(Census):
         if not need.held:
             return await super().lots(need, node)
         pool = naming.pool_name(self._driver, node, need.resource)
-        results = (each.status.allocation.devices.results for each in self._claims.values() if each.status.allocation)
-        taken = {one.device for each in results for one in each if one.pool == pool and not one.admin_access}
+        taken = self._taken_in(pool)
         # Cheap sticks share serial numbers, so one counts only where the agent has no better way to tell.
-        goes_by_serial = all(each.key not in self.seen and each.attributes.get("serial") for each in need.held)
+        goes_by_serial = all(held.key not in self.seen and held.attributes.get("serial") for held in need.held)
         lots = []
         for name, device in self._devices_in(pool).items():
             if name in taken or self._is_tainted(need, pool, name):
                 continue
-            if all(attributes.has(self._driver, device.attributes, c) for c in need.capabilities):
-                facts = {key: value.get("string", "") for key, value in device.attributes.items()}
-                if (is_alike := need.holds_one_like(facts)) or not need.names_serial:
-                    lots.append(
-                        Lot((node, pool, name), 1, is_alike or not need.has_selectors, is_alike and goes_by_serial)
-                    )
+            if not all(attributes.has(self._driver, device.attributes, wanted) for wanted in need.capabilities):
+                continue
+            is_alike = need.holds_one_like({key: value.get("string", "") for key, value in device.attributes.items()})
+            if is_alike or not need.names_serial:
+                is_sure = is_alike or not need.has_selectors
+                lots.append(Lot((node, pool, name), 1, is_sure, is_same=is_alike and goes_by_serial))
         return lots
+
+    def _taken_in(self, pool: str) -> set[str]:
+        allocations = [claim.status.allocation for claim in self._claims.values() if claim.status.allocation]
+        results = [result for allocation in allocations for result in allocation.devices.results]
+        return {result.device for result in results if result.pool == pool and not result.admin_access}
 
     def _devices_in(self, pool: str) -> dict[str, _Device]:
         specs = (stored.spec for stored in self._slices if stored.spec.pool.name == pool)
@@ -169,7 +175,7 @@ class SliceCensus(Census):
     ) -> Need:
         resource, capabilities = self._classes[device_class]
         held = held_by(pod, view, resource)
-        serials = [each.attributes.get("serial") for each in held]
+        serials = [device.attributes.get("serial") for device in held]
         return Need(
             name=resource,
             count=count,
@@ -178,9 +184,9 @@ class SliceCensus(Census):
             capabilities=capabilities,
             tolerations=tolerations,
             has_selectors=bool(selectors),
-            names_serial="serial" in selectors and all(each and each in selectors for each in serials),
+            names_serial="serial" in selectors and all(serial and serial in selectors for serial in serials),
         )
 
     def _amounts(self, slices: list[Any]) -> dict[Key, int]:
-        specs = (each.spec for each in slices if each.spec.node_name != self._node)
+        specs = (stored.spec for stored in slices if stored.spec.node_name != self._node)
         return {(spec.node_name, spec.pool.name, device.name): 1 for spec in specs for device in spec.devices}

@@ -42,11 +42,11 @@ class Need(Struct, frozen=True, kw_only=True):
         return not self.names_serial and not all(device.interchangeable for device in self.held)
 
     def holds_one_like(self, attributes: Mapping[str, str]) -> bool:
-        """Of the same model and serial number."""
+        """Whether the pod holds a device of the same model and serial number."""
         keys = ("vendor", "product", "serial")
-        return "vendor" in attributes and any(
-            all(attributes.get(k) == d.attributes.get(k) for k in keys) for d in self.held
-        )
+        if "vendor" not in attributes:
+            return False
+        return any(all(attributes.get(key) == device.attributes.get(key) for key in keys) for device in self.held)
 
 
 class Lot(Struct, frozen=True):
@@ -60,6 +60,19 @@ class Lot(Struct, frozen=True):
     is_same: bool = False
 
 
+# Each need of a successor, with the units on all nodes that could meet it.
+Supply = Sequence[tuple[Need, Sequence[Lot]]]
+
+
+class _Promise(Struct, frozen=True):
+    """Room that a deleted pod's successor is about to take. The scheduler has placed it by `until`."""
+
+    node: str
+    resource: str
+    count: int
+    until: float
+
+
 class Verdict(Struct, frozen=True):
     """A node that the successor can run on, or else the needs that stand in the way."""
 
@@ -70,8 +83,8 @@ class Verdict(Struct, frozen=True):
 
 
 def needs_of(pod: Pod, view: NodeView) -> list[Need]:
-    """Under the device-plugin API."""
-    known = {each.name: each for each in view.every_resource}
+    """What a successor asks for under the device-plugin API."""
+    known = {resource.name: resource for resource in view.every_resource}
     needs = []
     for name, count in pod.limits.items():
         held = held_by(pod, view, name)
@@ -83,27 +96,28 @@ def needs_of(pod: Pod, view: NodeView) -> list[Need]:
 
 
 def held_by(pod: Pod, view: NodeView, name: str) -> tuple[DeviceView, ...]:
-    hold = pod.metadata.uid, name
-    return tuple(each for each in view.devices if any((one.pod_uid, one.resource) == hold for one in each.claims))
+    def is_held(device: DeviceView) -> bool:
+        return any(holder.pod_uid == pod.metadata.uid and holder.resource == name for holder in device.claims)
+
+    return tuple(filter(is_held, view.devices))
 
 
 def lots_here(need: Need, pod: Pod, view: NodeView) -> Iterator[Lot]:
-    """With the units that the pod gives back."""
+    """This node's free units, with those that the pod gives back."""
     if not need.held:
         yield Lot((view.node, need.name, ""), need.count, is_same=True)
         return
-    if view.api != "dra" and not any(each.name == need.name and each.capacity for each in view.resources):
+    if view.api != "dra" and not any(listed.name == need.name and listed.capacity for listed in view.resources):
         return
     for device in view.devices:
         is_usable = device.present and not device.reason and not device.withheld
-        if device.resource == need.resource and is_usable and set(need.capabilities) <= set(device.capabilities):
-            own = sum(each.pod_uid == pod.metadata.uid for each in device.claims)
-            is_alike = bool(own) or need.holds_one_like(device.attributes)
-            if is_alike or not need.names_serial:
-                free = min(device.free + own, device.slots - device.used + own)
-                yield Lot(
-                    (view.node, device.resource, device.id), free, is_alike or not need.has_selectors, is_same=bool(own)
-                )
+        if device.resource != need.resource or not is_usable or not set(need.capabilities) <= set(device.capabilities):
+            continue
+        own = sum(holder.pod_uid == pod.metadata.uid for holder in device.claims)
+        is_alike = bool(own) or need.holds_one_like(device.attributes)
+        if is_alike or not need.names_serial:
+            free = min(device.free, device.slots - device.used) + own
+            yield Lot((view.node, *device.key), free, is_sure=is_alike or not need.has_selectors, is_same=bool(own))
 
 
 class Successors:
@@ -112,54 +126,57 @@ class Successors:
     def __init__(self, node: str, arrivals: Arrivals, *, agents_choose: bool) -> None:
         """Under DRA the scheduler chooses the device, and not the node's agent."""
         self._node, self._arrivals, self._agents_choose = node, arrivals, agents_choose
-        # By node and resource. The scheduler has placed a successor by the time that an entry of the first ends.
-        self._promised: list[tuple[str, str, int, float]] = []
+        self._promised: list[_Promise] = []
+        # By node and resource: how many new units the successors have followed there.
         self._followed: Counter[tuple[str, str]] = Counter()
 
-    def judge(
-        self, lots: Sequence[tuple[Need, Sequence[Lot]]], nodes: Collection[str], since: Mapping[str, float], now: float
-    ) -> Verdict:
+    def judge(self, supply: Supply, nodes: Collection[str], since: Mapping[str, float], now: float) -> Verdict:
         """`nodes` are those that the pod may run on. `since` has when the trouble began, by resource."""
-        self._promised = [each for each in self._promised if now < each[3]]
-        has_room = [{node for node in nodes if self._room(need, _on(node, its)) >= need.count} for need, its in lots]
-        fitting = [node for node in nodes if all(node in each for each in has_room)]
+        self._promised = [promise for promise in self._promised if now < promise.until]
+        fitting, lacking = list(nodes), []
+        for need, lots in supply:
+            with_room = {node for node in nodes if self._room(need, node, lots) >= need.count}
+            fitting = [node for node in fitting if node in with_room]
+            if not with_room:
+                lacking.append(need)
         if not fitting:
-            lacking = tuple(need for (need, _), each in zip(lots, has_room, strict=True) if not each)
-            return Verdict(lacking=lacking or tuple(need for need, _ in lots))
-        for node in possible_nodes(lots, nodes):
-            for need, its in lots:
-                if need.is_particular and not self._will_do(need, _on(node, its), since.get(need.resource), now):
+            return Verdict(lacking=tuple(lacking) or tuple(need for need, _ in supply))
+        for node in possible_nodes(supply, nodes):
+            for need, lots in supply:
+                if need.is_particular and not self._will_do(need, node, lots, since.get(need.resource), now):
                     return Verdict(risk=(need, node))
         return Verdict(fitting[0])
 
     def note_deleted(self, needs: Sequence[Need], node: str, until: float) -> None:
-        """For a pod whose successor needs new room on `node`."""
+        """Keeps the room that a deleted pod's successor needs on `node`."""
         for need in needs:
             if need.name != names.slots_name(need.resource):
-                self._promised.append((node, need.resource, need.count, until))
+                self._promised.append(_Promise(node, need.resource, need.count, until))
                 self._followed[node, need.resource] += need.count
 
     def forget(self) -> None:
-        """Once no pod is in trouble."""
+        """Call it once no pod is in trouble."""
         self._promised, self._followed = [], Counter()
 
-    def _room(self, need: Need, lots: list[Lot]) -> int:
-        place = (lots[0].key[0], need.resource) if lots else None
-        promised = sum(count for node, resource, count, _ in self._promised if (node, resource) == place)
-        own = sum(lot.free for lot in lots if lot.is_same)
-        return own + max(0, sum(lot.free for lot in lots if lot.is_sure and not lot.is_same) - promised)
+    def _room(self, need: Need, node: str, lots: Sequence[Lot]) -> int:
+        promised = sum(
+            promise.count for promise in self._promised if promise.node == node and promise.resource == need.resource
+        )
+        own = sum(lot.free for lot in _on(node, lots) if lot.is_same)
+        others = sum(lot.free for lot in _on(node, lots) if lot.is_sure and not lot.is_same)
+        return own + max(0, others - promised)
 
-    def _will_do(self, need: Need, lots: list[Lot], since: float | None, now: float) -> bool:
-        others = [lot for lot in lots if lot.free and not lot.is_same]
+    def _will_do(self, need: Need, node: str, lots: Sequence[Lot], since: float | None, now: float) -> bool:
+        others = [lot for lot in _on(node, lots) if lot.free and not lot.is_same]
         if not others:
             return True
         if since is None:
             return False
         # The device may have come from there lately, and that node counted it until its holder had been deleted.
-        came = (self._arrivals.arrived_at((self._node, *each.key)) + (each.heal_after or 0) for each in need.held)
+        came = (self._arrivals.arrived_at((self._node, *device.key)) + (device.heal_after or 0) for device in need.held)
         counted_from = max(came) + _RELEASE_SECONDS
         gains = {lot.key: self._arrivals.gained(lot.key, since, counted_from) for lot in others}
-        followed = self._followed[others[0].key[0], need.resource]
+        followed = self._followed[node, need.resource]
         if all(lot.free <= gains[lot.key] for lot in others) and sum(gains.values()) - followed >= need.count:
             return True
         # Beside older units, it gets a new one only for as long as that node's agent puts those first.
@@ -167,11 +184,11 @@ class Successors:
         return self._agents_choose and sum(gains[key] for key in recent) - followed >= need.count
 
 
-def possible_nodes(lots: Sequence[tuple[Need, Sequence[Lot]]], nodes: Collection[str]) -> list[str]:
-    """Also those where it only might get a unit, or where another's successor has yet to take the room."""
+def possible_nodes(supply: Supply, nodes: Collection[str]) -> list[str]:
+    """The nodes where a successor might land: also where it only might get a unit, or the room is promised."""
 
     def has_enough(node: str) -> bool:
-        return all(sum(lot.free for lot in _on(node, its)) >= need.count for need, its in lots)
+        return all(sum(lot.free for lot in _on(node, lots)) >= need.count for need, lots in supply)
 
     return [node for node in nodes if has_enough(node)]
 

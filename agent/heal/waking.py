@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from ..cluster.api import Api, ApiError
-from ..cluster.objects import Pod
+from ..cluster.objects import Pod, ResourceClaim
 from ..dra import naming
-from ..dra.allocation import ResourceClaim
 from ..model.view import NodeView
 from .rules import is_settled
 
@@ -22,8 +21,10 @@ ANNOTATION = "device-agent/woken"
 
 def usable(view: NodeView) -> set[tuple[str, str]]:
     """The devices that a claim can be prepared for."""
-    settled = {each.name for each in view.every_resource if each.parent is None and is_settled(view, each.name)}
-    return {each.key for each in view.devices if each.resource in settled and each.present and each.health == "Healthy"}
+    configured = [resource.name for resource in view.every_resource if resource.parent is None]
+    settled = {name for name in configured if is_settled(view, name)}
+    healthy = [device for device in view.devices if device.present and device.health == "Healthy"]
+    return {device.key for device in healthy if device.resource in settled}
 
 
 def is_waiting(pod: Pod) -> bool:
@@ -69,7 +70,9 @@ class Waker:
         resources = {resource for resource, _ in self._usable}
         for name in pod.claim_names:
             claim = await self._api.read(f"{folder}/{quote(name, safe='')}", ResourceClaim)
-            for result in claim.status.allocation.devices.results if claim.status.allocation else ():
-                if any(result.pool == naming.pool_name(result.driver, view.node, each) for each in resources):
+            if not claim.status.allocation:
+                continue
+            for result in claim.status.allocation.devices.results:
+                if any(result.pool == naming.pool_name(result.driver, view.node, resource) for resource in resources):
                     return True
         return False

@@ -16,21 +16,22 @@ Missing = tuple[MissingView, ...]
 
 def newly_lost(known: Missing, view: NodeView) -> list[DeviceView]:
     """A holder with no name is only in the kubelet's checkpoint, and may have ended long ago."""
-    keys = {each.key for each in known}
-    lost = (device for device in view.devices if device.lost and not device.cordons and device.key not in keys)
-    return [each for each in lost if each.resource not in view.undecided and any(one.pod for one in each.claims)]
+    keys = {missing.key for missing in known}
+    lost = [device for device in view.devices if device.lost and not device.cordons and device.key not in keys]
+    decided = [device for device in lost if device.resource not in view.undecided]
+    return [device for device in decided if any(holder.pod for holder in device.claims)]
 
 
 def updated(known: Missing, old: NodeView, new: NodeView, now: float) -> Missing:
     """`old` is the view before `new`, and `now` is in seconds since 1970."""
     added = (_entry(device, known, old, now) for device in newly_lost(known, new))
-    return (*(each for each in known if _lasts(each, new, now)), *added)
+    return (*(missing for missing in known if _lasts(missing, new, now)), *added)
 
 
 def _entry(device: DeviceView, known: Missing, old: NodeView, now: float) -> MissingView:
     others = set(_ids_here(old, device.resource))
     if device.id in others:
-        others |= {each.id for each in known if each.resource == device.resource}
+        others |= {missing.id for missing in known if missing.resource == device.resource}
     else:
         # It was not seen to leave, so any device that is here may be the same one under another ID.
         others = set()
@@ -40,7 +41,7 @@ def _entry(device: DeviceView, known: Missing, old: NodeView, now: float) -> Mis
         name=printable(device.name),
         path=printable(device.nodes[0].host_path) if device.nodes else "",
         attributes=device.attributes,
-        holder=next(f"{each.namespace}/{each.pod}" for each in device.claims if each.pod),
+        holder=next(holder.title for holder in device.claims if holder.pod),
         since=now,
         others=tuple(sorted(others - {device.id})),
     )
@@ -50,7 +51,7 @@ def _lasts(missing: MissingView, view: NodeView, now: float) -> bool:
     for device in view.devices:
         if device.key == missing.key and not device.present:
             return not device.cordons
-    is_configured = missing.resource in (*view.undecided, *(each.name for each in view.every_resource))
+    is_configured = missing.resource in (*view.undecided, *(resource.name for resource in view.every_resource))
     is_replaced = any(id not in missing.others for id in _ids_here(view, missing.resource))
     return is_configured and not is_replaced and now - missing.since < KEPT_SECONDS
 

@@ -32,12 +32,12 @@ def submit(work: Callable[[], T]) -> Future[T]:
 
 
 def in_thread(work: Callable[[], T]) -> "asyncio.Future[T]":
-    """`submit`, for the loop. Cancelling only ends the wait."""
+    """Submits the work from the loop. Cancelling only ends the wait."""
     return asyncio.wrap_future(submit(work))
 
 
 async def aside(work: Callable[[], T], on_wait: Callable[[], None] = lambda: None) -> T:
-    """`in_thread`, which waits for a thread where the limit on processes allows none, and calls `on_wait` meanwhile."""
+    """Does the work in a thread. While the limit on processes allows none, it waits, and calls `on_wait`."""
     while True:
         try:
             running = in_thread(work)
@@ -49,7 +49,7 @@ async def aside(work: Callable[[], T], on_wait: Callable[[], None] = lambda: Non
 
 
 async def preload(module: str) -> None:
-    """Before an import that brings aiohttp, whose fifth of a second the kubelet's calls should not wait for."""
+    """Imports in a thread, so that the kubelet's calls do not wait the fifth of a second that aiohttp takes."""
     await aside(lambda: import_module(module))
 
 
