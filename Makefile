@@ -94,7 +94,7 @@ protos: $(TOOLS)/ready
 		--python_betterproto2_opt=client_generation=async,server_generation=async
 
 schema: $(VENV)/ready
-	$(BIN)/python -m agent.config.schema >config/schema.json
+	$(BIN)/python -m deploy.config_schema >config/schema.json
 
 # Helm and kustomize cannot read the version from another file, so they get copies.
 chart: $(VENV)/ready

@@ -8,23 +8,14 @@ import msgspec
 import yaml
 
 from agent.cluster import policy, restricted
-from agent.commands.templates import opening_probes
 from agent.config import flags, load
 from agent.config.presets import AUTO, of_auto, summaries
+from agent.config.values import PART
 from agent.model.spec import BUILT_IN_PROBES, Expose, Probe, Resource
-from agent.probes import declaration_of
+from agent.probes import Active, declaration_of
 
 FOLDER = Path(__file__).with_name("chart") / "files"
 FOR_THE_AGENT = Path(__file__).parents[1] / "agent/config/chart.json"
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        # The chart fills in each @name@ as plain text, which is safe only in a block.
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text or "@" in text else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def files() -> dict[str, str]:
@@ -37,34 +28,44 @@ def files() -> dict[str, str]:
         "auto.yaml": ("What `auto` stands for: each preset with the keys that it adds.", auto),
         "probes.yaml": (
             "The probes that open devices.",
-            {"privileged": opening_probes()},
+            {"privileged": [name for name in BUILT_IN_PROBES if _opens_devices(Probe(name=name))]},
         ),
         "dra.yaml": (
             "For DeviceClasses: what the probes can report.",
             {"known": {name: list(probe.known) for name, probe in declared.items() if probe.known}},
         ),
-        "slots.yaml": (
-            "The .slots policy, which agent/cluster/policy.py explains.",
-            policy.policy_spec("@families@", "@resources@", ["@index@"]),
-        ),
-        "restricted.yaml": (
-            "The value's default, and the policy that agent/cluster/restricted.py explains, less its tables.",
-            {"default": _defaults()["restricted"], "spec": restricted.policy_spec("", "", "")},
+        "defaults.yaml": (
+            "The defaults that an upgrade with --reuse-values may lack.",
+            {"restricted": _defaults()["restricted"]},
         ),
     }
-    return {
+    written = {
         name: f"# {about} Written by `make chart`.\n"
-        + yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=100)
+        + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)
         for name, (about, content) in contents.items()
     }
+    copied = {
+        spec.name: f"# A copy of agent/cluster/{spec.name}, written by `make chart`.\n{spec.read_text()}"
+        for spec in (policy.SPEC, restricted.SPEC)
+    }
+    return written | copied
 
 
 def for_the_agent() -> str:
-    """What `check` needs to read a values file as Helm does. The wheel and the image have no chart."""
+    """Returns what the commands need to read a values file. The wheel and the image have no chart."""
     schema = json.loads(FOLDER.with_name("values.schema.json").read_bytes())
-    parts = {"about": "Written by `make chart`.", "schema": schema, "defaults": _defaults()}
-    # A line for each part: it is to be read in the chart, and not here.
+    mappings = {"": schema, **schema["properties"], PART: schema["patternProperties"][f"^{PART}"]}
+    parts = {
+        "about": "Written by `make chart`.",
+        "keys": {path: list(inner["properties"]) for path, inner in mappings.items() if "properties" in inner},
+        "presets": _defaults()["config"]["presets"],
+        "restricted": _defaults()["restricted"],
+    }
     return "{\n" + ",\n".join(f'"{name}": {json.dumps(part)}' for name, part in parts.items()) + "\n}\n"
+
+
+def _opens_devices(probe: Probe) -> bool:
+    return isinstance(declaration_of(probe), Active) or Resource(name="any", probes=(probe,)).uses_nvml
 
 
 def _defaults() -> Any:

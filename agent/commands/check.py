@@ -1,4 +1,4 @@
-"""`check`: whether a config is sound for every node, with no hardware and no cluster."""
+"""`check` tells whether a config is sound for every node, with no hardware and no cluster."""
 
 import os
 import sys
@@ -10,9 +10,7 @@ import msgspec
 from ..config import load
 from ..config.settings import Settings
 from ..config.tree import ConfigError
-from ..config.typos import doubts
 from ..model.names import digest
-from . import templates
 from .manifests import objects, restriction
 from .programs import lacking
 
@@ -29,14 +27,14 @@ def main(options: Namespace) -> int:
 
 def _check(options: Namespace, path: str | None, heading: str) -> bool:
     try:
-        config = load.load(options, os.environ, path, load.read_file(path), doubts)
+        config = load.load(options, os.environ, path, load.read_file(path))
         for warning in config.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         version = options.kubernetes_version
-        restriction(config.settings, version)
-        if config.values is not None:
-            templates.refuse(config.values, config.settings)
-            version = version if templates.minds_version(config.values, config.settings) else None
+        restriction(config, version)
+        # Whether an old Kubernetes gets the .slots policy is up to the chart and its value `slotsPolicy`.
+        if config.is_values and config.settings.api != "dra":
+            version = None
         # Only `manifests` has cause to warn of what it cannot write out.
         made = objects(config.settings, version, warn=lambda _: None)
         if reading := os.environ.get(_READING):
@@ -53,7 +51,7 @@ def _check(options: Namespace, path: str | None, heading: str) -> bool:
 def _look_for_programs(settings: Settings, path: str | None) -> None:
     """Raises ConfigError only where this is known to be the agent's image. A laptop need not have them."""
     mounts, place = os.environ.get(_MOUNTS), f"{path}: " if path else ""
-    problems = list(lacking(settings.devices, [each for each in (mounts or "").split(":") if each]))
+    problems = list(lacking(settings.devices, [mount for mount in (mounts or "").split(":") if mount]))
     if mounts is None:
         for need, _ in problems:
             print(f"note: {place}{need}, which is not on this machine; the agent's must have it", file=sys.stderr)
@@ -73,13 +71,18 @@ def _compare_with_chart(reading: str, settings: Settings, made: list[dict[str, A
         facts |= {"live": entry.is_live, "wholeBus": any(group.whole_bus for group in entry.groups)}
         facts["nodes.labels"] = bool(entry.nodes and entry.nodes.labels)
         ours.setdefault(entry.name, set()).update(fact for fact in facts if facts[fact])
-    if classes := {each["metadata"]["name"]: each["spec"] for each in made if each["kind"] == "DeviceClass"}:
+    classes = {found["metadata"]["name"]: found["spec"] for found in made if found["kind"] == "DeviceClass"}
+    if classes:
         text = msgspec.json.encode(classes, order="sorted").decode()
         ours["DeviceClasses"] = {f"{len(classes)} classes", f"hash {digest(text)}"}
     for name in ours | charts:
         if charts.get(name) != ours.get(name):
-            theirs, own = (f"[{', '.join(sorted(x[name]))}]" if name in x else "no such name" for x in (charts, ours))
+            theirs, own = _as_text(charts.get(name)), _as_text(ours.get(name))
             raise ConfigError(
                 f"{path}: {name}: the chart reads {theirs}, but this agent reads {own}; use the chart and the image "
                 "of one release, set the domain only in config.domain, or write the entry more plainly"
             )
+
+
+def _as_text(facts: set[str] | None) -> str:
+    return "no such name" if facts is None else f"[{', '.join(sorted(facts))}]"

@@ -23,7 +23,7 @@ def adopt_flags(options: Namespace) -> None:
 
 
 def _oldest_here() -> int:
-    """The oldest process with this container's mounts. With hostPID, number 1 is the host's."""
+    """Returns the oldest process with this container's mounts. With hostPID, number 1 is the host's."""
     starts = []
     for pid in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""`manifests`: the cluster objects that a config implies."""
+"""`manifests` prints the cluster objects that a config implies."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import yaml
 
 from ..cluster.policy import slots_policy
 from ..cluster.restricted import restricted_policy
-from ..config.load import ClusterSettings
+from ..config.load import Config
 from ..config.settings import Settings
 from ..config.tree import ConfigError
 from ..dra.classes import device_classes
@@ -35,7 +35,7 @@ def _print_warning(text: str) -> None:
 
 
 def known_names(resource: Resource, warn: Callable[[str], None] = _print_warning) -> dict[str, frozenset[str]]:
-    """The sub-resource names that can be told without hardware, with what each needs. Warns of the others."""
+    """Returns the sub-resource names that are known without hardware, with what each needs. Warns of the others."""
     rules = resource.expose
     capabilities = {rule.name for rule in rules or () if not rule.all and not glob.is_pattern(rule.name)}
     for probe in resource.probes:
@@ -50,9 +50,9 @@ def known_names(resource: Resource, warn: Callable[[str], None] = _print_warning
 
 
 def objects(settings: Settings, version: tuple[int, int] | None, warn: Callable[[str], None]) -> list[dict[str, Any]]:
-    """For the entries of all nodes together. Raises ConfigError."""
+    """Returns the objects for the entries of all nodes together. Raises ConfigError."""
     try:
-        return (_classes if settings.api == "dra" else _policy)(settings, version, warn)
+        return _classes(settings, version, warn) if settings.api == "dra" else _policy(settings, version, warn)
     except ValueError as error:
         raise ConfigError(str(error)) from None
 
@@ -77,18 +77,18 @@ def _classes(settings: Settings, version: tuple[int, int] | None, warn: Callable
 
 def _policy(settings: Settings, version: tuple[int, int] | None, warn: Callable[[str], None]) -> list[dict[str, Any]]:
     entries = settings.devices
-    probed = [each.name for each in entries if each.probes]
-    for name in sorted({each.name for each in entries if not each.probes}.intersection(probed)):
+    probed = [entry.name for entry in entries if entry.probes]
+    for name in sorted({entry.name for entry in entries if not entry.probes}.intersection(probed)):
         warn(
             f"{name} has no probes on some nodes, which so lack the .slots that this policy makes its pods ask for; "
             "give all its entries probes"
         )
-    return slots_policy(probed, [each.name for each in entries], version)
+    return slots_policy(probed, [entry.name for entry in entries], version)
 
 
-def restriction(settings: Settings, version: tuple[int, int] | None) -> list[dict[str, Any]]:
-    """The policy for `restricted`, which also guards names that the config has yet to get. Raises ConfigError."""
-    restricted = settings.restricted if isinstance(settings, ClusterSettings) else ()
+def restriction(config: Config, version: tuple[int, int] | None) -> list[dict[str, Any]]:
+    """Returns the policy for `restricted`, which also guards names that the config lacks yet. Raises ConfigError."""
+    settings, restricted = config.settings, config.restricted
     has_policies = version is None or version >= (1, 30)
     for entry in settings.devices:
         if entry.name in restricted and not has_policies:
@@ -103,9 +103,9 @@ def restriction(settings: Settings, version: tuple[int, int] | None) -> list[dic
     return restricted_policy(settings.domain, restricted, settings.devices, sub_names)
 
 
-def main(settings: Settings, version: tuple[int, int] | None) -> int:
+def main(config: Config, version: tuple[int, int] | None) -> int:
     # It comes first, so that no DeviceClass is ever there without it.
-    found = restriction(settings, version) + objects(settings, version, _print_warning)
+    found = restriction(config, version) + objects(config.settings, version, _print_warning)
     if not found:
         print(
             "this config needs no cluster objects: none of its resources has probes or is restricted", file=sys.stderr

@@ -1,4 +1,4 @@
-"""For `check`: which of the programs that a config's probes run are not on this machine."""
+"""Tells `check` which of the programs that a config's probes run are not on this machine."""
 
 import os
 import stat
@@ -16,10 +16,9 @@ _FOR_COMMAND = "build it into the image, or mount it with hostMounts or extraVol
 
 
 def lacking(entries: Sequence[Resource], unseen: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """What each such probe needs, and the remedy. `unseen` are the paths that the agent will have, and we lack."""
-    for name, auto, probe in dict.fromkeys(
-        (entry.name, entry.auto, probe) for entry in entries for probe in entry.probes
-    ):
+    """Yields each unmet need, with its remedy. `unseen` are the paths that the agent will have, and we lack."""
+    probes = dict.fromkeys((entry.name, entry.auto, probe) for entry in entries for probe in entry.probes)
+    for name, auto, probe in probes:
         if probe.command:
             program, remedy = probe.command[0], _FOR_COMMAND
         elif probe.name == "vaapi" and not auto:
@@ -27,9 +26,9 @@ def lacking(entries: Sequence[Resource], unseen: Sequence[str]) -> Iterator[tupl
             program, remedy = "vainfo", _FOR_VAAPI
         else:
             continue
-        for each in (program, *_interpreters(program)):
-            if "{path}" not in each and not _may_run(each, unseen):
-                yield f"{name}: the {printable(probe.name)} probe needs {printable(each)}", remedy
+        for needed in (program, *_interpreters(program)):
+            if "{path}" not in needed and not _may_run(needed, unseen):
+                yield f"{name}: the {printable(probe.name)} probe needs {printable(needed)}", remedy
 
 
 def _places(program: str) -> list[str]:
@@ -43,7 +42,7 @@ def _may_run(program: str, unseen: Sequence[str]) -> bool:
 
 
 def _interpreters(program: str) -> list[str]:
-    """What a script's first line names. The minimal image has no shell."""
+    """Returns what a script's first line names. The minimal image has no shell."""
     try:
         with open(next(filter(_is_program, _places(program))), "rb") as file:
             line = os.fsdecode(file.readline(256)).partition("\0")[0]
@@ -57,7 +56,7 @@ def _interpreters(program: str) -> list[str]:
 
 
 def _is_program(path: str) -> bool:
-    """For root, as the agent is. The check runs as another user, so `shutil.which` would find too little."""
+    """Answers for root, which the agent is. The check runs as another user, so `shutil.which` finds too little."""
     try:
         mode = os.stat(path).st_mode
     except PermissionError:

@@ -1,31 +1,28 @@
-"""A tree of text into the classes of `model.spec`, led by their annotations."""
+"""Decodes a tree of text into the classes of `model.spec`, led by their annotations."""
 
+import difflib
 import re
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from msgspec import NODEFAULT
+from msgspec import structs
 
 from ..model.spec import ONE_OR_MANY, Liveness, Spec
-from .tree import ConfigError, Item, quote
+from .tree import ConfigError, Item, Keys, items_in, quote
 
 S = TypeVar("S", bound=Spec)
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 
 
 @cache
-def fields(cls: type[Spec]) -> dict[str, tuple[str, Any, bool]]:
-    """By key in the config: the attribute, its annotation and whether it is required."""
-    defaults = [NODEFAULT] * (len(cls.__struct_fields__) - len(cls.__struct_defaults__)) + [*cls.__struct_defaults__]
-    return {
-        key: (attribute, cls.__annotations__[attribute], default is NODEFAULT)
-        for key, attribute, default in zip(cls.__struct_encode_fields__, cls.__struct_fields__, defaults, strict=True)
-    }
+def fields(cls: type[Spec]) -> dict[str, structs.FieldInfo]:
+    """Returns the fields of a class by their keys in the config."""
+    return {field.encode_name: field for field in structs.fields(cls)}
 
 
 def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
-    """The type without Annotated and None, and what Annotated said."""
+    """Returns the type without Annotated and None, and what Annotated said."""
     notes: list[Any] = []
     if get_origin(annotation) is Annotated:
         annotation, *notes = get_args(annotation)
@@ -35,18 +32,16 @@ def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
 
 
 def suggestion(word: str, known: list[str]) -> str:
-    import difflib
-
     by_lower = {key.lower(): key for key in known}
     close = difflib.get_close_matches(word.lower()[:80], by_lower, n=1)
     return f"did you mean {by_lower[close[0]]}?" if close else f"use one of {', '.join(known)}"
 
 
-def lowered(item: Item, path: str) -> dict[str, Item]:
-    """A mapping by lower-case key, as generic-device-plugin ignores the case of keys."""
+def lowered(item: Item, path: str) -> Keys:
+    """Returns a mapping by lower-case key, as generic-device-plugin ignores the case of keys."""
     if not isinstance(item.value, dict):
         raise problem(item, path, "expected a mapping of keys to values")
-    entries: dict[str, Item] = {}
+    entries: Keys = {}
     for key, inner in item.value.items():
         if entries.setdefault(key.lower(), inner) is not inner:
             raise problem(inner, path, f"the key {quote(key)} is also there in another case; remove one")
@@ -66,11 +61,11 @@ class Decoder:
         if cls.shorthand and isinstance(item.value, str):
             item = Item({cls.shorthand: item}, item.place)
         entries, values = lowered(item, path), {}
-        for key, (attribute, annotation, required) in fields(cls).items():
+        for key, field in fields(cls).items():
             inner = entries.pop(key.lower(), None)
             if inner and inner.value is not None:
-                values[attribute] = self._value(annotation, inner, f"{path}.{key}".lstrip("."))
-            elif required:
+                values[field.name] = self._value(field.type, inner, f"{path}.{key}".lstrip("."))
+            elif field.required:
                 hint = f" (there is {quote(next(iter(entries)))})" if entries else ""
                 raise problem(item, path, f"{key} is missing{hint}; add it")
             elif inner and (cls.strict or key in ("match", "nodes")):
@@ -86,8 +81,10 @@ class Decoder:
         self.warnings.append(f"{item.key_place or item.place}: {path + ': ' if path else ''}{text}")
 
     def _unknown(self, cls: type[Spec], key: str, item: Item, path: str) -> None:
+        if not path and key.startswith(("x-", ".", "$")):
+            return
         # Looking for the likely fix is slow, and nobody reads that many.
-        if (not path and key.startswith(("x-", ".", "$"))) or (len(self.warnings) >= 100 and not cls.strict):
+        if len(self.warnings) >= 100 and not cls.strict:
             return
         fix = suggestion(key, list(fields(cls)))
         if cls.strict:
@@ -109,8 +106,8 @@ class Decoder:
         if origin is tuple:
             if not isinstance(value, list) and not one_or_many:
                 raise ValueError("expected a list; start each item with '- ', or put them in [ ]")
-            items = value if isinstance(value, list) else [item]
-            return tuple(self._value(get_args(kind)[0], inner, f"{path}[{n}]") for n, inner in enumerate(items))
+            items = enumerate(items_in(item))
+            return tuple(self._value(get_args(kind)[0], inner, f"{path}[{number}]") for number, inner in items)
         if origin is dict:
             if not isinstance(value, dict):
                 raise ValueError("expected a mapping, such as {name: value}")
@@ -145,15 +142,11 @@ def _scalar(kind: Any, text: str) -> str | bool:
         if word not in get_args(kind):
             raise ValueError(f"expected one of {', '.join(get_args(kind))}")
         return word
-    if kind == Liveness:
+    if kind in (bool, Liveness):
         word = text.strip().lower()
-        if word != "all" and word not in _BOOLEANS:
-            raise ValueError("expected true, false or all")
-        return _BOOLEANS.get(word, word)
-    if kind is bool:
-        if text.strip().lower() not in _BOOLEANS:
-            raise ValueError("expected true or false")
-        return _BOOLEANS[text.strip().lower()]
+        if word in BOOLEANS or (word == "all" and kind is not bool):
+            return BOOLEANS.get(word, word)
+        raise ValueError("expected true or false" if kind is bool else "expected true, false or all")
     if "\0" in text:
         raise ValueError("contains a NUL character; remove it")
     return text

@@ -1,9 +1,9 @@
-"""From a config's `devices` and `presets` to its entries: presets expanded, names in full, each one checked.
+"""Makes a config's entries of its `devices` and `presets`: presets expanded, names in full, each one checked.
 
 Entries may share a name where `nodes` tells them apart. `config/nodes.py` chooses among them for one node.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -12,11 +12,9 @@ from ..model.names import MAX_NAMES
 from ..model.spec import PathSpec, Resource
 from . import presets
 from .decode import Decoder, lowered, problem
-from .tree import Item
-
-Keys = dict[str, Item]
-# For a resource: each capability that it names in vain, with the key that names it and the warning.
-Doubts = Callable[[Resource], Iterator[tuple[str, str, str]]]
+from .live import with_live_groups
+from .tree import Item, Keys, items_in
+from .typos import doubts
 
 
 def read_entries(
@@ -24,51 +22,46 @@ def read_entries(
     enabled: Item | None,
     domain: str,
     decoder: Decoder,
-    doubts: Doubts | None,
-    *,
+    ask_probes: bool,
     portable: bool = False,
 ) -> tuple[Resource, ...]:
+    """`enabled` is the config's `presets`, and `portable` its setting of that name."""
     if devices and devices.value is not None and not isinstance(devices.value, list):
         raise problem(devices, "devices", "expected a list; start each resource with '- name:'")
     resources: list[Resource] = []
     users: dict[str, list[tuple[Resource, Item]]] = {}
-    for path, own, of_auto, item in _with_presets(_items(devices), preset_names(enabled), domain):
+    for path, own, of_auto, item in _with_presets(items_in(devices), preset_names(enabled), domain):
         keys = presets.keys_of(own["preset"], path) | of_auto | own if "preset" in own else own
-        if portable and ("portable" not in keys or keys["portable"].value is None):
+        if portable and not items_in(keys.get("portable")):
             keys = keys | {"portable": Item("true", item.place)}
         try:
             resource = _finished(decoder.spec(Resource, Item(keys, item.place), path), domain)
         except ValueError as error:
             raise problem(item, path, str(error)) from None
         if resource.live or resource.is_live:
-            from ..grants.live.config import checked
-
-            resource = checked(resource, resources, own, keys, path, decoder)
+            resource = with_live_groups(resource, resources, own, path, decoder)
         _warn_of_ignored_keys(resource, keys, path, decoder)
-        for key, capability, text in doubts(resource) if doubts else ():
-            decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
+        if ask_probes:
+            for key, capability, text in doubts(resource):
+                decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
         for name in configured_names([resource]):
-            for other, other_name in users.setdefault(name, []):
-                if remedy := _clash(other, resource):
-                    text = f"duplicate name: {name} is already defined at {other_name.place}; {remedy}"
+            for earlier, earlier_name in users.setdefault(name, []):
+                if remedy := _clash(earlier, resource):
+                    text = f"duplicate name: {name} is already defined at {earlier_name.place}; {remedy}"
                     raise problem(keys["name"], f"{path}.name", text)
             users[name].append((resource, keys["name"]))
         if len(users) > MAX_NAMES:
             raise problem(keys["name"], path, f"over the limit of {MAX_NAMES} resource names a node; remove some")
         resources.append(resource)
-    return _in_turn(resources)
+    # The presets of `auto` choose last and in their own order, wherever an entry amends one.
+    turns = {preset: turn for turn, preset in enumerate(presets.of_auto(), 1)}
+    turns_by_name = {entry.name: turns.get(entry.preset or "", 0) for entry in resources if entry.auto}
+    return tuple(sorted(resources, key=lambda entry: turns_by_name.get(entry.name, 0)))
 
 
-def _in_turn(resources: list[Resource]) -> tuple[Resource, ...]:
-    """The presets of `auto` choose last and in their own order, wherever an entry amends one."""
-    turns = {name: turn for turn, name in enumerate(presets.of_auto(), 1)} if any(e.auto for e in resources) else {}
-    by_name = {each.name: turns.get(each.preset or "", 0) for each in resources if each.auto}
-    return tuple(sorted(resources, key=lambda each: by_name.get(each.name, 0)))
-
-
-def preset_names(enabled: Item | None) -> dict[str, Item]:
-    found: dict[str, Item] = {}
-    for item in _items(enabled):
+def preset_names(enabled: Item | None) -> Keys:
+    found: Keys = {}
+    for item in items_in(enabled):
         if isinstance(item.value, str) and item.value.strip(", "):
             names = filter(None, map(str.strip, item.value.split(",")))
             found |= {name: Item(name, item.place) for name in names}
@@ -78,8 +71,8 @@ def preset_names(enabled: Item | None) -> dict[str, Item]:
     return found
 
 
-def _with_presets(devices: list[Item], listed: dict[str, Item], domain: str) -> Iterator[tuple[str, Keys, Keys, Item]]:
-    """Each entry with its path, its keys and what `auto` adds, then each preset that they leave some nodes to."""
+def _with_presets(devices: list[Item], listed: Keys, domain: str) -> Iterator[tuple[str, Keys, Keys, Item]]:
+    """Yields each entry, and then each preset that they leave some nodes to: its path, keys, auto's keys and item."""
     enabled, auto = dict(listed), {}
     if item := enabled.pop(presets.AUTO, None):
         auto = {name: keys for name, keys in presets.of_auto().items() if name not in listed}
@@ -87,23 +80,23 @@ def _with_presets(devices: list[Item], listed: dict[str, Item], domain: str) -> 
     left = dict(enabled)
     for number, item in enumerate(devices):
         keys, of_auto = lowered(item, f"devices[{number}]"), {}
-        for_some = "nodes" in keys and keys["nodes"].value is not None
+        has_nodes = "nodes" in keys and keys["nodes"].value is not None
         preset = keys.get("preset")
         named = keys.get("name") or preset
         name = str(named.value).strip().removeprefix(f"{domain}/") if named else ""
+        # An entry that changes nothing for its nodes can only mean to leave the other nodes out.
+        if not has_nodes or keys.keys() <= {"name", "preset", "nodes"}:
+            left.pop(name, None)
         # With groups of its own, an entry replaces the enabled preset of its name. Without, it amends it.
         if name in enabled and "groups" not in keys and not preset:
             keys["preset"], of_auto = enabled[name], auto.get(name, {})
-        # An entry that changes nothing for its nodes can only mean to leave the other nodes out.
-        if not for_some or keys.keys() <= {"name", "preset", "nodes"}:
-            left.pop(name, None)
         yield f"devices[{number}]", keys, of_auto, item
     for name, item in left.items():
         yield "presets", {"preset": item}, auto.get(name, {}), item
 
 
 def _clash(first: Resource, second: Resource) -> str | None:
-    """The remedy, if two entries that use one name cannot both stand."""
+    """Returns the remedy, if two entries that use one name cannot both stand."""
     if first.name != second.name or not (first.nodes or second.nodes):
         return "rename one, or put the groups of both under one name"
     if not first.nodes:
@@ -119,21 +112,15 @@ def _warn_of_ignored_keys(resource: Resource, keys: Keys, path: str, decoder: De
     for number, group in enumerate(resource.groups):
         if (group.paths or group.usb) and (group.mount_path or group.permissions != "mrw"):
             text = "mountPath and permissions are ignored here; put them beside a path or a match"
-            decoder.warn(_items(keys["groups"])[number], f"{path}.groups[{number}]", text)
+            decoder.warn(items_in(keys["groups"])[number], f"{path}.groups[{number}]", text)
 
 
 def _find(item: Item, text: str) -> Item | None:
-    """Where this text stands, in or below `item`."""
+    """Returns where this text stands, in or below `item`."""
     if item.value is None or isinstance(item.value, str):
         return item if item.value == text else None
-    inner = item.value.values() if isinstance(item.value, dict) else item.value
-    return next(filter(None, (_find(each, text) for each in inner)), None)
-
-
-def _items(item: Item | None) -> list[Item]:
-    if item is None or item.value is None:
-        return []
-    return item.value if isinstance(item.value, list) else [item]
+    children = item.value.values() if isinstance(item.value, dict) else item.value
+    return next(filter(None, (_find(child, text) for child in children)), None)
 
 
 def _expanded(specs: tuple[PathSpec, ...]) -> tuple[PathSpec, ...]:

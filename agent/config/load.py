@@ -1,31 +1,23 @@
-"""Flags over variables over the file over defaults, as in generic-device-plugin."""
+"""Lays flags over variables over the file over defaults, as generic-device-plugin does."""
 
 import os
 from argparse import Namespace
 from collections.abc import Mapping
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from . import presets
-from .decode import Decoder, fields, lowered, problem, suggestion
-from .entries import Doubts, read_entries
+from . import flags, presets, values
+from .decode import Decoder, lowered, problem, suggestion
+from .entries import read_entries
 from .settings import VARIABLES, Settings
 from .toml import from_toml
-from .tree import MAX_BYTES, ConfigError, Item, decode_text, from_yaml
+from .tree import MAX_BYTES, ConfigError, Item, Keys, decode_text, from_yaml
 
 _FOLDERS = ("/etc/generic-device-plugin", ".")
 _ENDINGS = ("json", "toml", "yaml", "yml", "properties", "props", "prop", "hcl", "tfvars", "dotenv", "env", "ini")
-
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PATHS = ("plugin_directory", "kubelet_root", "host_root", "live_dir")
-
-
-class ClusterSettings(Settings, frozen=True):
-    """What `check` and `manifests` get. The API server enforces `restricted`, so the agent has no such setting."""
-
-    # Full names.
-    restricted: tuple[str, ...] = ()
 
 
 class Config(Struct, frozen=True):
@@ -33,8 +25,10 @@ class Config(Struct, frozen=True):
 
     settings: Settings
     warnings: list[str]
-    # For `check` of a values file: all of it, as Helm has read it.
-    values: dict[str, Item] | None = None
+    # Full names, for `check` and `manifests`. The API server enforces them, so the agent has no such setting.
+    restricted: tuple[str, ...] = ()
+    # Whether the file is the chart's values.
+    is_values: bool = False
 
 
 def find_file(options: Namespace) -> str | None:
@@ -44,14 +38,10 @@ def find_file(options: Namespace) -> str | None:
 
 
 def may_call_api(settings: Settings, *, reloads: bool) -> bool:
-    """Now or after a reload, which can bring labels but no credentials."""
+    """Tells whether the agent does so now, or may after a reload, which can bring labels but no credentials."""
     if settings.api_flags or any(entry.nodes and entry.nodes.labels for entry in settings.devices):
         return True
     return reloads and (bool(settings.kubeconfig) or os.path.isdir(_SERVICE_ACCOUNT))
-
-
-def unreadable(path: str, error: OSError) -> ConfigError:
-    return ConfigError(f"{path}: cannot read the config: {error.strerror}; check --config and the volume behind it")
 
 
 def read_file(path: str | None) -> bytes:
@@ -61,66 +51,65 @@ def read_file(path: str | None) -> bytes:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise unreadable(path, error) from None
+        remedy = "check --config and the volume behind it"
+        raise ConfigError(f"{path}: cannot read the config: {error.strerror}; {remedy}") from None
 
 
 def load(
-    options: Namespace, environ: Mapping[str, str], path: str | None, data: bytes, doubts: Doubts | None = None
+    options: Namespace, environ: Mapping[str, str], path: str | None, data: bytes, *, ask_probes: bool = True
 ) -> Config:
-    """`data` is what the file at `path` holds. `doubts` knows what the probes can report."""
+    """`data` is what the file at `path` holds. To ask the probes what they can report imports asyncio."""
     decoder = Decoder([])
-    keys = _file_keys(path, data, decoder, toml=bool(options.config)) if path else {}
-    chart_values = None
-    restricted: list[Item] = []
-    if options.command != "run":
-        from . import values
-
-        is_values = not (options.device or options.preset) and values.is_values(keys)
-        if is_values and options.command == "check":
-            keys = chart_values = values.as_helm_reads(keys)
-        restricted = values.restricted_of(keys if is_values else {})
-        if options.restricted is not None:
-            restricted = [Item(name, "--restricted") for name in options.restricted if name]
-        keys = values.config_of(keys) if is_values else keys
+    # generic-device-plugin reads a file that it found by itself as YAML, whatever its name.
+    is_toml = bool(options.config and path and path.lower().endswith(".toml"))
+    keys = _file_keys(path, data, decoder, is_toml) if path else {}
+    chart_values: Keys = {}
+    if options.command != "run" and not (options.device or options.preset) and values.is_values(keys):
+        if options.command == "check":
+            values.refuse_slips(keys)
+        chart_values, keys = keys, values.config_of(keys)
     keys.pop("version", None)
-    for key, (attribute, _, _) in fields(Settings).items():
-        if (text := getattr(options, attribute, None)) is not None:
-            keys[key] = Item(text, f"--{key}")
-        elif key in VARIABLES and (text := environ.get(VARIABLES[key])):
-            keys[key] = Item(text, f"${VARIABLES[key]}")
-    if (xids := options.nvidia_ignore_xids) is not None:
-        place = "--nvidia-ignore-xids"
-        keys["nvidia-ignore-xids"] = Item([Item(xid, place) for xid in xids.split(",") if xid], place)
-    if options.preset:
-        keys["presets"] = Item([Item(name, "--preset") for name in options.preset], "--preset")
-    if options.device:
-        flags = enumerate(options.device, 1)
-        trees = [from_yaml(text, f"--device #{n}", decoder.warnings, repeats=True) for n, text in flags]
-        keys["devices"] = Item(trees, "--device")
+    keys |= _flags_and_variables(options, environ, decoder)
     entries, enabled = keys.pop("devices", None), keys.pop("presets", None)
     settings = decoder.spec(Settings, Item(keys, path or "flags"), "")
-    state = settings.state_dir or os.path.join(settings.plugin_directory, "device-agent")
     settings = replace(
         settings,
-        devices=read_entries(entries, enabled, settings.domain, decoder, doubts, portable=settings.portable),
-        state_dir=os.path.abspath(state),
+        devices=read_entries(entries, enabled, settings.domain, decoder, ask_probes, settings.portable),
+        state_dir=os.path.abspath(settings.state_dir or os.path.join(settings.plugin_directory, "device-agent")),
         proc_dir=os.path.abspath(settings.proc_dir or os.path.join(settings.host_root, "proc")),
         **{key: os.path.abspath(getattr(settings, key)) for key in _PATHS},
     )
-    is_off = chart_values and "enabled" in chart_values and chart_values["enabled"].value == "false"
+    is_off = options.command == "check" and values.is_disabled(chart_values)
     if not settings.devices and not is_off and not (options.suggest and options.command == "discover"):
         raise ConfigError(
             "\n".join([*decoder.warnings, f"{path + ': ' if path else ''}no resources are configured"])
             + "; add `devices` or `presets` to a config file, or pass --device or --preset. "
             "`device-agent discover --suggest` writes a config for this machine"
         )
+    restricted: list[Item] = []
     if options.command in ("check", "manifests") and not is_off:
-        settings = ClusterSettings(**asdict(settings), restricted=_restricted_names(restricted, settings))
-    return Config(settings, decoder.warnings, chart_values)
+        restricted = values.restricted_of(chart_values)
+        if options.restricted is not None:
+            restricted = [Item(name, "--restricted") for name in options.restricted if name]
+    return Config(settings, decoder.warnings, _restricted_names(restricted, settings), bool(chart_values))
+
+
+def _flags_and_variables(options: Namespace, environ: Mapping[str, str], decoder: Decoder) -> Keys:
+    keys = {key: Item(environ[name], f"${name}") for key, name in VARIABLES.items() if environ.get(name)}
+    keys |= flags.settings_in(options)
+    if options.preset:
+        keys["presets"] = Item([Item(name, "--preset") for name in options.preset], "--preset")
+    if options.device:
+        texts = enumerate(options.device, 1)
+        trees = [from_yaml(text, f"--device #{number}", decoder.warnings, repeats=True) for number, text in texts]
+        keys["devices"] = Item(trees, "--device")
+    return keys
 
 
 def _restricted_names(listed: list[Item], settings: Settings) -> tuple[str, ...]:
     """A mistyped name is refused, since it would leave the device open to all."""
+    if not listed:
+        return ()
     own = f"{settings.domain}/"
     known = [entry.name for entry in settings.devices] + [own + preset for preset in presets.summaries()]
     found = []
@@ -133,10 +122,8 @@ def _restricted_names(listed: list[Item], settings: Settings) -> tuple[str, ...]
     return tuple(found)
 
 
-def _file_keys(path: str, data: bytes, decoder: Decoder, toml: bool) -> dict[str, Item]:
+def _file_keys(path: str, data: bytes, decoder: Decoder, is_toml: bool) -> Keys:
     text = decode_text(data, path)
-    # generic-device-plugin reads a file that it found by itself as YAML, whatever its name.
-    is_toml = toml and path.lower().endswith(".toml")
     tree = from_toml(text, path) if is_toml else from_yaml(text, path, decoder.warnings)
     if tree.value is None:
         return {}

@@ -26,7 +26,7 @@ class Selection:
     def choose(self) -> tuple[Resource, ...]:
         choice = self._choice()
         self._activity.idle = not choice.resources and not choice.undecided
-        self._activity.expected = (*(each.name for each in choice.resources), *choice.undecided)
+        self._activity.expected = (*(entry.name for entry in choice.resources), *choice.undecided)
         self._activity.changed()
         return choice.resources
 

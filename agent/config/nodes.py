@@ -1,4 +1,4 @@
-"""Which of a config's entries count on one node."""
+"""Chooses the entries of a config that count on one node."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +16,7 @@ class Choice(Struct, frozen=True):
 
 
 def choose(entries: Sequence[Resource], node: str, labels: Mapping[str, str] | None) -> Choice:
-    """Of each name, the first entry that fits. An empty `node` and `labels` of None are unknown."""
+    """Takes the first entry of each name that fits. An empty `node` and `labels` of None are unknown."""
     first: dict[str, Resource | None] = {}
     for entry in entries:
         if entry.name in first:
@@ -34,7 +34,7 @@ def choose(entries: Sequence[Resource], node: str, labels: Mapping[str, str] | N
 
 
 def _fits(wanted: Nodes, node: str, labels: Mapping[str, str] | None) -> bool | None:
-    """None where it cannot be told."""
+    """Returns None where that cannot be told."""
     if wanted.names and node and not any(glob.matches(pattern.lower(), node) for pattern in wanted.names):
         return False
     if labels is not None and not wanted.labels.items() <= labels.items():

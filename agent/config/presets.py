@@ -5,37 +5,33 @@ from functools import cache
 from pathlib import Path
 
 from .decode import lowered, problem, suggestion
-from .tree import Item, from_yaml
+from .tree import Item, Keys, from_yaml
 
 AUTO = "auto"
 AUTO_SUMMARY = "all that the harmless presets find, each device once, with names only where their hardware is"
 
 
 @cache
-def _read(file: str) -> dict[str, dict[str, Item]]:
+def _read(file: str) -> dict[str, Keys]:
     text = Path(__file__).with_name(file).read_text("utf-8").replace("{machine}", os.uname().machine)
     tree = from_yaml(text, file, [])
     return {name: lowered(item, name) for name, item in lowered(tree, "").items()}
 
 
-def _presets() -> dict[str, dict[str, Item]]:
-    return _read("presets.yaml")
-
-
-def of_auto() -> dict[str, dict[str, Item]]:
-    """The presets that `auto` stands for, in the order in which they choose, each with the keys that it adds."""
+def of_auto() -> dict[str, Keys]:
+    """Returns the presets of `auto`, in the order in which they choose, each with the keys that `auto` adds."""
     return {name: keys | {AUTO: Item("true", "auto.yaml")} for name, keys in _read("auto.yaml").items()}
 
 
 def summaries() -> dict[str, str]:
-    return {name: str(keys["summary"].value) for name, keys in _presets().items()}
+    return {name: str(keys["summary"].value) for name, keys in _read("presets.yaml").items()}
 
 
-def keys_of(name: Item, path: str) -> dict[str, Item]:
-    """The keys of the resource that a preset stands for."""
-    keys = _presets().get(name.value) if isinstance(name.value, str) else None
+def keys_of(name: Item, path: str) -> Keys:
+    """Returns the keys of the resource that a preset stands for."""
+    known = _read("presets.yaml")
     if name.value == AUTO:
         raise problem(name, path, "auto is many presets, so no entry can start from it; write presets: [auto]")
-    if keys is None:
-        raise problem(name, path, f"there is no such preset; {suggestion(str(name.value), [*_presets(), AUTO])}")
-    return {"name": name} | {key: item for key, item in keys.items() if key != "summary"}
+    if not isinstance(name.value, str) or name.value not in known:
+        raise problem(name, path, f"there is no such preset; {suggestion(str(name.value), [*known, AUTO])}")
+    return {"name": name} | {key: item for key, item in known[name.value].items() if key != "summary"}

@@ -17,7 +17,6 @@ from ..runtime.wake import Wake
 from .load import load, read_file, require_node_name
 from .settings import Settings
 from .tree import ConfigError
-from .typos import doubts
 
 log = logging.getLogger(__name__)
 _RELOADED = ("devices", "domain", "log_level", "log_format", "portable")
@@ -72,7 +71,7 @@ class Reloader:
         if data == self._data:
             return
         self._data = data
-        config = await _aside(activity, path, lambda: load(self._options, os.environ, path, data, doubts))
+        config = await _aside(activity, path, lambda: load(self._options, os.environ, path, data))
         old, new = self._started_with, config.settings
         if old.api == "dra" and new.domain != old.domain:
             raise ConfigError(f"{path}: under DRA the domain is the driver's name, so a change of it takes a restart")

@@ -1,4 +1,4 @@
-"""A config as a tree of text that remembers where each value was written.
+"""Reads a config into a tree of text that remembers where each value was written.
 
 Scalars stay text: what `0403` or `yes` means is up to the field that takes it, not to YAML.
 """
@@ -35,10 +35,21 @@ class Item(Struct):
     # Its key as written, and where: for a block that is the line before.
     key: str | None = None
     key_place: str | None = None
+    # Its characters and its levels, with aliases expanded, for the limits.
     size: int = 1
     depth: int = 0
     # A scalar with no quotes, to which other programs give a type.
     plain: bool = False
+
+
+Keys = dict[str, Item]
+
+
+def items_in(item: Item | None) -> list[Item]:
+    """Returns the items of a list that may be absent, or written as its only item."""
+    if item is None or item.value is None:
+        return []
+    return item.value if isinstance(item.value, list) else [item]
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -62,8 +73,7 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
     try:
         events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         builder = _Builder(events, name, warnings if repeats else None)
-        built = (builder.build(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent))
-        first, *others = [item for item in built if item.value is not None] or [Item(None, name)]
+        documents = [builder.build(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         number = mark.line if mark else 0
@@ -80,13 +90,14 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
         ) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise ConfigError(f"{name}: not YAML text: {str(error).splitlines()[0]}; save it as plain UTF-8") from None
-    if others:
-        warnings.append(f"{others[0].place}: only the first of several YAML documents is read; remove the '---'")
-    return first
+    documents = [document for document in documents if document.value is not None]
+    if len(documents) > 1:
+        warnings.append(f"{documents[1].place}: only the first of several YAML documents is read; remove the '---'")
+    return documents[0] if documents else Item(None, name)
 
 
 def remedy_for(lines: str, usual: str) -> str:
-    """For a syntax error, which often comes of pasting."""
+    """Returns the remedy for a syntax error, which often comes of pasting."""
     return next((remedy for sign, remedy in _REMEDIES.items() if sign in lines), usual)
 
 

@@ -1,4 +1,4 @@
-"""A made-up node beside the real one. Only root may make device nodes, so its devices are files, given as mounts."""
+"""A made-up node beside the real one. Only root may make device files, so it has plain files, given as mounts."""
 
 import json
 from pathlib import Path

@@ -41,7 +41,7 @@ def main(options: Namespace) -> int:
 async def _run(service: Service, folder: str, sample: Sample, serve: bool) -> None:
     async with asyncio.TaskGroup() as tasks, stand_in(folder, tasks) as kubelet:
         agent = tasks.create_task(service.run())
-        await _tell(service, kubelet, sample)
+        await _narrate(service, kubelet, sample)
         if service.listener and serve:
             host, port, *_ = service.listener.getsockname()
             print(
@@ -53,7 +53,7 @@ async def _run(service: Service, folder: str, sample: Sample, serve: bool) -> No
         await asyncio.wait([agent])
 
 
-async def _tell(service: Service, kubelet: StandIn, sample: Sample) -> None:
+async def _narrate(service: Service, kubelet: StandIn, sample: Sample) -> None:
     def devices(name: str) -> list[Device]:
         return [device for device in service.ledger.books[name].family.devices if not device.withheld]
 
@@ -68,7 +68,9 @@ async def _tell(service: Service, kubelet: StandIn, sample: Sample) -> None:
     await _until(lambda: not any(device.pending for book in books.values() for device in book.family.devices))
     print(f"\n1. {len(kubelet.healthy)} resource names registered. This machine has:")
     real = [f"devic.es/{preset}" for preset in REAL_PRESETS]
-    _show(("NAME", "DEVICES"), *((name, "; ".join(one.label for one in devices(name)) or "none") for name in real))
+    _show(
+        ("NAME", "DEVICES"), *((name, "; ".join(device.label for device in devices(name)) or "none") for name in real)
+    )
 
     print("\n2. The sample node has two unequal GPUs of 2 slots each. A probe turned their codecs into sub-resources:")
     show_family()

@@ -8,7 +8,7 @@ _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-
 
 
 def plain(text: str) -> str:
-    """Text that goes to a system call or to the kubelet. Neither takes NUL, and the kubelet takes only UTF-8."""
+    """Checks text for a system call or the kubelet. Neither takes NUL, and the kubelet takes only UTF-8."""
     if found := re.search(r"[\0\ud800-\udfff]", text):
         what = "a NUL character" if found[0] == "\0" else f"{found[0]!a}, which is not UTF-8 text"
         raise ValueError(f"contains {what}; remove it")
@@ -110,7 +110,7 @@ def property_names(properties: dict[str, str]) -> dict[str, str]:
 
 
 def labels(wanted: dict[str, str]) -> dict[str, str]:
-    """One that Kubernetes refuses is on no Node, so the entry would fit none, in silence."""
+    """A label that Kubernetes refuses is on no Node, so the entry would fit none, in silence."""
     for key, value in wanted.items():
         prefix, slash, local = key.rpartition("/")
         if not names.is_legal(local) or (slash and not _SUBDOMAIN.fullmatch(prefix)):

@@ -7,13 +7,18 @@ import posixpath
 import re
 from functools import lru_cache
 
+_MEMBER = r"(\\.|[^\\\]-])"
+_RANGE = re.compile(f"{_MEMBER}(?:-{_MEMBER})?", re.DOTALL)
+# A class, an escaped character or any other.
+_TOKEN = re.compile(rf"\[(?P<negation>\^?+)(?P<ranges>(?:{_RANGE.pattern})+)\]|\\.|.", re.DOTALL)
+
 
 def is_pattern(text: str) -> bool:
     return any(sign in text for sign in "*?[\\")
 
 
 def clean(path: str) -> str:
-    """An absolute path without `//`, `.`, `..` or a trailing slash, worked out from the text alone."""
+    """Returns an absolute path without `//`, `.`, `..` or a trailing slash, worked out from the text alone."""
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
@@ -25,54 +30,31 @@ def matches(pattern: str, text: str) -> bool:
 @lru_cache(maxsize=1024)
 def translate(pattern: str) -> re.Pattern[str]:
     """Raises ValueError for a malformed pattern."""
-    chunks: list[list[str]] = [[]]
-    at = 0
-    while at < len(pattern):
-        if pattern[at] == "*":
-            chunks.append([])
-            at += 1
-            continue
-        if pattern[at] == "?":
-            piece, at = ".", at + 1
-        elif pattern[at] == "[":
-            piece, at = _class(pattern, at + 1)
+    # The parts between the stars, as regular expressions.
+    chunks = [""]
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "*":
+            chunks.append("")
         else:
-            char, at = _char(pattern, at)
-            piece = re.escape(char)
-        chunks[-1].append(piece)
-    first, *rest = map("".join, chunks)
+            chunks[-1] += _one_character(token)
+    first, *rest = chunks
     # Atomic groups keep a pattern with many stars from taking exponential time.
     middle = "".join(f"(?>.*?{chunk})" for chunk in rest[:-1] if chunk)
     return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
 
 
-def _char(pattern: str, at: int) -> tuple[str, int]:
-    at += pattern[at] == "\\"
-    if at == len(pattern):
+def _one_character(token: re.Match[str]) -> str:
+    if token[0] == "\\":
         raise ValueError("the glob ends in a backslash; write \\\\ for a literal one")
-    return pattern[at], at + 1
-
-
-def _member(pattern: str, at: int) -> tuple[str, int]:
-    if at == len(pattern):
-        raise ValueError("the glob has a [ with no ]; close it, or write \\[ for a literal one")
-    if pattern[at] in "-]":
-        raise ValueError(f"the glob has a bare {pattern[at]} where a character belongs; write \\{pattern[at]}")
-    return _char(pattern, at)
-
-
-def _class(pattern: str, at: int) -> tuple[str, int]:
-    negated = pattern.startswith("^", at)
-    at += negated
-    ranges: list[tuple[str, str]] = []
-    while not (ranges and pattern.startswith("]", at)):
-        low, at = _member(pattern, at)
-        high = low
-        if pattern.startswith("-", at):
-            high, at = _member(pattern, at + 1)
-        ranges.append((low, high))
+    if token[0] == "[":
+        raise ValueError(
+            "the glob has a [ that starts no class such as [a-z]; close it, and write \\[, \\] or \\- for a literal one"
+        )
+    if not token["ranges"]:
+        return "." if token[0] == "?" else re.escape(token[0][-1])
+    ranges = [(low[-1], (high or low)[-1]) for low, high in _RANGE.findall(token["ranges"])]
     # Go takes a backward range as empty, where Python refuses it.
     body = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in ranges if low <= high)
     if not body:
-        return ("." if negated else "(?!)"), at + 1
-    return f"[{'^' * negated}{body}]", at + 1
+        return "." if token["negation"] else "(?!)"
+    return f"[{token['negation']}{body}]"

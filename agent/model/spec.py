@@ -1,4 +1,4 @@
-"""What a config says about a resource.
+"""The classes for what a config says about a resource.
 
 These classes are the one description of the format: the reader and the JSON Schema both follow their annotations.
 In an Annotated field a string is the description and a function is a check.
@@ -95,7 +95,7 @@ class Group(Spec, frozen=True):
     if_none: Annotated[IfNone | None, "What to say while the group finds nothing."] = None
 
     def __post_init__(self) -> None:
-        # NVIDIA's own nodes are not in sysfs, so only NVML leads from a UUID to them.
+        # NVIDIA's own device files are not in sysfs, so only NVML leads from a UUID to them.
         if not self.nvidia and self.match and all(match.uuid and not match.subsystem for match in self.match):
             force_setattr(self, "nvidia", "gpu")
         kinds = [kind for kind in ("paths", "usb", "match", "nvidia") if getattr(self, kind)]

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.commands import in_pod
-from agent.config import flags, values
+from agent.config import flags
+from agent.config.live import FOLDERS
 from agent.config.load import find_file, load
 from agent.config.presets import summaries
-from agent.config.schema import schema
 from agent.config.tree import ConfigError
-from agent.config.typos import doubts
+from agent.grants.live.layout import KINDS
+from deploy.config_schema import schema
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 GENERIC_CONFIGS = yaml.safe_load((Path(__file__).parent / "samples/generic_configs.yaml").read_text())
@@ -31,7 +32,7 @@ devices:
 
 def read(data, *arguments, name="c.yaml", env=None):
     options = flags.parse(["--config", name, *arguments])[0] if arguments or name != "c.yaml" else NO_FLAGS
-    return load(options, env or {}, name, data.encode() if isinstance(data, str) else data, doubts)
+    return load(options, env or {}, name, data.encode() if isinstance(data, str) else data)
 
 
 def one(resource):
@@ -254,6 +255,15 @@ def test_capability_that_no_probe_can_report(keys, remedy):
     assert [remedy in warning for warning in warnings] == ([True] if remedy else [])
 
 
+def test_live_is_allowed_for_the_subsystems_whose_numbers_the_agent_knows():
+    assert {name: kind.folder or "/dev" for name, kind in KINDS.items()} == FOLDERS
+
+
+def test_live_all_drops_the_probes_that_auto_adds():
+    entries = read("presets: [auto]\ndevices: [{name: zigbee, live: all}]").settings.devices
+    assert [entry.probes for entry in entries if entry.preset == "zigbee"] == [()]
+
+
 def test_presets_name_only_what_their_probes_can_report():
     assert read(f"presets: {','.join(summaries())}").warnings == []
 
@@ -266,7 +276,6 @@ DEPLOY = EXAMPLES.parent / "deploy"
 )
 def test_values_files_are_read_over_the_charts_defaults(path):
     defaults = yaml.safe_load((DEPLOY / "chart/values.yaml").read_bytes())["config"]
-    assert list(values.DEFAULT_PRESETS) == defaults["presets"]
     given = yaml.safe_load(path.read_bytes())
     merged = defaults | given.get("config", {}) | given.get("config-recipes", {})
     config = read(path.read_bytes(), "check")

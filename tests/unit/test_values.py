@@ -3,7 +3,7 @@
 import pytest
 
 from agent.commands import check
-from agent.config import flags, helm
+from agent.config import flags
 from deploy.chart_files import FOR_THE_AGENT, for_the_agent
 
 
@@ -11,49 +11,36 @@ def with_group(group):
     return f"config:\n  devices:\n    - name: gps\n      groups:\n        - {group}"
 
 
+UNQUOTED = "Helm does not read that as text; put it in quotes"
 REFUSED = {
     with_group("usb: [{vendor: 1546, product: 01a8}]"): (
-        ':5: config.devices[0].groups[0].usb[0].vendor: got "1546": Helm reads that as 1546, and not as text; put it in'
+        f':5: config.devices[0].groups[0].usb[0].vendor: got "1546": {UNQUOTED}'
     ),
-    with_group("match: {Vendor: 0403}"): 'match.Vendor: got "0403": Helm reads that as 259',
-    with_group("match: [{vendor: '1', product: 0e80}]"): 'match[0].product: got "0e80": Helm reads that as 0,',
-    with_group("match: {serial: N}"): "Helm reads that as false",
+    with_group("match: {Vendor: 0403}"): f'match.Vendor: got "0403": {UNQUOTED}',
+    with_group("match: [{vendor: '1', product: 0e80}]"): f'match[0].product: got "0e80": {UNQUOTED}',
+    with_group("match: {serial: N}"): UNQUOTED,
     with_group("match: tty"): "expected a mapping",
-    "config: {devices: [{name: fuse, preset: fuse, groups: }]}": "groups: has no value",
+    "config: {devices: [{preset: serial, exclude: [{vendor: 0403}]}]}": f'exclude[0].vendor: got "0403": {UNQUOTED}',
     "config: {Presets: [fuse]}": 'config: the chart has no value "Presets"; did you mean presets?',
     "config: {listen: ':1'}": 'no value "listen"',
-    "config: {presets: ''}": "For no preset, write []",
-    "config: {domain: ''}": "is empty",
-    "config: {log-level: }": 'expected one of "all"',
+    "config: {presets: ''}": "no such preset",
+    "config: {domain: ''}": "expected a lower-case DNS name",
     "heal: true\nnodeselector: {}": ':2: the chart has no value "nodeselector"; did you mean nodeSelector?',
     "image: {}\nversion: 1": 'no value "version"',
-    "heal: 'true'": 'heal: got "true": expected true or false, without quotes',
-    "slotsPolicy: 1": 'expected one of "auto", true, false',
-    "port: 80": "from 1024 to 65535",
-    "port: 8080.5": "expected a whole number",
-    "image: {tag: 1.10}": "Helm reads that as 1.1",
-    "image: {digest: abc}": "A digest is",
-    "hostMounts: [/a, b]": 'hostMounts[1]: got "b": the chart refuses it. A path starts with /',
-    "kubeletRoot:": "kubeletRoot: has no value",
-    "nodeSelector: {gpu: yes}": "Helm reads that as true",
-    "extraEnv: [{name: A, value: 1}]": "extraEnv[0].value",
-    "extraArgs: [--preset=fuse]": "Resources belong in config",
-    "affinity: {a: [.inf]}": "no infinite number",
-    "privileged: false": 'privileged: got "false": the vaapi probe of devic.es/dri opens devices',
+    "image: {tags: a}": 'image: the chart has no value "tags"; did you mean tag?',
     "restricted: [vidoe]": ':1: restricted: got "vidoe": that is neither a resource of the config nor a preset; did',
     "restricted: [dri-VAProfileH264High]": "neither a resource",
     "restricted: [other.io/video]": "neither a resource",
     "restricted: video": "expected a list",
-    "extraArgs: [--restricted=video]": "Resources belong in config and restricted",
     "config-a: {domain: a.io}": 'config-a: the chart has no value "domain"',
     "config-a: {presets: [fuze]}": "did you mean fuse?",
-    "config-a: {devices: [{name: a, groups: [{match: {vendor: 0403}}]}]}": "Helm reads that as 259",
+    "config-a: {devices: [{name: a, groups: [{match: {vendor: 0403}}]}]}": UNQUOTED,
     f"api: dra\nextraEnv: [{{name: DOMAIN, value: {'a' * 56}.io}}]": "may have 55",
 }
 TAKEN = [
     with_group("usb: [{vendor: '1546', product: 01a8}]"),
     with_group("match: {vendor: !!str 1546, product: 0bda, port: 1-2.3}"),
-    with_group("{count: 010, paths: [{path: /dev/null}]}"),
+    with_group("{count: 10, paths: [{path: /dev/null}]}"),
     '{"heal": true, "port": 9090.0}',
     "heal: Yes",
     "api: dra\npublishCapacity: on",
@@ -66,6 +53,8 @@ TAKEN = [
     "privileged: no\nconfig: {presets: 'fuse, zigbee'}",
     "enabled: false\nprivileged: false",
     "enabled: false\nconfig: {presets: []}",
+    "enabled: No\nconfig: {presets: []}",
+    "extraArgs: [--nvidia-ignore-xids, '13,31']",
     "extraArgs: [--log-format, text]\ntolerations: [{key: a, value: }]",
 ]
 # Helm refuses these by way of the chart's hook, which runs `check` with the agents' flags.
@@ -103,28 +92,13 @@ def test_each_fault_has_a_line(run):
     assert len(errors.splitlines()) == 2
 
 
+def test_a_number_that_helm_reads_as_octal_is_a_warning(run):
+    assert '"010" is read as 8' in run(with_group("{count: 010, paths: [{path: /dev/null}]}"))[1]
+
+
 def test_a_plain_config_needs_no_quotes(run):
     assert run("version: 1\ndevices: [{name: gps, groups: [{usb: [{vendor: 1546, product: 0403}]}]}]") == (0, "")
 
 
 def test_the_copy_of_the_charts_schema_is_current():
     assert FOR_THE_AGENT.read_text() == for_the_agent(), "run `make chart`"
-
-
-def schemas_in(schema):
-    yield schema
-    inner = [schema.get("items"), schema.get("additionalProperties"), *schema.get("anyOf", ())]
-    inner += [
-        each for key in ("properties", "patternProperties", "definitions") for each in schema.get(key, {}).values()
-    ]
-    for each in filter(None, inner):
-        yield from schemas_in(each)
-
-
-def test_the_charts_schema_has_only_what_check_can_read():
-    for schema in schemas_in(helm.chart()["schema"]):
-        assert schema.keys() <= helm._KEYWORDS | {"$schema", "definitions", "description"}
-        assert "description" in schema or not schema.keys() & {"pattern", "not"}
-        assert ("minimum" in schema) == ("maximum" in schema)
-        assert schema.get("not", {}).keys() <= {"pattern"}
-        assert [each.get("type") == "array" for each in schema.get("anyOf", ())] in ([], [False, True])

@@ -40,7 +40,7 @@ class Uses(Struct, frozen=True):
 def catalogue() -> dict[str, Resource]:
     """Returns the presets that may be suggested. Of two that find the same hardware, the first is the better."""
     names = [name for name in dict.fromkeys([*presets.of_auto(), *presets.summaries()]) if name not in _NEVER_SUGGESTED]
-    entries = read_entries(None, Item(",".join(names), "presets"), "presets", Decoder([]), None)
+    entries = read_entries(None, Item(",".join(names), "presets"), "presets", Decoder([]), ask_probes=False)
     found = dict(zip(names, entries, strict=True))
     # Its device files tell enough, and NVML would wake the GPUs.
     found["nvidia"] = Resource(name=found["nvidia"].name, groups=(Group(paths=(PathSpec(path=nvidia.NODES[0]),)),))

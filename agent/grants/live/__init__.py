@@ -7,6 +7,5 @@
     standing.py  which devices of `live: all` a holder stands in the way of
     plan.py      what each folder should hold now
 
-`grants/live/config.py` checks the config. `grants/task.py` carries the plan out, through `grants/writer.py`.
-config.py  checks the config
+`config/live.py` checks the config. `grants/task.py` carries the plan out, through `grants/writer.py`.
 """

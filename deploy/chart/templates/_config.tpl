@@ -1,6 +1,6 @@
 {{/*
 The only place that reads `config`. Helm cannot ask the agent, and rights and policies must be known before it runs.
-It follows agent/config/entries.py and live_entries.py, and leaves it to the agent to find errors. Two things hold it to them:
+It follows agent/config/entries.py and live.py, and leaves it to the agent to find errors. Two things hold it to them:
 tests/e2e/test_chart_agreement.py, and the config check, which is given `device-agent.reading`.
 */}}
 

@@ -58,6 +58,9 @@
 - --usage
 {{- end }}
 {{- range .Values.extraArgs }}
+{{- if regexMatch "^--(config|device|domain|preset|restricted)(=|$)" . }}
+{{- fail (printf "extraArgs: %s would bypass the admission policies; resources belong in config and restricted" .) }}
+{{- end }}
 - {{ quote . }}
 {{- end }}
 {{- end -}}

@@ -1,7 +1,7 @@
 {{- /* What `device-agent manifests` prints. It follows agent/cluster/restricted.py, which explains the tables. */}}
-{{- $file := .Files.Get "files/restricted.yaml" | fromYaml }}
+{{- $spec := .Files.Get "files/restricted_policy.yaml" | fromYaml }}
 {{- /* After an upgrade with --reuse-values, a new value has no default. */}}
-{{- $listed := kindIs "slice" .Values.restricted | ternary .Values.restricted $file.default }}
+{{- $listed := kindIs "slice" .Values.restricted | ternary .Values.restricted (.Files.Get "files/defaults.yaml" | fromYaml).restricted }}
 {{- if and (include "device-agent.enabled" .) $listed }}
 {{- $domain := include "device-agent.domain" . }}
 {{- $entries := include "device-agent.config.entries" . | fromJsonArray }}
@@ -57,7 +57,7 @@
 
 {{- if $hasPolicies }}
 {{- $tables := dict "labels" $allLabels "names" $exact "prefixes" $pairs }}
-{{- range $file.spec.variables }}
+{{- range $spec.variables }}
   {{- if hasKey $tables .name }}{{ $_ := set . "expression" (get $tables .name | toJson) }}{{ end }}
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -65,7 +65,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   {{- include "device-agent.clusterMetadata" (list . "restricted") | nindent 2 }}
 spec:
-  {{- toYaml $file.spec | nindent 2 }}
+  {{- toYaml $spec | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

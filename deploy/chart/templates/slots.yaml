@@ -2,7 +2,7 @@
 {{- with $api := include "device-agent.slotsApi" . }}
 {{- $families := include "device-agent.families" $ }}
 {{- $resources := include "device-agent.resources" $ | fromJsonArray | include "device-agent.derivedNames" }}
-{{- $spec := $.Files.Get "files/slots.yaml" | replace "@families@" $families | replace "@resources@" $resources | fromYaml }}
+{{- $spec := $.Files.Get "files/slots_policy.yaml" | replace "@families@" $families | replace "@resources@" $resources | fromYaml }}
 {{- $mutations := list }}
 {{- range $index, $_ := fromJsonArray $families }}
   {{- $mutations = append $mutations (first $spec.mutations | toJson | replace "@index@" (toString $index) | fromJson) }}

@@ -3,10 +3,10 @@
 import json
 from typing import Any, Literal, get_args, get_origin
 
-from ..model.spec import ONE_OR_MANY, Liveness, Resource, Spec
-from .decode import fields, unwrap
-from .presets import AUTO, summaries
-from .settings import Settings
+from agent.config.decode import fields, unwrap
+from agent.config.presets import AUTO, summaries
+from agent.config.settings import Settings
+from agent.model.spec import ONE_OR_MANY, Liveness, Resource, Spec
 
 Json = dict[str, Any]
 
@@ -27,8 +27,8 @@ def schema() -> Json:
 def _object(cls: type[Spec], definitions: Json) -> Json:
     return {
         "type": "object",
-        "properties": {key: _field(annotation, definitions) for key, (_, annotation, _) in fields(cls).items()},
-        "required": [key for key, (_, _, required) in fields(cls).items() if required],
+        "properties": {key: _field(field.type, definitions) for key, field in fields(cls).items()},
+        "required": [key for key, field in fields(cls).items() if field.required],
         "additionalProperties": False,
     }
 

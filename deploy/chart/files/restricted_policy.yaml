@@ -1,32 +1,31 @@
-# The value's default, and the policy that agent/cluster/restricted.py explains, less its tables. Written by `make chart`.
-default: [bluetooth, uinput]
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    matchPolicy: Equivalent
-    namespaceSelector: {}
-    objectSelector: {}
-    resourceRules:
-    - apiGroups: ['']
-      apiVersions: [v1]
-      operations: [CREATE]
-      resources: [pods]
-      scope: '*'
+# A copy of agent/cluster/restricted_policy.yaml, written by `make chart`.
+# The spec of the policy that agent/cluster/restricted.py explains.
+
+failurePolicy: Fail
+# What an object asks for cannot change, so its updates and its deletion are left alone.
+# The API server's defaults are written out, or Argo CD reports the policy as OutOfSync.
+matchConstraints:
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: "*"}
     - apiGroups: [resource.k8s.io]
       apiVersions: [v1]
       operations: [CREATE]
       resources: [resourceclaims, resourceclaimtemplates]
-      scope: '*'
-    - apiGroups: [resource.k8s.io]
-      apiVersions: [v1]
-      operations: [UPDATE]
-      resources: [resourceclaims/status]
-      scope: '*'
-  variables:
-  - {name: labels, expression: ''}
-  - {name: names, expression: ''}
-  - {name: prefixes, expression: ''}
-  - {name: object, expression: dyn(object)}
+      scope: "*"
+    - {apiGroups: [resource.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [resourceclaims/status], scope: "*"}
+variables:
+  # The agent and the chart fill in these three: all labels, a map from name to label, and pairs of a prefix and a
+  # label, longest first.
+  - {name: labels, expression: ""}
+  - {name: names, expression: ""}
+  - {name: prefixes, expression: ""}
+  - name: object
+    expression: |-
+      dyn(object)
+  # The API server lets an ephemeral container ask for nothing, and a pod's resize changes only CPU and memory.
   - name: ofPod
     expression: |-
       (variables.object.spec.?initContainers.orValue([]) + variables.object.spec.containers).map(c,
@@ -36,6 +35,7 @@ spec:
     expression: |-
       variables.object.spec.?spec.orValue(variables.object.spec).?devices.?requests.orValue([]).map(r,
         (has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).map(ask, 'deviceclass.resource.kubernetes.io/' + ask.deviceClassName))
+  # A claim that has its devices can still be released and deleted, but cannot take on another pod.
   - name: gains
     expression: |-
       !dyn(oldObject).?status.?allocation.hasValue() ||
@@ -45,6 +45,7 @@ spec:
     expression: |-
       variables.object.?status.?allocation.?devices.?results.orValue([]).filter(r, variables.gains).map(r,
         ['pool:' + r.driver + '/' + r.pool.substring(r.pool.lastIndexOf('/') + 1)])
+  # Lists of lists, since Kubernetes 1.30 cannot flatten them.
   - name: needed
     expression: |-
       (request.kind.kind == 'Pod' ? dyn(variables.ofPod) :
@@ -55,7 +56,7 @@ spec:
     expression: |-
       variables.labels.filter(label, variables.needed.exists(labels, label in labels) &&
         namespaceObject.metadata.?labels[?label].orValue('') != 'true')
-  validations:
+validations:
   - expression: size(variables.lacking) == 0
     messageExpression: |-
       'it asks for a restricted device; to allow that in this namespace, run: kubectl label namespace ' +

@@ -1,0 +1,2 @@
+# The defaults that an upgrade with --reuse-values may lack. Written by `make chart`.
+restricted: [bluetooth, uinput]
