@@ -1,4 +1,4 @@
-"""`discover`: what this node would offer, and why not more."""
+"""`discover` prints what this node would offer, and why not more."""
 
 import asyncio
 import json
@@ -66,18 +66,17 @@ async def _for_this_node(settings: Settings, labels: dict[str, str] | None, acti
 
 
 def as_text(view: NodeView) -> str:
-    parts = [table(("RESOURCE", "CAPACITY"), *((each.name, each.capacity) for each in view.resources))]
+    parts = [table(("RESOURCE", "CAPACITY"), *((resource.name, resource.capacity) for resource in view.resources))]
     if view.devices:
         parts.append(table(("DEVICE OF", "SLOTS", "HEALTH", "NODES", "HARDWARE"), *map(_row, view.devices)))
     probes = [(device.name, probe) for device in view.devices for probe in device.probes]
+    waiting = [resource for resource in view.resources if resource.waiting and not resource.parent]
     notes = {
         "Capabilities without a resource name (add them to expose)": _unexposed(view),
         "Probes that failed": [f"{device}: {probe.error}" for device, probe in probes if probe.error],
-        "Still waiting": [
-            f"{each.name}: {each.waiting}" for each in view.resources if each.waiting and not each.parent
-        ],
+        "Still waiting": [f"{resource.name}: {resource.waiting}" for resource in waiting],
         "Skipped": [_skip(skip) for skip in view.skipped],
-        "Not on this node": [f"{each.name}: {skip.reason}" for each in view.absent for skip in each.skipped[:1]],
+        "Not on this node": [f"{absent.name}: {skip.reason}" for absent in view.absent for skip in absent.skipped[:1]],
         "Warnings": list(view.warnings),
     }
     for title, lines in notes.items():
@@ -87,9 +86,9 @@ def as_text(view: NodeView) -> str:
 
 
 def _row(device: DeviceView) -> tuple[object, ...]:
-    nodes = " ".join(node.host_path for node in device.nodes)
+    paths = " ".join(file.host_path for file in device.nodes)
     health = f"Unhealthy: {device.reason}" if device.reason else "Healthy"
-    return device.resource, device.slots, health, nodes, hardware(device.attributes)
+    return device.resource, device.slots, health, paths, hardware(device.attributes)
 
 
 def _skip(skip: SkipView) -> str:

@@ -1,4 +1,4 @@
-"""`discover --suggest`: a config for what is plugged in. It has the entries of /hardware, and runs the probes."""
+"""`discover --suggest` writes a config for what is plugged in. It has /hardware's entries, and runs the probes."""
 
 import asyncio
 from collections import defaultdict
@@ -22,7 +22,8 @@ from .text import hardware
 def suggest(settings: Settings) -> str:
     ledger = asyncio.run(scan_once(replace(settings, devices=tuple(catalogue().values())), Activity()))
     fits = {
-        local(name): [one for one in book.family.devices if not one.withheld] for name, book in ledger.books.items()
+        local(name): [device for device in book.family.devices if not device.withheld]
+        for name, book in ledger.books.items()
     }
     listing = advise(*look(HostRoot(settings.host_root), TimedReads()), fits, ())
     alike: dict[str | None, list[Item]] = defaultdict(list)
@@ -36,7 +37,8 @@ def suggest(settings: Settings) -> str:
         else:
             entries += as_yaml(suggestion, map(about, items), risk)
     lines = ["# For the devices that are plugged in now. Remove what no pod should have.", *_failed_probes(ledger)]
-    lines += ["presets:", *presets] if presets else []
+    if presets:
+        lines += ["presets:", *presets]
     lines += under_devices(entries)
     if not alike:
         lines.append("# No device was found. Is the host's /dev mounted?")
@@ -44,14 +46,17 @@ def suggest(settings: Settings) -> str:
 
 
 def _failed_probes(ledger: Ledger) -> list[str]:
-    """Comments, since a failure is why a preset is missing, or why a GPU is offered without its codecs."""
+    """Returns comments, since a failure is why a preset is missing, or why a GPU is offered without its codecs."""
     lines = []
     for name, book in ledger.books.items():
         for device in book.family.devices:
             seen = hardware(device.attributes)
             label = f"{device.label} ({seen})" if seen else device.label
-            for probe in (probe for probe in device.probes if probe.error):
+            for probe in device.probes:
+                if not probe.error:
+                    continue
                 lines.append(f"# The {probe.name} probe of the preset {local(name)} failed on {label}:")
-                said = [*str(probe.error).splitlines(), *([f"Remedy: {probe.remedy}"] if probe.remedy else [])]
-                lines += [f"#   {printable(line)}" for line in said]
+                lines += [f"#   {printable(line)}" for line in probe.error.splitlines()]
+                if probe.remedy:
+                    lines.append(f"#   Remedy: {printable(probe.remedy)}")
     return lines

@@ -66,7 +66,8 @@ class Decoder:
             if inner and inner.value is not None:
                 values[field.name] = self._value(field.type, inner, f"{path}.{key}".lstrip("."))
             elif field.required:
-                hint = f" (there is {quote(next(iter(entries)))})" if entries else ""
+                unknown = [written for written in entries if written not in map(str.lower, fields(cls))]
+                hint = f" (there is {quote(unknown[0])})" if unknown else ""
                 raise problem(item, path, f"{key} is missing{hint}; add it")
             elif inner and (cls.strict or key in ("match", "nodes")):
                 raise problem(inner, f"{path}.{key}", "has no value; give it one, or remove the key")

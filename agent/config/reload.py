@@ -31,9 +31,7 @@ class Reloader:
         self._data: bytes | None = data
         self._wake = Wake()
 
-    async def run(
-        self, activity: Activity, apply: Callable[[Settings], None], on_sighup: Callable[[], None] | None = None
-    ) -> None:
+    async def run(self, activity: Activity, apply: Callable[[Settings], None], on_sighup: Callable[[], None]) -> None:
         """`on_sighup` is called at each SIGHUP, with or without a config file."""
         path = self._path
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._force, on_sighup)
@@ -54,13 +52,12 @@ class Reloader:
                     activity.config_error = str(error)
                     activity.warn("reload", f"the config was not reloaded, and the old one keeps running: {error}")
 
-    def _force(self, on_sighup: Callable[[], None] | None) -> None:
+    def _force(self, on_sighup: Callable[[], None]) -> None:
         if not self._path:
             log.info("SIGHUP: there is no config file to reload")
         self._data = None
         self._wake.set()
-        if on_sighup:
-            on_sighup()
+        on_sighup()
 
     async def _reload(self, path: str, activity: Activity, apply: Callable[[Settings], None]) -> None:
         try:

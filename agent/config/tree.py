@@ -75,25 +75,28 @@ def from_yaml(text: str, name: str, warnings: list[str], *, repeats: bool = Fals
         builder = _Builder(events, name, warnings if repeats else None)
         documents = [builder.build(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        number = mark.line if mark else 0
-        # libyaml reads ahead, and may reach its own limit before we reach ours.
-        if "nesting depth" in str(error.problem):
-            raise ConfigError(f"{name}:{number + 1}: {TOO_DEEP}") from None
-        line = "".join(text.splitlines()[number : number + 1])
-        start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        nearby = "".join(text.splitlines()[max(0, number - 1) : number + 1])
-        usual = "indent with spaces, not tabs" if "\t" in nearby else "check the indentation, brackets and quotes"
-        remedy = remedy_for(nearby, usual)
-        raise ConfigError(
-            f"{name}:{number + 1}: not valid YAML at {quote(line)}: {error.problem}{start}; {remedy}"
-        ) from None
+        raise _invalid(text, name, error) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise ConfigError(f"{name}: not YAML text: {str(error).splitlines()[0]}; save it as plain UTF-8") from None
     documents = [document for document in documents if document.value is not None]
     if len(documents) > 1:
         warnings.append(f"{documents[1].place}: only the first of several YAML documents is read; remove the '---'")
     return documents[0] if documents else Item(None, name)
+
+
+def _invalid(text: str, name: str, error: yaml.MarkedYAMLError) -> ConfigError:
+    number = error.problem_mark.line + 1 if error.problem_mark else 1
+    # libyaml reads ahead, and may reach its own limit before we reach ours.
+    if "nesting depth" in str(error.problem):
+        return ConfigError(f"{name}:{number}: {TOO_DEEP}")
+    lines = text.splitlines()[:number]
+    line = "".join(lines[number - 1 :])
+    # The parser may notice a mistake only some lines after it.
+    nearby = "".join([earlier for earlier in lines if earlier.partition("#")[0].strip()][-3:])
+    usual = "indent with spaces, not tabs" if "\t" in nearby else "check the indentation, brackets and quotes"
+    start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    reason = f"{error.problem}{start}; {remedy_for(nearby, usual)}"
+    return ConfigError(f"{name}:{number}: not valid YAML at {quote(line)}: {reason}")
 
 
 def remedy_for(lines: str, usual: str) -> str:
