@@ -11,6 +11,8 @@ from ..model.view import DeviceView, FailedProbeView, HolderView, MissingView, N
 
 _WARNINGS = {"DeviceLost", "DeviceUnhealthy", "ProbeFailed", "ConfigRejected", "PodHealed", "PodNotHealed"}
 _GONE = "is gone: it was unplugged, or the config no longer finds it"
+_RENUMBERED = "is back under other device numbers; restart the container to reach it"
+_OUTDATED = "is back, but not at the path that the pod was given; delete the pod to reach it"
 _RAW_USB = "/dev/bus/usb/"
 
 
@@ -36,14 +38,14 @@ class Note(Struct, frozen=True):
 
 
 def settled(old: NodeView, new: NodeView) -> NodeView:
-    """The part of `new` that Events tell of, with the word of `old` on whatever the agent has yet to learn.
+    """Returns the part of `new` that Events tell of, with the word of `old` on whatever the agent has yet to learn.
 
     Without that, each start would lose and find again every device that waits for a probe, and all its holders.
     """
     unsure = {resource.name for resource in new.every_resource if resource.pending or resource.waiting}
     unsure.update(new.undecided)
     devices = {device.key: device for device in new.devices if device.resource not in new.undecided}
-    failing = {(each.resource, each.id) for each in new.failed_probes}
+    failing = {(failure.resource, failure.id) for failure in new.failed_probes}
     for was in old.devices:
         now = devices.get(was.key)
         if not now:
@@ -56,7 +58,7 @@ def settled(old: NodeView, new: NodeView) -> NodeView:
             devices[was.key] = was
         else:
             devices[was.key] = replace(now, claims=_known_holders(was, now, new.holders_known))
-    failures = {key: each for key, each in _failures(old).items() if each.resource in unsure} | _failures(new)
+    failures = {key: failure for key, failure in _failures(old).items() if failure.resource in unsure} | _failures(new)
     return NodeView(
         node=new.node,
         devices=tuple(devices.values()),
@@ -86,17 +88,17 @@ def between(old: NodeView, new: NodeView) -> list[Note]:
 
 
 def distinct(notes: list[Note]) -> list[Note]:
-    """The last of each series."""
+    """Returns the last of each series."""
     return list({(note.subject, note.reason, note.topic): note for note in notes}.values())
 
 
 def standing(view: NodeView) -> list[Note]:
-    """The warnings of a `settled` view that still hold. Each goes on with the series that first told of it."""
+    """Returns the warnings of a `settled` view that still hold. Each goes on with its first series."""
     troubled = tuple(device for device in view.devices if device.reason or device.lost)
     notes = [note for note in between(NodeView(), replace(view, devices=troubled)) if note.is_warning]
-    for each in view.missing:
-        topic = _topic(each, is_raw_usb=each.path.startswith(_RAW_USB))
-        text = f"{each.resource}: {each.name} is still gone; {each.holder} held it"
+    for gone in view.missing:
+        topic = _topic(gone, is_raw_usb=gone.path.startswith(_RAW_USB))
+        text = f"{gone.resource}: {gone.name} is still gone; {gone.holder} held it"
         notes.append(Note(_node(view.node), "DeviceLost", topic, text))
     return notes
 
@@ -123,7 +125,7 @@ def _for_node(old: NodeView, new: NodeView) -> Iterator[Note]:
                 yield _note(node, "DeviceUnhealthy", device, f"is unhealthy: {device.reason}")
             case changes.HealthChanged(device):
                 yield _note(node, "DeviceHealthy", device, "is healthy again")
-    before, after = ({each.key: each.name for each in view.cordons or ()} for view in (old, new))
+    before, after = ({cordon.key: cordon.name for cordon in view.cordons or ()} for view in (old, new))
     for id in sorted(after.keys() - before.keys()):
         yield Note(node, "DeviceCordoned", id, f"{after[id]} is cordoned: its holders keep it, and no new pod gets it")
     for id in sorted(before.keys() - after.keys()):
@@ -138,7 +140,7 @@ def _for_node(old: NodeView, new: NodeView) -> Iterator[Note]:
 
 
 def _for_pods(old: NodeView, new: NodeView) -> Iterator[Note]:
-    """By hold and not by device, as an edit of the config can move a hold from one device to another."""
+    """This goes by hold and not by device, as an edit of the config can move a hold from one device to another."""
     before = _holds(old)
     for hold, device in _holds(new).items():
         pod, was = hold[0], before.get(hold)
@@ -150,11 +152,19 @@ def _for_pods(old: NodeView, new: NodeView) -> Iterator[Note]:
         elif device.reason:
             if not was or was.reason != device.reason:
                 yield _note(pod, "DeviceUnhealthy", device, f"is unhealthy: {device.reason}")
-        elif was and device.renumbered and device.renumbered != was.renumbered:
-            text = "is back under other device numbers; restart the container to reach it"
-            yield _note(pod, "DeviceReturned", device, text)
-        elif was and was.reason and device.present:
-            yield _note(pod, "DeviceReturned", device, "is back" if was.lost else "is healthy again")
+        elif was and (news := _return_of(device, was, pod)):
+            yield _note(pod, "DeviceReturned", device, news)
+
+
+def _return_of(device: DeviceView, was: DeviceView, pod: Subject) -> str | None:
+    is_renumbered = device.renumbered and device.renumbered != was.renumbered
+    if not is_renumbered and not (was.reason and device.present):
+        return None
+    if any(holder.repair == "new-pod" and holder.pod_uid == pod.uid for holder in device.claims):
+        return _OUTDATED
+    if is_renumbered:
+        return _RENUMBERED
+    return "is back" if was.lost else "is healthy again"
 
 
 def _for_waits(old: NodeView, new: NodeView) -> Iterator[Note]:
@@ -165,12 +175,12 @@ def _for_waits(old: NodeView, new: NodeView) -> Iterator[Note]:
 
 
 def _note(subject: Subject, reason: str, device: DeviceView, news: str) -> Note:
-    topic = _topic(device, is_raw_usb=all(node.host_path.startswith(_RAW_USB) for node in device.nodes))
+    topic = _topic(device, is_raw_usb=all(file.host_path.startswith(_RAW_USB) for file in device.nodes))
     return Note(subject, reason, topic, f"{device.resource}: {device.name} {news}")
 
 
 def _topic(device: DeviceView | MissingView, *, is_raw_usb: bool) -> str:
-    # A raw USB node has another path after each replug, and so may have another ID.
+    # A raw USB file has another path after each replug, and so may have another ID.
     which = device.attributes.get("port", device.id) if is_raw_usb else device.id
     return f"{device.resource} {which}"
 
@@ -190,14 +200,14 @@ def _holds(view: NodeView) -> dict[tuple[Subject, str, str], DeviceView]:
     """After a rename a hold shows under both names. The pod has its hardware if either has it, so that one counts."""
     return {
         (pod, holder.resource, holder.id): device
-        for device in sorted(view.devices, key=lambda each: (each.present, each.reason is not None))
+        for device in sorted(view.devices, key=lambda device: (device.present, device.reason is not None))
         for holder in device.claims
         if (pod := _pod(holder))
     }
 
 
 def _hardware(device: DeviceView) -> Hashable:
-    return device.resource, frozenset(node.host_path for node in device.nodes), frozenset(device.attributes.items())
+    return device.resource, frozenset(file.host_path for file in device.nodes), frozenset(device.attributes.items())
 
 
 def _present(view: NodeView) -> set[Hashable]:
@@ -205,4 +215,4 @@ def _present(view: NodeView) -> set[Hashable]:
 
 
 def _failures(view: NodeView) -> dict[tuple[str, str, str], FailedProbeView]:
-    return {(each.resource, each.id, each.probe): each for each in view.failed_probes}
+    return {(failure.resource, failure.id, failure.probe): failure for failure in view.failed_probes}

@@ -6,8 +6,10 @@ only for one of these causes:
     refused      the kubelet did not admit it, for one of our names
     lost         its device has been away for the resource's healAfter
     unhealthy    its device has been Unhealthy for as long
-    renumbered   its device came back as a node that a running container lacks, or that a waiting one cannot get; or a
-                 running container has a number that has passed to other hardware, even while its own is away
+    renumbered   its device came back as a device file that a running container lacks, or that a waiting one cannot
+                 get; or a running container has a number that has passed to other hardware, even while its own is away
+
+The view has each device's state, and what a replug asks of its holders. The containers' starts are added here.
 
 Nothing is due on the word of a view that may be out of date for the resource. For all but `refused`, being due is not
 enough: see successor.py.
@@ -34,7 +36,7 @@ _REPLACERS = {
     ("", "ReplicationController"),
     ("batch", "Job"),
 }
-# An application that exits on a replug gets the new node by restarting, which the API server hears a moment later.
+# A program that exits on a replug gets the new device file by restarting, which the API server hears a moment later.
 _RESTART_SECONDS = 3
 # The pause after deleting a workload's pods doubles between these, and starts afresh after a quiet spell.
 _FIRST_REST, _LONGEST_REST, _QUIET_SPELL = 5, 600, 1800
@@ -79,13 +81,14 @@ class Trouble(Struct, frozen=True):
         return self.pod.controller.uid, self.cause
 
 
-def troubles(view: NodeView, pods: Iterable[Pod], starts: Starts | None = None, now: float = 0) -> Iterator[Trouble]:
-    starts, holds = starts or Starts(), defaultdict(list)
+def troubles(view: NodeView, pods: Iterable[Pod], starts: Starts, now: float) -> Iterator[Trouble]:
+    holds = defaultdict(list)
     for device in view.devices:
         for holder in device.claims:
             holds[holder.pod_uid].append((device, holder))
     for pod in pods:
-        if pod.spec.node_name != view.node or pod.hands_off or not (owner := pod.controller):
+        owner = pod.controller
+        if pod.spec.node_name != view.node or pod.hands_off or not owner:
             continue
         if (owner.api_version.rpartition("/")[0], owner.kind) not in _REPLACERS:
             continue
@@ -99,14 +102,10 @@ def troubles(view: NodeView, pods: Iterable[Pod], starts: Starts | None = None, 
 
 def is_settled(view: NodeView, resource: str) -> bool:
     """Whether the view can be trusted about a resource. Without a kubelet, the pods' statuses are old too."""
-    return (
-        view.holders_known
-        and resource not in view.undecided
-        and any(
-            each.name == resource and each.registered and not each.pending and not each.waiting
-            for each in view.every_resource
-        )
-    )
+    if not view.holders_known or resource in view.undecided:
+        return False
+    listed = next((listed for listed in view.every_resource if listed.name == resource), None)
+    return listed is not None and listed.registered and not listed.pending and not listed.waiting
 
 
 def _refused_for(view: NodeView, pod: Pod) -> str | None:
@@ -115,67 +114,66 @@ def _refused_for(view: NodeView, pod: Pod) -> str | None:
 
 
 def _resource_of(view: NodeView, name: str) -> str | None:
-    """The configured resource behind one of our names."""
-    for each in view.every_resource:
-        if each.name == name:
-            return each.parent or name
+    """Returns the configured resource behind one of our names."""
+    for resource in view.every_resource:
+        if resource.name == name:
+            return resource.parent or name
     # A capability that no device has any more is not listed. Only a resource that has a counter has capabilities.
-    parents = (each.parent for each in view.every_resource if each.counter and each.parent)
+    parents = (resource.parent for resource in view.every_resource if resource.counter and resource.parent)
     return next((parent for parent in parents if name.startswith(names.sub_prefix(parent))), None)
 
 
 def _of_holder(
     pod: Pod, device: DeviceView, holder: HolderView, view: NodeView, starts: Starts, now: float
 ) -> Iterator[Trouble]:
-    users, title = _users(pod, holder), device.name or device.id
+    users = _users(pod, holder)
     # Also while the device is away or Unhealthy, so that no start is missed.
-    stale = [(each, starts.lost_numbers(pod, each, holder, now)) for each in users]
-    is_faulty = device.lost or device.health == "Unhealthy"
+    stale = [(container, starts.lost_numbers(pod, container, holder, now)) for container in users]
+    is_faulty = device.state in ("Missing", "Unhealthy")
     if users and is_faulty and device.heal_after is not None:
-        cause, state = ("lost", "away") if device.lost else ("unhealthy", "Unhealthy")
-        message = f"its {holder.resource}, {title}, has been {state} for {device.heal_after} s: {device.reason}"
+        cause, state = ("lost", "away") if device.state == "Missing" else ("unhealthy", "Unhealthy")
+        message = f"its {holder.resource}, {device.name}, has been {state} for {device.heal_after} s: {device.reason}"
         yield Trouble(pod, cause, message, device.resource, device.heal_after, holder.id, device)
     for container, numbers in stale:
         others = _others_with(numbers, device, view)
         if holder.astray == "passed":
             others += _others_with({held.numbers for held in holder.paths or ()}, None, view)
+        has_another = bool(others) or holder.astray == "passed"
         is_running = pod.running_since(container) is not None
-        if (others or holder.astray == "passed") and (is_running or not is_faulty):
+        if has_another and (is_running or not is_faulty):
             message = f"the node that container {container.name} has for its {holder.resource} is another device's"
             trouble = Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id, device)
-            is_held = any(claim.pod_uid != holder.pod_uid for other in others for claim in other.claims)
+            is_held = any(claim.pod_uid != holder.pod_uid for reached in others for claim in reached.claims)
             yield replace(trouble, reaches_another=True, reaches_another_pods=is_held)
             return
-        if device.present and not is_faulty and (numbers or _lacks_node(pod, container, device, holder)):
-            message = f"its {holder.resource} came back as {title}, a node that container {container.name} lacks"
+        if device.present and not is_faulty and (numbers or _needs_new_pod(pod, container, holder)):
+            message = f"its {holder.resource} came back as {device.name}, a node that container {container.name} lacks"
             yield Trouble(pod, "renumbered", message, device.resource, _RESTART_SECONDS, holder.id, device)
             return
 
 
 def _others_with(numbers: set[str], own: DeviceView | None, view: NodeView) -> list[DeviceView]:
-    """The devices that have one of these numbers now, except `own`, which may be listed under a second resource."""
+    """Returns the devices that have one of these numbers now, except `own`, which a second resource may list too."""
     if not numbers:
         return []
-    others = (other for other in view.devices if not own or set(other.numbers).isdisjoint(own.numbers))
-    return [other for other in others if numbers.intersection(other.numbers)]
+    others = (device for device in view.devices if not own or set(device.numbers).isdisjoint(own.numbers))
+    return [device for device in others if numbers.intersection(device.numbers)]
 
 
-def _lacks_node(pod: Pod, container: Container, device: DeviceView, holder: HolderView) -> bool:
-    """For another reason than its numbers."""
-    # Nothing holds its container back, and its program fails there.
+def _needs_new_pod(pod: Pod, container: Container, holder: HolderView) -> bool:
+    """Whether the container already suffers from paths that only a new pod mends."""
+    if holder.repair != "new-pod":
+        return False
+    # Nothing holds a portable holder's container back, and its program fails there.
     if holder.portable and holder.outdated:
         return True
-    started = pod.running_since(container)
-    if started is None:
-        return (holder.outdated or bool(holder.astray)) and pod.is_held_back(container)
-    if holder.paths is None:
-        # The view of an older agent has only the time.
-        return device.renumbered is not None and started + 1 <= device.renumbered
+    if pod.running_since(container) is None:
+        return pod.is_held_back(container)
     return bool(holder.astray)
 
 
 def _users(pod: Pod, holder: HolderView) -> list[Container]:
-    """The containers that still need the held device."""
+    """Returns the containers that still need the held device."""
     unfinished = [container for container in pod.containers if not pod.has_finished(container)]
     if named := [container for container in unfinished if container.name == holder.container]:
         return named
@@ -211,7 +209,7 @@ class Timetable:
         self._postponed: dict[str, float] = {}
 
     def due(self, view: NodeView, pods: Iterable[Pod], now: float) -> list[Trouble]:
-        """The pods to delete now, each once. It must see every view, to notice a device that came back."""
+        """Returns the pods to delete now, each once. It must see every view, to notice a device that came back."""
         self._rests = {key: rest for key, rest in self._rests.items() if now < rest.until + _QUIET_SPELL}
         self._postponed = {uid: until for uid, until in self._postponed.items() if now < until}
         known, self._since = self._since, {}

@@ -23,22 +23,22 @@ class Start(Struct, frozen=True):
 
 
 class Starts:
-    def __init__(self, known: dict[str, Start] | None = None) -> None:
+    def __init__(self) -> None:
         # By the pod's UID, the container's name, the resource and the ID, with spaces between.
-        self.known = known or {}
+        self.known: dict[str, Start] = {}
         self._settled_at: dict[str, float] = {}
 
     def lost_numbers(self, pod: Pod, container: Container, holder: HolderView, now: float) -> set[str]:
-        """The numbers that a running container has, and that its paths no longer lead to. Notes a new start."""
+        """Returns the numbers that a running container has, and its paths no longer lead to. Notes a new start."""
         id, since = pod.start_of(container), pod.running_since(container)
         if id is None or since is None or not holder.paths:
             return set()
         key = f"{pod.metadata.uid} {container.name} {holder.resource} {holder.id}"
-        current = {each.path: each.numbers for each in holder.paths}
+        current = {held.path: held.numbers for held in holder.paths}
         if key not in self.known:
             # Kubernetes gives whole seconds.
             is_older = holder.first_until is not None and since + 1 <= holder.first_until
-            self.known[key] = Start(id, {each.path: each.first for each in holder.paths} if is_older else current)
+            self.known[key] = Start(id, {held.path: held.first for held in holder.paths} if is_older else current)
         elif self.known[key].id != id:
             self._settled_at[key] = now + _SETTLING_SECONDS
         if now < self._settled_at.get(key, now):

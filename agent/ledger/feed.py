@@ -68,9 +68,9 @@ class NodeFeed:
             self._activity.clear(source)
 
     def _undecided(self) -> tuple[str, ...]:
-        """By the books, since the first scan for a resource ends some time after the labels have chosen it."""
+        """This goes by the books, as a resource's first scan ends some time after the labels have chosen it."""
         scanned = {name for name, book in self._ledger.books.items() if not book.family.retired}
-        scanned.update(each.name for each in self._activity.absent)
+        scanned.update(absent.name for absent in self._activity.absent)
         return tuple(name for name in self._activity.expected if name not in scanned)
 
     def _on_change(self) -> None:

@@ -21,7 +21,7 @@ class Lost(_Change, frozen=True):
 
 
 class HealthChanged(_Change, frozen=True):
-    """Of hardware that is there: it is Unhealthy, or is so for another reason, or is Healthy again."""
+    """Hardware that is there is Unhealthy, or is so for another reason, or is Healthy again."""
 
 
 class Replugged(_Change, frozen=True):
@@ -70,7 +70,7 @@ def _of_hardware(old: DeviceView | None, new: DeviceView | None) -> Iterator[Cha
 
 
 def _holds(view: NodeView) -> dict[tuple[str, str, str], tuple[DeviceView, HolderView]]:
-    """Those whose pod is known. Until then there is nobody to tell of them."""
+    """Returns the holds whose pod is known. Until then there is nobody to tell of them."""
     return {
         (holder.resource, holder.id, holder.pod_uid): (device, holder)
         for device in view.devices

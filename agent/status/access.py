@@ -39,7 +39,7 @@ class Access(Struct, frozen=True):
 
 
 def find_key(*roots: str) -> str:
-    """Empty where there is none. The machine ID is looked for below each of `roots`."""
+    """Returns "" where there is no key. The machine ID is looked for below each of `roots`."""
     if uid := pod_uid_in(_read(Path("/proc/self/mountinfo"))):
         return uid
     # In a pod the machine ID may be the image's, which anybody can look up.
@@ -52,7 +52,7 @@ def find_key(*roots: str) -> str:
 
 
 def pod_uid_in(mountinfo: str) -> str:
-    """Empty outside a pod."""
+    """Returns "" outside a pod."""
     found = _HOSTS_MOUNT.search(mountinfo)
     return found[1] if found else ""
 

@@ -4,6 +4,9 @@ import { el, fold, prose } from "./dom.js";
 // A longer list starts folded.
 const SHORT = 8;
 const TONES = { Healthy: "good", Missing: "bad", Unhealthy: "bad", Replugged: "warn", Awaited: "warn", Away: "soft", Cordoned: "soft" };
+// By a trouble's code. The rest are warnings.
+const BAD = ["missing", "unhealthy", "new-pod", "config"];
+const HEADINGS = { config: "The config was rejected", holders: "Holders are unknown", warning: "Warning" };
 // The filter takes these as whole words, or "healthy" would find what is unhealthy.
 const WHOLE_WORDS = [...Object.keys(TONES).map((state) => state.toLowerCase()), "live"];
 // What the agent writes in place of a text that this reader may not see.
@@ -12,38 +15,12 @@ const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
 
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const firstLine = (text) => text.split("\n")[0];
-const isAbout = (device) => (each) => each.resource === device.resource && each.id === device.id;
-
-// commands/remote/status.py has the same states.
-function stateOf(device) {
-  if (!device.present) return device.awaited ? "Awaited" : "Missing";
-  if (device.health !== "Healthy") return device.health;
-  if (strandedOf(device).length || repluggedOf(device).length) return "Replugged";
-  if (device.cordons?.length) return "Cordoned";
-  return device.live === "all" && !device.nodes.length ? "Away" : "Healthy";
-}
-
-// The holders whose paths no longer lead to the device.
-function strandedOf(device) {
-  return device.claims.filter((claim) => claim.outdated || claim.astray);
-}
-
-// Those whose containers have a dead node unless they have started since, which the agent does not see.
-function repluggedOf(device) {
-  if (!device.present || device.live || !device.renumbered) return [];
-  const others = device.claims.filter((claim) => !claim.outdated && !claim.astray);
-  // An agent that has restarted since knows the time, but not the first numbers.
-  const knowsFirst = device.claims.some((claim) => claim.firstUntil);
-  return others.filter((claim) => !knowsFirst || claim.paths.some((path) => path.numbers !== path.first));
-}
+const isAbout = (device) => (record) => record.resource === device.resource && record.id === device.id;
+const toneOf = (trouble) => (BAD.includes(trouble.code) ? "bad" : "warn");
 
 // The missing devices that no pod holds any more.
 function abandonedOf(status) {
   return status.missing.filter((gone) => !status.devices.some(isAbout(gone)));
-}
-
-function troubleOfAbandoned(gone) {
-  return { tone: "bad", text: `it was unplugged while ${gone.holder} held it`, remedy: "plug it in again" };
 }
 
 function podOf(claim) {
@@ -59,17 +36,17 @@ function podsOf(claims, reader) {
 
 // "1 missing", "2 unhealthy": those that are not zero.
 function troubleCounts(devices, abandoned) {
-  const states = [...devices.map(stateOf), ...abandoned.map(() => "Missing")];
+  const states = [...devices.map((device) => device.state), ...abandoned.map(() => "Missing")];
   return Object.entries(TONES).map(([state, tone]) => {
-    const count = states.filter((each) => each === state).length;
+    const count = states.filter((found) => found === state).length;
     return tone !== "good" && count > 0 && el(`strong.${tone}`, `${count} ${state.toLowerCase()}`);
   });
 }
 
 export function summaryOf(status) {
   const served = new Set(status.devices.map((device) => device.resource));
-  const empty = status.resources.filter((each) => !each.parent && !served.has(each.name)).length;
-  const unregistered = status.resources.filter((each) => !each.registered).length;
+  const empty = status.resources.filter((resource) => !resource.parent && !served.has(resource.name)).length;
+  const unregistered = status.resources.filter((resource) => !resource.registered).length;
   const parts = [
     el("span", counted(status.devices.length, "device")),
     ...troubleCounts(status.devices, abandonedOf(status)),
@@ -81,7 +58,7 @@ export function summaryOf(status) {
 
 // `reader` has `words`, all of which a line must have to pass the filter; `sortKey(device)`; and `copyButton(name)`.
 export function cardsOf(status, reader, lastCard) {
-  const parents = status.resources.filter((each) => !each.parent).sort((a, b) => alphabetical(a.name, b.name));
+  const parents = status.resources.filter((resource) => !resource.parent).sort((a, b) => alphabetical(a.name, b.name));
   const served = new Set(status.devices.map((device) => device.resource));
   const startsOpen = (parent) => parents.length <= SHORT || (served.size <= SHORT && served.has(parent.name));
   const cards = parents.map((parent) => resourceCard(parent, status, reader, startsOpen(parent)));
@@ -101,41 +78,18 @@ function namedBy(reader, claims) {
   return claims.filter((_, place) => scores[place] === best);
 }
 
-// What is wrong with a device or its holders. Each has a `tone`, a `text`, and perhaps a `remedy`.
-function troublesOf(device, status, reader) {
-  const [stranded, replugged] = [strandedOf(device), repluggedOf(device)];
-  const failures = status.failedProbes.filter(isAbout(device)).filter((each) => !each.inReason);
-  const waits = status.waits.filter(isAbout(device));
-  return [
-    device.reason && { tone: "bad", text: device.reason, remedy: device.remedy },
-    ...failures.map((each) => ({ tone: "warn", text: `Probe ${each.probe}: ${each.error}`, remedy: each.remedy })),
-    stranded.length > 0 && {
-      tone: "bad",
-      text: `The path that was given to ${podsOf(stranded, reader)} no longer leads to this device.`,
-      remedy: "delete the pod; a restart keeps the old path",
-    },
-    replugged.length > 0 && {
-      tone: "warn",
-      text: `It came back under another device number on ${timeOf(device.renumbered)}. A container of ${podsOf(replugged, reader)} that started before then may have a dead device node.`,
-      remedy: "restart the container or delete the pod, unless it has started since",
-    },
-    ...[...new Set(waits.map((wait) => wait.reason))].map((reason) => {
-      const pods = podsOf(waits.filter((wait) => wait.reason === reason), reader);
-      return { tone: "warn", text: `--heal leaves ${pods}: ${reason}` };
-    }),
-  ].filter(Boolean);
-}
-
-function timeOf(seconds) {
-  return new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
+// Its first line, after its time if it has one. Where the text is hidden, the code still says what kind it is.
+function headOf({ code, text, at }) {
+  const when = at ? `${new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" })}: ` : "";
+  return when + (code && text === HIDDEN ? `${code}: ${HIDDEN}` : firstLine(text));
 }
 
 // One line and the remedy. The further lines are a program's log.
-function troubleRows({ tone, text, remedy }) {
-  const log = text.split("\n").slice(1);
+function troubleRows(trouble) {
+  const log = trouble.text.split("\n").slice(1);
   return [
-    el(`p.text.${tone}`, prose(firstLine(text))),
-    remedyRow(remedy),
+    el(`p.text.${toneOf(trouble)}`, prose(headOf(trouble))),
+    remedyRow(trouble.remedy),
     log.length > 0 && fold(".log", {}, `Log (${counted(log.length, "line")})`, el("pre", log.join("\n"))),
   ];
 }
@@ -146,29 +100,35 @@ function remedyRow(remedy) {
 
 // Each entry has a `tone`, `what` is wrong, a `detail`, and perhaps `troubles` and more `words` for the filter.
 function troubleCard(status, reader) {
-  const stuck = status.resources.filter((each) => each.waiting && !each.parent);
-  const leftOut = status.failedProbes.filter((each) => !status.devices.some(isAbout(each)));
-  // The warnings repeat some of what has an entry of its own.
-  const said = [status.configError, ...stuck.map((each) => each.waiting), ...status.waits.map((wait) => wait.reason)].filter(Boolean);
+  const leftOut = status.failedProbes.filter((failure) => !status.devices.some(isAbout(failure)));
   const entries = [
-    status.configError && { tone: "bad", what: "The config was rejected", detail: `${status.configError}. The last good one is in use.` },
-    !status.holdersKnown && { tone: "warn", what: "Holders are unknown", detail: "the kubelet's records cannot be had, so pods that ended may still show, and more slots may be free." },
-    ...stuck.map((each) => ({ tone: "warn", what: `The scan of ${each.name} is stuck`, detail: each.waiting })),
-    ...status.devices.map((device) => deviceEntry(device, status, reader)),
-    ...abandonedOf(status).map((gone) => ({ tone: "bad", what: `${gone.name} is missing`, detail: gone.resource, troubles: [troubleOfAbandoned(gone)] })),
-    ...leftOut.map((each) => ({ tone: "warn", what: `Probe ${each.probe} fails on ${each.device}`, detail: each.resource, troubles: [{ text: each.error, remedy: each.remedy }] })),
-    ...status.warnings.filter((warning) => !said.some((text) => warning.includes(text))).map((detail) => ({ tone: "warn", what: "Warning", detail })),
+    ...status.troubles.map((trouble) => ({ tone: toneOf(trouble), what: HEADINGS[trouble.code], detail: trouble.text })),
+    ...status.devices.map((device) => deviceEntry(device, reader)),
+    ...abandonedOf(status).map(abandonedEntry),
+    ...leftOut.map(failureEntry),
   ];
   const rows = entries.filter((entry) => entry && fits(reader, wordsOfEntry(entry))).map(entryRow);
   const summary = [el("h2", "Needs attention"), el("span.count", String(rows.length))];
   return rows.length > 0 && fold(".card.trouble", { open: rows.length <= SHORT || reader.words.length > 0 }, summary, rows);
 }
 
-function deviceEntry(device, status, reader) {
-  const [state, troubles] = [stateOf(device), troublesOf(device, status, reader)];
+function abandonedEntry(gone) {
+  const trouble = { text: `it was unplugged while ${gone.holder} held it`, remedy: "plug it in again" };
+  return { tone: "bad", what: `${gone.name} is missing`, detail: gone.resource, troubles: [trouble] };
+}
+
+function failureEntry(failure) {
+  const trouble = { text: failure.error, remedy: failure.remedy };
+  return { tone: "warn", what: `Probe ${failure.probe} fails on ${failure.device}`, detail: failure.resource, troubles: [trouble] };
+}
+
+function deviceEntry(device, reader) {
+  const { state } = device;
+  // A device is withheld on purpose, as by `exclude`.
+  const troubles = device.troubles.filter((trouble) => trouble.code !== "withheld");
   if (!troubles.length) return null;
   return {
-    tone: troubles.some((each) => each.tone === "bad") ? "bad" : "warn",
+    tone: troubles.map(toneOf).includes("bad") ? "bad" : "warn",
     what: ["Missing", "Unhealthy", "Replugged"].includes(state) ? `${device.name} is ${state.toLowerCase()}` : device.name,
     detail: device.resource + (device.claims.length ? `; held by ${podsOf(device.claims, reader)}` : ""),
     troubles,
@@ -177,7 +137,7 @@ function deviceEntry(device, status, reader) {
 }
 
 function wordsOfEntry({ what, detail, troubles = [], words = [] }) {
-  return [what, detail, ...troubles.map((each) => firstLine(each.text)), ...words];
+  return [what, detail, ...troubles.map(headOf), ...words];
 }
 
 // A log is on its resource's card alone.
@@ -186,19 +146,19 @@ function entryRow({ tone, what, detail, troubles = [] }) {
     "div.entry",
     { key: what + detail },
     el("p.text", el(`strong.${tone}`, what), ": ", prose(detail)),
-    troubles.map((each) => [el("p.text.soft", prose(firstLine(each.text))), remedyRow(each.remedy)]),
+    troubles.map((trouble) => [el("p.text.soft", prose(headOf(trouble))), remedyRow(trouble.remedy)]),
   );
 }
 
 // Also those whose device is unplugged, and so is on no other card.
 function cordonCard(status, reader) {
-  const cordons = (status.cordons ?? []).filter((each) => fits(reader, "cordoned", each.name, each.serial));
-  const rows = cordons.map((each) => el("p.text", { key: each.key }, each.name, el("span.soft", each.serial && ` serial ${each.serial}`, each.draining && " · being drained")));
+  const cordons = (status.cordons ?? []).filter((cordon) => fits(reader, "cordoned", cordon.name, cordon.serial));
+  const rows = cordons.map((cordon) => el("p.text", { key: cordon.key }, cordon.name, el("span.soft", cordon.serial && ` serial ${cordon.serial}`, cordon.draining && " · being drained")));
   return rows.length > 0 && fold(".card.cordons", { key: "cordons", open: rows.length <= SHORT }, [el("h2", "Cordoned"), el("span.count", String(rows.length))], rows);
 }
 
 function resourceCard(parent, status, reader, startsOpen) {
-  const family = status.resources.filter((each) => (each.parent ?? each.name) === parent.name);
+  const family = status.resources.filter((resource) => (resource.parent ?? resource.name) === parent.name);
   family.sort((a, b) => a.counter - b.counter || alphabetical(a.name, b.name));
   const all = status.devices.filter((device) => device.resource === parent.name);
   all.sort((a, b) => alphabetical(reader.sortKey(a), reader.sortKey(b)));
@@ -206,7 +166,7 @@ function resourceCard(parent, status, reader, startsOpen) {
   const skips = skipsOf(parent, all, status);
 
   const fitting = {
-    names: family.filter((each) => fits(reader, each.name)),
+    names: family.filter((resource) => fits(reader, resource.name)),
     devices: all.filter((device) => fits(reader, wordsOf(device))),
     skips: skips.filter((skip) => fits(reader, skip.resource, skip.reason)),
   };
@@ -215,8 +175,8 @@ function resourceCard(parent, status, reader, startsOpen) {
   const names = fitting.names.length ? fitting.names : family;
   const devices = fitting.devices.length ? fitting.devices : all;
 
-  const counter = family.find((each) => each.counter);
-  const nameRows = names.map((each) => nameRow(each, counter, status, reader));
+  const counter = family.find((resource) => resource.counter);
+  const nameRows = names.map((resource) => nameRow(resource, counter, status, reader));
   const deviceRows = devices.map((device) => deviceRow(device, status, reader));
   const hasNamedPod = devices.some((device) => namedBy(reader, device.claims).length);
   const free = all.length || !parent.registered ? freeCount(parent, status) : el("span.soft", parent.pending ? "looking…" : "no device");
@@ -250,14 +210,14 @@ function list(title, rows, total, isSought = false) {
 function wordsOf(device) {
   const { resource, name, id, nodes, attributes, capabilities, claims } = device;
   const holders = claims.flatMap((claim) => [podOf(claim), claim.resource]);
-  return [resource, name, id, stateOf(device), device.live ? "live" : "", ...nodes.map((node) => node.hostPath), ...Object.values(attributes), ...capabilities, ...holders];
+  return [resource, name, id, device.state, device.live ? "live" : "", ...nodes.map((node) => node.hostPath), ...Object.values(attributes), ...capabilities, ...holders];
 }
 
 function freeCount(resource, status) {
   if (!resource.registered) return el("span.bad", "not registered");
   const text = `${status.holdersKnown ? "" : "at least "}${resource.free} of ${resource.capacity} free`;
   // The slots of `live: all` are free while nothing is plugged in, too.
-  const isReady = (device) => device.resource === (resource.parent ?? resource.name) && stateOf(device) !== "Away";
+  const isReady = (device) => device.resource === (resource.parent ?? resource.name) && device.state !== "Away";
   return el(resource.free && !resource.counter && status.devices.some(isReady) ? "span.good" : "span.soft", text);
 }
 
@@ -282,7 +242,7 @@ function nameRow(resource, counter, status, reader) {
 // Neighbours that have the same remedy give it once, after the last.
 function skipRow(skip, place, skips) {
   const remedy = skip.remedy !== skips[place + 1]?.remedy && skip.remedy;
-  return el("div.skip", { key: skip.reason }, troubleRows({ tone: "warn", text: skip.reason, remedy }));
+  return el("div.skip", { key: skip.reason }, troubleRows({ text: skip.reason, remedy }));
 }
 
 function liveRow(device) {
@@ -293,20 +253,18 @@ function liveRow(device) {
 }
 
 function deviceRow(device, status, reader) {
-  const state = stateOf(device);
+  const { state } = device;
   // A name is "what it is (where it is)", or only where.
   const [, what = device.name, where] = device.name.match(/^(.+)( \(.+\))$/) ?? [];
   const meter = state === "Healthy" && el("progress", { max: device.slots, value: device.used, ariaHidden: "true" });
-  const isWithheld = !device.cordons?.length && device.withheld && device.withheld !== device.reason;
   return el(
     `article.device.${state.toLowerCase()}`,
     { key: device.id },
     el("h3", what, el("span.soft", where)),
     el("p.row", el(`strong.${TONES[state]}`, state), device.live && el("span.chip", "live"), el("span", meter, `${device.used} of ${device.slots} in use`)),
-    troublesOf(device, status, reader).map(troubleRows),
+    device.troubles.map(troubleRows),
     device.live && liveRow(device),
     device.cordons?.length > 0 && el("p.text.soft", "It is cordoned: its holders keep it, and no new pod gets it."),
-    isWithheld && el("p.text.warn", "No free slot: ", prose(firstLine(device.withheld))),
     device.awaited && el("p.warn", "The agent has just started, and has yet to see it."),
     device.probes.map((probe) => probe.state === "pending" && el("p.text.warn", `Probe ${probe.name}: pending`)),
     holderRows(device, status, reader),

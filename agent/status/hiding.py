@@ -60,7 +60,7 @@ def _hidden(value: object, choices: frozenset[object], public: Public) -> object
 
 @cache
 def _fields_of(kind: type[Struct]) -> list[tuple[str, frozenset[object]]]:
-    """Each field's name, with the values that its type spells out."""
+    """Returns each field's name, with the values that its type spells out."""
     return [(field.name, _choices_in(field.type)) for field in fields(kind)]
 
 

@@ -14,17 +14,17 @@ log = logging.getLogger(__name__)
 async def run(feed: NodeFeed) -> None:
     last = NodeView()
     async for view in feed.follow(holders=False):
-        for level, message, details in lines(last, view):
+        for level, message, details in _lines(last, view):
             # Keeps a long log from holding the loop.
             await asyncio.sleep(0)
             log.log(level, message, extra=details)
         last = view
 
 
-def lines(old: NodeView, new: NodeView) -> Iterator[tuple[int, str, dict[str, object]]]:
+def _lines(old: NodeView, new: NodeView) -> Iterator[tuple[int, str, dict[str, object]]]:
     for change in diff(old, new):
         device = change.device
-        paths = ", ".join(node.host_path for node in device.nodes)
+        paths = ", ".join(file.host_path for file in device.nodes)
         details: dict[str, object] = {"resource": device.resource, "device": paths or device.name, "id": device.id}
         if isinstance(change, Found):
             yield logging.INFO, "device found", details | {"slots": device.slots}

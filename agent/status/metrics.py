@@ -4,18 +4,16 @@ from collections.abc import Iterator
 
 from ..model.view import DeviceView, NodeView
 from ..runtime.activity import Activity
-from . import exposition, process
+from . import process
 from .exposition import counter, gauge, histogram
-
-TYPE = exposition.TYPE
 
 
 def render_view(view: NodeView) -> bytes:
-    """The long part. It reads only the frozen view, so a thread can do it."""
+    """This is the long part. It reads only the frozen view, so a thread can do it."""
     return "".join([*_of_resources(view), *_of_devices(view), *_of_missing(view), *_of_node(view)]).encode()
 
 
-def render_counters(view: NodeView, activity: Activity, dropped_lines: int = 0) -> bytes:
+def render_counters(view: NodeView, activity: Activity, dropped_lines: int) -> bytes:
     text = "Log lines that were dropped because nothing read them."
     dropped = counter("device_agent_log_lines_dropped", text, [], {(): dropped_lines})
     return "".join([process.render(), *_of_activity(view, activity), dropped]).encode()
@@ -28,7 +26,8 @@ def _of_resources(view: NodeView) -> Iterator[str]:
         ("device_agent_slots_free", "free", "Slots that a new pod can have through the name."),
         ("device_agent_registered", "registered", "Whether the kubelet knows the name."),
     ):
-        yield gauge(name, text, ["resource"], {(each.name,): getattr(each, field) for each in view.resources})
+        series = {(resource.name,): getattr(resource, field) for resource in view.resources}
+        yield gauge(name, text, ["resource"], series)
 
 
 def _of_devices(view: NodeView) -> Iterator[str]:
@@ -41,7 +40,7 @@ def _of_devices(view: NodeView) -> Iterator[str]:
     cordoned = {key: bool(device.cordons) for key, device in devices.items()}
     yield gauge("device_agent_device_cordoned", "Whether it is cordoned.", labels, cordoned)
     # One that an earlier agent saw leave is lost, whatever this one has yet to learn.
-    unknown = devices.keys() - {each.key for each in view.missing}
+    unknown = devices.keys() - {gone.key for gone in view.missing}
     awaited = {
         key: 1
         for key, device in devices.items()
@@ -61,14 +60,14 @@ def _of_devices(view: NodeView) -> Iterator[str]:
         if holder.pod
     }
     yield gauge("device_agent_device_holder", "A pod that holds it.", [*labels, "namespace", "pod"], holders)
-    failing = {(each.resource, each.id, each.probe): 1 for each in view.failed_probes}
+    failing = {(failure.resource, failure.id, failure.probe): 1 for failure in view.failed_probes}
     yield gauge("device_agent_probe_failing", "A probe whose last run on it failed.", [*labels, "probe"], failing)
 
 
 def _of_missing(view: NodeView) -> Iterator[str]:
     missing = {
-        (*each.key, *(each.attributes.get(key, "") for key in ("productName", "serial")), each.path, each.holder): 1
-        for each in view.missing
+        (*gone.key, *(gone.attributes.get(key, "") for key in ("productName", "serial")), gone.path, gone.holder): 1
+        for gone in view.missing
     }
     labels = ["resource", "id", "product_name", "serial", "path", "holder"]
     yield gauge("device_agent_device_missing", "It was lost while a pod held it, and is not back.", labels, missing)
@@ -93,7 +92,8 @@ def _of_activity(view: NodeView, activity: Activity) -> Iterator[str]:
         ("device_agent_refusals", activity.refusals, "Allocations that were refused."),
         ("device_agent_list_updates", activity.updates, "Device lists sent. Each costs the kubelet a disk write."),
     ):
-        yield counter(name, text, ["resource"], {(each.name,): counts[each.name] for each in view.resources})
+        series = {(resource.name,): counts[resource.name] for resource in view.resources}
+        yield counter(name, text, ["resource"], series)
     healed = {(cause,): count for cause, count in activity.healed.items()}
     yield counter("device_agent_healed_pods", "Pods that --heal has deleted.", ["cause"], healed)
     yield counter("device_agent_probe_runs", "Probe runs, by result.", ["probe", "result"], activity.probe_runs)

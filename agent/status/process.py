@@ -8,7 +8,7 @@ from .exposition import counter, gauge
 
 
 def render() -> str:
-    """Empty where /proc cannot be read."""
+    """Returns "" where /proc cannot be read."""
     try:
         # The fields of proc_pid_stat(5) by their numbers. The second is the program's name, which may have spaces.
         stat = dict(enumerate(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split(), 3))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from ..runtime.activity import Activity
 from ..runtime.threads import aside
 from . import metrics
 from .access import Access
+from .exposition import TYPE as METRICS_TYPE
 from .hiding import without_names
 from .rounds import Rounds
 
@@ -34,9 +36,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-# Tells the page and the commands that "(hidden)" is no pod's name.
-_HIDING_HEADERS = _HEADERS | {"Pod-Names": "hidden"}
-_LOOPBACK_ONLY = Access()
 _Body = Callable[[], Awaitable[bytes]]
 
 
@@ -44,51 +43,50 @@ class Addition(Protocol):
     """What --usage adds."""
 
     def routes(self, hides_names: bool) -> Mapping[str, tuple[str, _Body]]:
-        """For each path, the content type and what gives the body."""
+        """Returns, for each path, the content type and what gives the body."""
 
     async def metrics(self, hides_names: bool) -> bytes: ...
 
 
 class _Routes:
-    """For one kind of caller: those that may learn pods' names, or the others."""
+    """The routes for one kind of caller: those that may learn pods' names, or the others."""
 
     def __init__(
         self,
         feed: NodeFeed,
         activity: Activity,
         dropped_lines: Callable[[], int],
-        addition: Addition | None = None,
-        hardware: Rounds | None = None,
-        hides_names: bool = False,
+        addition: Addition | None,
+        for_all: Mapping[str, tuple[str, _Body]],
+        hides_names: bool,
     ) -> None:
-        self._hides_names, self._headers = hides_names, _HIDING_HEADERS if hides_names else _HEADERS
-        self._addition, self._added = addition, addition.routes(hides_names) if addition else {}
         self._feed, self._activity, self._dropped_lines = feed, activity, dropped_lines
+        self._addition, self._for_all, self._hides_names = addition, for_all, hides_names
         # Anybody who reaches the port can ask for these without pause, and the kubelet's calls share the loop.
-        self._metrics = Rounds(self._render_metrics)
-        self._json = {"/devices": Rounds(self._encode_devices)} | ({"/hardware": hardware} if hardware else {})
+        self._bodies = {
+            "/devices": ("application/json", Rounds(self._encode_devices).body),
+            "/metrics": (METRICS_TYPE, Rounds(self._render_metrics).body),
+            **(addition.routes(hides_names) if addition else {}),
+            **for_all,
+        }
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         path = request.path
         # generic-device-plugin answers /health for any method.
         if path in ("/health", "/healthz"):
             return web.Response()
-        if path not in ("/readyz", "/metrics", *self._json, *_FILES, *self._added):
+        if path != "/readyz" and path not in self._bodies:
             raise web.HTTPNotFound
         if request.method not in ("GET", "HEAD"):
             raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
         if path == "/readyz":
             return self._readiness()
-        if path in _FILES:
-            name, kind = _FILES[path]
-            return web.Response(body=Path(__file__).with_name(name).read_bytes(), content_type=kind, headers=_HEADERS)
-        if path in self._added:
-            kind, body = self._added[path]
-            return web.Response(body=await body(), content_type=kind, headers=self._headers)
-        if path in self._json:
-            headers = _HEADERS if path == "/hardware" else self._headers
-            return web.Response(body=await self._json[path].body(), content_type="application/json", headers=headers)
-        return web.Response(body=await self._metrics.body(), headers={"Content-Type": metrics.TYPE})
+        kind, body = self._bodies[path]
+        headers = _HEADERS | {"Content-Type": kind}
+        if self._hides_names and path not in self._for_all:
+            # This tells the page and the commands that "(hidden)" is no pod's name.
+            headers["Pod-Names"] = "hidden"
+        return web.Response(body=await body(), headers=headers)
 
     def _readiness(self) -> web.Response:
         """A stuck scan leaves the agent ready: it still serves that resource's last devices, and all the others."""
@@ -115,24 +113,34 @@ class _Routes:
         return counters + await aside(lambda: metrics.render_view(view)) + added
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for each malformed request, and for one that ends just as the shutdown's wait does."""
+    kind = record.exc_info[0] if record.exc_info else None
+    return "aiohttp" not in str(kind) and kind is not asyncio.InvalidStateError
+
+
+async def _page_file(name: str) -> bytes:
+    return Path(__file__).with_name(name).read_bytes()
+
+
 async def run(
     listener: socket.socket,
     feed: NodeFeed,
     activity: Activity,
-    dropped_lines: Callable[[], int] = lambda: 0,
-    addition: Addition | None = None,
-    hardware: _Body | None = None,
-    access: Access = _LOOPBACK_ONLY,
+    dropped_lines: Callable[[], int],
+    addition: Addition | None,
+    hardware: _Body,
+    access: Access,
 ) -> None:
-    """Until cancelled. `dropped_lines` counts what the log has dropped, and `hardware` answers /hardware."""
-    # aiohttp logs a traceback for each malformed request, and anybody who reaches the port can send those.
-    logging.getLogger("aiohttp.server").addFilter(
-        lambda record: "aiohttp" not in str(record.exc_info and record.exc_info[0])
-    )
-    # It is the same for every caller: the scan behind it knows nothing of pods.
-    hardware_rounds = Rounds(hardware) if hardware else None
-    with_names = _Routes(feed, activity, dropped_lines, addition, hardware_rounds)
-    hiding_names = _Routes(feed, activity, dropped_lines, addition, hardware_rounds, hides_names=True)
+    """Serves until cancelled. `dropped_lines` counts what the log has dropped, and `hardware` answers /hardware."""
+    logging.getLogger("aiohttp.server").addFilter(_is_worth_logging)
+    for_all: dict[str, tuple[str, _Body]] = {
+        path: (kind, partial(_page_file, name)) for path, (name, kind) in _FILES.items()
+    }
+    # The scan behind it knows nothing of pods.
+    for_all["/hardware"] = "application/json", Rounds(hardware).body
+    with_names = _Routes(feed, activity, dropped_lines, addition, for_all, hides_names=False)
+    hiding_names = _Routes(feed, activity, dropped_lines, addition, for_all, hides_names=True)
 
     async def handle(request: web.BaseRequest) -> web.Response:
         routes = with_names if access.shows_names(request) else hiding_names
@@ -158,8 +166,4 @@ async def run(
     finally:
         for transport in connections:
             transport.abort()
-        # aiohttp logs an error of its own for a request that ends just as this wait runs out.
-        logging.getLogger("aiohttp.server").addFilter(
-            lambda record: not (record.exc_info and record.exc_info[0] is asyncio.InvalidStateError)
-        )
         await server.shutdown(0.1)

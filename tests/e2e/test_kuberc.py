@@ -16,9 +16,11 @@ DEFAULTS = {
 # Evicts the pod NAMESPACE/holder as `drain` does, and prints the refusal that it would wait out.
 EVICT = """
 import argparse, sys
-from agent.commands.remote import cordon, drain, writer
-kubectl = writer.Writer(None, None)
-holder = kubectl.get(drain._Pod, "pod", "holder", f"--namespace={sys.argv[1]}", "--output=json")
+from agent.cluster.objects import Pod
+from agent.commands.remote import cordon, drain
+from agent.commands.remote.kubectl import Kubectl
+kubectl = Kubectl(None, None)
+holder = kubectl.get(Pod, "pod", "holder", f"--namespace={sys.argv[1]}", "--output=json")
 print(drain._evict(cordon.Target(kubectl, argparse.Namespace(node="node")), holder, 0))
 """
 ASK_PROXY = """

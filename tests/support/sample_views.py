@@ -1,6 +1,12 @@
 """Parts of a NodeView, with defaults for all that a test does not care about."""
 
-from agent.model.view import DeviceView, HolderView, PathView, ResourceView
+from agent.model.states import with_states
+from agent.model.view import DeviceView, HolderView, NodeView, PathView, ResourceView
+
+
+def node_view(**fields):
+    """With the states and troubles that an agent would decide."""
+    return with_states(NodeView(**fields))
 
 
 def resource(name, parent=None, **fields):
@@ -29,4 +35,4 @@ def device(of="stick", path="/dev/ttyUSB0", **fields):
         "probes": (),
         "claims": (),
     }
-    return DeviceView(resource=f"devic.es/{of}", **defaults | fields)
+    return node_view(devices=(DeviceView(resource=f"devic.es/{of}", **defaults | fields),)).devices[0]

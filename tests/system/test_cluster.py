@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agent.model.view import FailedProbeView, NodeView, SkipView
+from agent.model.view import FailedProbeView, SkipView
 from tests.support import kubectl
 from tests.support.forking import Forked, may_fork
 from tests.support.node import matching, paths
-from tests.support.sample_views import device, resource
+from tests.support.sample_views import device, node_view, resource
 from tests.support.waiting import until
 
 # The plugin, on a Python that has none of what only Linux, or only Unix, has.
@@ -30,7 +30,7 @@ sys.argv[0] = "kubectl-devices"
 from agent.commands.remote import main
 sys.exit(main())
 """
-IMPORTS = f"{NO_LINUX}import aiohttp, agent.commands.remote.run, agent.commands.remote.cordon"
+IMPORTS = f"{NO_LINUX}import aiohttp, agent.commands.remote.run"
 LAPTOP_AGENT = LAPTOP.replace("kubectl-devices", "device-agent").replace("agent.commands.remote", "agent.cli")
 # As the first release wrote it.
 FIRST_RELEASE = {
@@ -66,7 +66,7 @@ FIRST_RELEASE = {
 
 def view(**fields):
     defaults = {"version": "9", "resources": (resource("stick"),), "devices": (device(),)}
-    return json.loads(msgspec.json.encode(NodeView(**defaults | fields)))
+    return json.loads(msgspec.json.encode(node_view(**defaults | fields)))
 
 
 class Cluster:
@@ -151,7 +151,8 @@ def test_stick_that_a_real_agent_gave_out_twice(node, cluster):
     node.kubelet.admit("printer", "devic.es/linked")
     until(lambda: {claim["pod"] for claim in node.claims()} == {"radio", "printer"})
     spec = {"nodeName": "attic", "containers": [{"resources": {"limits": {"devic.es/stick": "1"}}}]}
-    radio = {"metadata": {"name": "radio", "namespace": "default"}, "spec": spec}
+    (uid,) = [claim["podUid"] for claim in node.claims() if claim["pod"] == "radio"]
+    radio = {"metadata": {"name": "radio", "namespace": "default", "uid": uid}, "spec": spec}
     cluster.has({"attic": f"http://{node.address}/devices"}, objects={"radio": radio})
     assert "was also given to default/printer" in cluster.run("why", "radio")
 
@@ -193,7 +194,7 @@ def test_plugin_uses_the_kubectl_that_started_it(node, cluster):
 
 def test_every_probe_says_what_it_can_report_without_linux(cluster):
     asking = [{"resources": {"limits": {"devic.es/dri-VAProfileH264Hihg": "1"}}}]
-    empty = view(resources=(resource("dri"), resource("dri.slots", "dri", counter=True)), devices=())
+    empty = view(resources=(resource("dri", probed=True), resource("dri.slots", "dri", counter=True)), devices=())
     cluster.has({"a": empty}, objects={"typo": {"spec": {"containers": asking}}})
     assert "Did you mean devic.es/dri-VAProfileH264High?" in cluster.run("why", "typo")
 
@@ -204,8 +205,8 @@ def test_agent_that_gives_no_view_is_a_row(cluster):
     refusal = {"code": 403, "message": "cannot get pods/proxy"}
     cluster.has({"a": FIRST_RELEASE, "b": newer, "c": None, "d": refusal, "e": {"hello": 1}}, bare=["f"])
     old, new, *others = cluster.rows("--timeout=2")
-    trouble = "/dev/net/tun was unplugged; plug it in again"
-    assert old == ["a", "devic.es/tun", "/dev/net/tun", "Missing", "0/1", "net/vpn", trouble]
+    assert old[:4] == ["a", "-", "-", "Unknown"]
+    assert re.fullmatch(r"agents/a is too old for this program .*; upgrade the agents, or use .*", old[-1])
     assert new[:4] == ["b", "devic.es/stick", "/dev/ttyUSB0", "Healthy"]
     expected = "did not answer in 2 s", "cannot get pods/proxy", "not a device agent's", "no agent's pod"
     assert [text in row[-1] for row, text in zip(others, expected, strict=True)] == [True] * 4
@@ -220,11 +221,15 @@ def test_filters_and_trouble(cluster):
     gpus = device("dri", "/dev/old"), device("dri", "/dev/new", capabilities=("AV1",))
     failure = FailedProbeView(resource="devic.es/dri", id="9", device="/dev/dead", probe="vaapi", error="\x1b[2J")
     nas = view(
-        resources=(resource("dri", waiting="reading 1-4"), resource("dri-AV1", "dri", registered=False)),
+        resources=(
+            resource("dri", waiting="reading 1-4"),
+            resource("dri-AV1", "dri", registered=False, needs=("AV1",)),
+        ),
         devices=gpus,
-        skipped=(SkipView(resource="devic.es/dri", group=0, reason="/dev/dead: \x1b[2J"),),
+        skipped=(SkipView(resource="devic.es/dri", group=0, reason="/dev/dead: \x1b[2J", id="9", code="require"),),
         failed_probes=(failure,),
         config_error="line 3",
+        warnings=("devic.es/dri is stuck: reading 1-4", "not reloaded: line 3"),
         holders_known=False,
     )
     cluster.has({"nas-1": nas, "pi": view(), "tv": view(devices=())}, bare=["tv"])
@@ -233,10 +238,23 @@ def test_filters_and_trouble(cluster):
     assert [row[0] for row in cluster.rows("--resource=stick")] == ["pi"]
     rows = cluster.rows("--resource=devic.es/dri-AV*")
     assert [row[2] for row in rows if row[2] != "-"] == ["/dev/new", "/dev/dead"]
-    expected = "-", "probe vaapi: \\x1b[2J", "stuck: reading 1-4", "registered: devic.es/dri-AV1", "line 3", "unknown"
+    expected = "-", "probe vaapi: \\x1b[2J", "registered: devic.es/dri-AV1", "stuck: reading 1-4", "line 3", "unknown"
     assert [text in row[-1] for row, text in zip(rows, expected, strict=True)] == [True] * 6
     assert "the nodes are nas-1, pi, tv" in cluster.run("status", "--node=nas", code=1)
     assert "no name fits 'stik'" in cluster.run("status", "--resource=stik", code=1)
+
+
+def test_a_combined_name_shows_only_its_devices(cluster):
+    gpus = device("dri", "/dev/half", capabilities=("AV1",)), device("dri", "/dev/both", capabilities=("AV1", "HEVC"))
+    cluster.has(
+        {"a": view(resources=(resource("dri"), resource("dri-new", "dri", needs=("AV1", "HEVC"))), devices=gpus)}
+    )
+    assert [row[2] for row in cluster.rows("--resource=dri-new")] == ["/dev/both"]
+
+
+def test_uninstall_leaves_a_host_whose_agent_is_too_old(cluster):
+    cluster.has({"a": FIRST_RELEASE}, bare=["a"])
+    assert "agents still run: a:8080" in cluster.run("uninstall", "--host-port=8080", code=1)
 
 
 def test_errors(cluster):

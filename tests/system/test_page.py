@@ -6,10 +6,10 @@ import msgspec
 import pytest
 from selenium.webdriver import Keys
 
-from agent.model.view import CordonView, HeldPathView, NodeView, SkipView, WaitView
+from agent.model.view import CordonView, HeldPathView, SkipView, WaitView
 from tests.support.browser import chromium, emulate
 from tests.support.node import matching, paths
-from tests.support.sample_views import device, holder, resource
+from tests.support.sample_views import device, holder, node_view, resource
 from tests.support.waiting import until
 from tests.system.test_missing import end_pod, hold_stick, unplug
 
@@ -176,7 +176,7 @@ def test_large_node_is_short_and_has_its_trouble_on_top(small, page):
     devices += [device("gpu1", f"/dev/spare{number}") for number in range(30)]
     devices.append(device("gpu18", "/dev/hot", reason="it overheats"))
     devices.append(device("gpu19", "/dev/gone", present=False, reason="unplugged", claims=(holder("frigate"),)))
-    page.answer_with(NodeView(resources=(*map(resource, parents), *names), devices=tuple(devices)))
+    page.answer_with(node_view(resources=(*map(resource, parents), *names), devices=tuple(devices)))
     page.shows("50 devices · 1 missing · 1 unhealthy", selector="#summary")
     page.filter(" ")
     assert page.run("return document.documentElement.scrollHeight") < 3 * PHONE[1]
@@ -194,7 +194,7 @@ def test_large_node_is_short_and_has_its_trouble_on_top(small, page):
     assert "codec" not in page.text()
     page.filter("no such thing")
     page.shows("Nothing fits")
-    page.answer_with(NodeView(resources=tuple(map(resource, parents)), devices=tuple(devices[:1])))
+    page.answer_with(node_view(resources=tuple(map(resource, parents)), devices=tuple(devices[:1])))
     page.shows("1 device ·", selector="#summary")
     page.filter("")
     assert page.run("return [...document.querySelectorAll('.card[open] h2')].map(e => e.innerText)") == [
@@ -204,11 +204,11 @@ def test_large_node_is_short_and_has_its_trouble_on_top(small, page):
 
 def test_every_kind_of_trouble_is_shown(small, page):
     page.answer_with(
-        NodeView(
+        node_view(
             resources=(resource("stick", waiting="reading 1-4"), resource("coral", registered=False)),
             devices=(device(present=False, awaited=True, claims=(holder("radio"),)),),
             skipped=(SkipView(resource="devic.es/coral", group=0, reason="none is here", remedy="load apex"),),
-            warnings=("not reloaded: line 3 is wrong", "the disk is full"),
+            warnings=("not reloaded: line 3 is wrong", "devic.es/stick: reading 1-4", "the disk is full"),
             config_error="line 3 is wrong",
             holders_known=False,
         )
@@ -223,9 +223,9 @@ def test_every_kind_of_trouble_is_shown(small, page):
 def test_a_cordon_shows_and_needs_no_attention(small, page):
     cordons = CordonView(key="here", name="Zigbee"), CordonView(key="away", name=MARKUP, serial="B", draining=True)
     devices = device(cordons=("here",), withheld="it is cordoned"), device(id="2", withheld="it is excluded")
-    page.answer_with(NodeView(resources=(resource("stick"),), devices=devices, cordons=cordons))
+    page.answer_with(node_view(resources=(resource("stick"),), devices=devices, cordons=cordons))
     page.shows(
-        "1 cordoned", "its holders keep it", f"{MARKUP} serial B · being drained", "No free slot: it is excluded"
+        "1 cordoned", "its holders keep it", f"{MARKUP} serial B · being drained", "no free slot: it is excluded"
     )
     assert page.cards() == ["Cordoned", "devic.es/stick"]
 
@@ -275,7 +275,7 @@ def test_only_what_is_known_is_said_of_a_holders_node(small, page):
 
     bounced, moved = stick(0, "188:0", first_until=1e9), stick(1, "188:1", first_until=1e9)
     forgotten, astray = stick(2, "188:0"), stick(3, "188:0", astray="gone")
-    page.answer_with(NodeView(resources=(resource("stick"),), devices=(bounced, moved, forgotten, astray)))
+    page.answer_with(node_view(resources=(resource("stick"),), devices=(bounced, moved, forgotten, astray)))
     until(page.states, equals=["Healthy", "Replugged", "Replugged", "Replugged"])
     assert page.text(".trouble").count("may have a dead") == 2
     page.shows("given to default/pod3 no longer leads", "delete the pod; a restart keeps", selector=".trouble")
@@ -300,7 +300,7 @@ def test_what_the_healer_waits_for_is_with_its_device(small, page):
     stick, why = device(present=False, reason="unplugged", claims=(holder("radio"),)), "no node has room"
     about = {"namespace": "default", "pod": "radio", "pod_uid": "1", "resource": stick.resource, "id": stick.id}
     waits, warning = (WaitView(**about, code="no-room", reason=why),), f"--heal leaves default/radio: {why}"
-    page.answer_with(NodeView(resources=(resource("stick"),), devices=(stick,), waits=waits, warnings=(warning,)))
+    page.answer_with(node_view(resources=(resource("stick"),), devices=(stick,), waits=waits, warnings=(warning,)))
     page.shows(warning, selector=".trouble")
     assert [page.text(part).count(why) for part in (".trouble", ".device")] == [1, 1]
     assert "Warning" not in page.text()
@@ -309,7 +309,7 @@ def test_what_the_healer_waits_for_is_with_its_device(small, page):
 def test_the_filter_finds_a_pod_keeps_folds_and_outlasts_a_reload(small, page):
     crowd = tuple(holder(f"worker-{number}", "gpu", id=str(number)) for number in range(20))
     devices = device("gpu", "/dev/busy", slots=30, claims=crowd), device("gpu", "/dev/sick", reason="it overheats")
-    page.answer_with(NodeView(resources=(resource("gpu"), resource("stick")), devices=devices))
+    page.answer_with(node_view(resources=(resource("gpu"), resource("stick")), devices=devices))
     page.shows("20 holders")
     page.find(".name summary", "devic.es/gpu").click()
     page.find(".card > summary", "devic.es/stick").click()

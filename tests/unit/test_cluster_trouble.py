@@ -118,7 +118,7 @@ def test_events_wait_for_a_thread(no_thread, tmp_path):
 
 def test_metrics_wait_for_a_thread(no_thread):
     activity = Activity()
-    assert asyncio.run(_Routes(quiet_feed(activity), activity, int)._render_metrics())
+    assert asyncio.run(_Routes(quiet_feed(activity), activity, int, None, {}, False)._render_metrics())
 
 
 def test_claims_wait_for_a_thread(no_thread, tmp_path):

@@ -1,48 +1,43 @@
-"""`status` goes by an agent's codes, and reads them from the words of an agent that has none."""
+"""`status` goes by an agent's codes, and never by its words."""
 
-import msgspec
 import pytest
-from msgspec.structs import replace
 
-from agent.commands.remote.report import Report, decode
+from agent.commands.remote.report import Report
 from agent.commands.remote.status import render
 from agent.matching.inventory import compose
 from agent.matching.matching import Found
 from agent.model.device import Device, ProbeResult
 from agent.model.spec import Probe, Resource
-from agent.model.view import FailedProbeView, NodeView, SkipView
-from tests.support.sample_views import device, resource
+from agent.model.view import FailedProbeView, SkipView
+from tests.support.sample_views import device, node_view, resource
 
 DRI = "devic.es/dri"
 SICK = device("dri", "/dev/sick", reason="no longer has vaapi: it hangs")
-OLDER = NodeView(
-    version="0.1.0",
-    resources=(resource("dri", waiting="waiting for /mnt"),),
-    devices=(SICK,),
-    skipped=(
-        SkipView(resource=DRI, group=0, reason="/dev/sick: it cannot encode"),
-        SkipView(resource=DRI, group=0, reason="/dev/dead: lacks the required vaapi: init failed"),
-    ),
-    failed_probes=(
-        FailedProbeView(resource=DRI, id=SICK.id, device="sick", probe="vaapi", error="it hangs"),
-        FailedProbeView(resource=DRI, id="dead", device="dead", probe="vaapi", error="init failed"),
-    ),
-    warnings=("not reloaded: a typo", f"{DRI}: waiting for /mnt"),
-    config_error="a typo",
-)
 
 
-def test_an_older_agents_codes_are_read_from_its_words():
-    view = decode(msgspec.json.encode(OLDER))
-    assert view.warns_of == ("config", DRI)
-    assert [(skip.id, skip.code) for skip in view.skipped] == [(SICK.id, ""), ("dead", "require")]
-    assert [each.in_reason for each in view.failed_probes] == [True, False]
+def troubled(has_codes):
+    code = "require" if has_codes else ""
+    return node_view(
+        resources=(resource("dri", waiting="waiting for /mnt"),),
+        devices=(SICK,),
+        skipped=(SkipView(resource=DRI, group=0, reason="lacks vaapi: init failed", id="dead", code=code),),
+        failed_probes=(
+            FailedProbeView(resource=DRI, id=SICK.id, device="a", probe="vaapi", error="it hangs", in_reason=has_codes),
+            FailedProbeView(resource=DRI, id="dead", device="b", probe="vaapi", error="init failed"),
+        ),
+        warnings=("not reloaded: a typo", f"{DRI}: waiting for /mnt"),
+        config_error="a typo",
+    )
 
 
 @pytest.mark.parametrize("text", ["it hangs", "init failed", "a typo", "waiting for /mnt"])
+def test_a_trouble_is_said_once(text):
+    assert render([Report("pi", "agent", troubled(True))], with_empty=True).count(text) == 1
+
+
+@pytest.mark.parametrize("text", ["it hangs", "init failed"])
 def test_only_the_codes_keep_a_trouble_from_being_said_twice(text):
-    assert render([Report("pi", "agent", OLDER)], with_empty=True).count(text) == 1
-    assert render([Report("pi", "agent", replace(OLDER, warns_of=()))], with_empty=True).count(text) == 2
+    assert render([Report("pi", "agent", troubled(False))], with_empty=True).count(text) == 2
 
 
 def test_a_device_that_require_leaves_out_has_its_code():

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from agent.cluster.objects import Pod
 from agent.heal.rules import Timetable, troubles
-from agent.model.view import NodeView
+from agent.heal.starts import Starts
+from agent.model.view import HeldPathView, NodeView
 from tests.support.sample_pods import pod, refused, running
 from tests.support.sample_views import device, holder, resource
 
@@ -23,12 +24,17 @@ def held(*pods, **fields):
     return device(claims=tuple(holder(name, id=name) for name in pods), **{"heal_after": 60} | fields)
 
 
+def replugged(name, at, **fields):
+    paths = (HeldPathView(path="/link", numbers="188:1", first="188:0"),)
+    return device(claims=(holder(name, id=name, paths=paths, first_until=at, **fields),), renumbered=at)
+
+
 def decoded(*pods):
     return [msgspec.convert(each, Pod) for each in pods]
 
 
 def causes(seen, *pods):
-    return [trouble.cause for trouble in troubles(seen, decoded(*pods))]
+    return [trouble.cause for trouble in troubles(seen, decoded(*pods), Starts(), 0)]
 
 
 class Clocked:
@@ -144,7 +150,7 @@ DOUBTS = [{"pending": True}, {"waiting": "/mnt/nfs"}, {"registered": False}, {"h
 
 @pytest.mark.parametrize("doubt", DOUBTS)
 def test_nothing_goes_on_a_doubtful_view(healer, doubt):
-    devices = held("a", **AWAY), held("b", renumbered=50.0)
+    devices = held("a", **AWAY), replugged("b", 50.0)
     pods = pod("a", STICK), pod("b", STICK), refused("c", STICK)
     assert healer.at(0, view(*devices, **doubt), *pods) == healer.at(999, view(*devices, **doubt), *pods) == []
     # No clock has run meanwhile.
@@ -159,11 +165,11 @@ def test_one_resources_stuck_scan_holds_up_no_other(healer):
 
 @pytest.mark.parametrize(("started", "expected"), [(90, ["renumbered"]), (99, ["renumbered"]), (100, []), (101, [])])
 def test_only_a_container_from_before_a_replug_lacks_the_node(started, expected):
-    assert causes(view(held("a", renumbered=100.5)), pod("a", STICK, started=started)) == expected
+    assert causes(view(replugged("a", 100.5)), pod("a", STICK, started=started)) == expected
 
 
 def test_a_container_that_restarts_by_itself_keeps_its_pod(healer):
-    seen = view(held("a", renumbered=100.5))
+    seen = view(replugged("a", 100.5))
     assert healer.at(0, seen, pod("a", STICK, started=90)) == []
     assert healer.at(1, seen, pod("a", STICK, containerStatuses=[{"name": "main", "state": {"waiting": {}}}])) == []
     assert healer.at(60, seen, pod("a", STICK, started=102)) == []
@@ -171,7 +177,7 @@ def test_a_container_that_restarts_by_itself_keeps_its_pod(healer):
 
 @pytest.mark.parametrize("named", ["main", None])
 def test_an_old_container_without_the_device_does_not_count(named):
-    seen = view(device(claims=(holder("a", container=named),), renumbered=100.5))
+    seen = view(replugged("a", 100.5, container=named))
     for started, expected in [(102, []), (90, ["renumbered"])]:
         user = pod("a", STICK, containerStatuses=[running("main", started), running("proxy", 90)])
         user["spec"]["containers"].append({"name": "proxy"})

@@ -14,12 +14,13 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from agent.commands.remote.agents import Host, Plugin
+from agent.commands.remote.report import kubelets_uid
 from agent.model.view import NodeView
 from agent.runtime.activity import Activity
 from agent.status import access, hiding, metrics, server
 from agent.status.access import Access
 from agent.status.hiding import HIDDEN, without_names
-from tests.support.sample_views import device, holder, resource
+from tests.support.sample_views import device, holder, node_view, resource
 from tests.unit.test_status import FixedFeed, samples
 
 UID, OTHER = "0b6f3c52-7d0e-4a55-9c1b-3f1d2a6e8c47", "5a1e9d30-2c4b-4f68-8e7a-9b0c1d2e3f40"
@@ -53,6 +54,16 @@ def test_no_name_and_no_sentence_is_left_and_the_rest_still_decodes():
         assert f".{field}>" not in text
     (shown,) = hidden.devices
     assert (shown.name, shown.health, shown.used, len(shown.claims)) == ("<DeviceView.name>", "Healthy", 1, 1)
+
+
+def test_a_stranger_sees_states_and_codes_but_no_pod_in_a_trouble():
+    view = node_view(devices=(device(claims=(holder("secret", outdated=True),)),), warnings=("default/secret",))
+    assert "default/secret" in view.devices[0].troubles[0].text
+    hidden = without_names(view)
+    (shown,) = hidden.devices
+    assert (shown.state, shown.claims[0].repair) == ("Replugged", "new-pod")
+    assert [trouble.code for trouble in (*shown.troubles, *hidden.troubles)] == ["new-pod", "warning"]
+    assert b"secret" not in msgspec.json.encode(hidden)
 
 
 def test_a_public_field_exists_and_holds_no_further_class():
@@ -149,8 +160,8 @@ def test_the_machine_id_is_the_key_only_outside_a_pod(tmp_path, monkeypatch):
 
 def test_the_commands_know_the_key_of_a_pod_a_static_pod_and_a_host():
     mirror = {"uid": OTHER, "annotations": {"kubernetes.io/config.mirror": MACHINE_ID}}
-    assert msgspec.convert({"metadata": {"uid": UID}}, Plugin).key == UID
-    assert msgspec.convert({"metadata": mirror}, Plugin).key == MACHINE_ID
+    assert kubelets_uid(msgspec.convert({"metadata": {"uid": UID}}, Plugin)) == UID
+    assert kubelets_uid(msgspec.convert({"metadata": mirror}, Plugin)) == MACHINE_ID
     assert msgspec.convert({"status": {"nodeInfo": {"machineID": MACHINE_ID}}}, Host).key == MACHINE_ID
 
 
@@ -159,7 +170,7 @@ def test_readiness_hides_what_a_scan_is_stuck_on():
         feed = FixedFeed(NodeView(resources=(resource("nas", waiting=f"reading /pods/{OTHER}"),)))
         with socket.create_server(("127.0.0.1", 0)) as listener:
             nobody = Mock(shows_names=lambda request: False)
-            serving = asyncio.create_task(server.run(listener, feed, Activity(), access=nobody))
+            serving = asyncio.create_task(server.run(listener, feed, Activity(), int, None, None, nobody))
             async with aiohttp.request("GET", f"http://127.0.0.1:{listener.getsockname()[1]}/readyz") as response:
                 assert (await response.text()).splitlines()[1:] == ["stuck: devic.es/nas: (hidden)"]
             serving.cancel()

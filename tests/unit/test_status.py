@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from agent.model.view import FailedProbeView, NodeView
 from agent.runtime.activity import Activity
 from agent.status import metrics, server
+from agent.status.access import Access
 from agent.status.rounds import Rounds
 from tests.support.sample_views import device, holder, resource
 
@@ -56,7 +57,7 @@ def test_any_text_survives_as_a_label():
 
 
 def test_process_series_are_those_of_the_usual_client():
-    text = metrics.render_counters(NodeView(), Activity())
+    text = metrics.render_counters(NodeView(), Activity(), 0)
     theirs = {each.name: each.value for family in ProcessCollector(registry=None).collect() for each in family.samples}
     ours = {name: value for name in theirs for _, value in samples(text, name)}
     assert ours == pytest.approx(theirs, rel=0.2, abs=1)
@@ -90,7 +91,7 @@ def test_readiness_names_a_stuck_scan_and_depends_only_on_registration():
         activity.served = {"devic.es/nas": "devic.es/nas"}
         feed = FixedFeed(NodeView(resources=(resource("nas", waiting="reading /mnt/nas"), resource("kvm"))))
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            serving = asyncio.create_task(server.run(listener, feed, activity))
+            serving = asyncio.create_task(server.run(listener, feed, activity, int, None, None, Access()))
 
             async def readiness():
                 async with aiohttp.request("GET", f"http://127.0.0.1:{listener.getsockname()[1]}/readyz") as response:

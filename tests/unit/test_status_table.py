@@ -6,14 +6,14 @@ import pytest
 
 from agent.commands.remote.report import Report
 from agent.commands.remote.status import render
-from agent.model.view import FailedProbeView, HeldPathView, NodeView, SkipView, WaitView
-from tests.support.sample_views import device, holder, resource
+from agent.model.view import FailedProbeView, HeldPathView, SkipView, WaitView
+from tests.support.sample_views import device, holder, node_view, resource
 
 STICK = "devic.es/stick"
 
 
 def status(*devices, width=None, node="pi", **fields):
-    view = NodeView(resources=(resource("stick"),), devices=devices, warns_of=(), **fields)
+    view = node_view(resources=(resource("stick"),), devices=devices, **fields)
     return render([Report(node, "agent", view)], with_empty=True, width=width)
 
 
@@ -34,7 +34,7 @@ def test_a_fault_is_one_line_with_its_remedy():
 
 
 def test_an_unplugged_stick_is_to_be_plugged_in_and_its_wait_is_said_once():
-    gone = device(present=False, reason="unplugged", claims=(holder("radio"),))
+    gone = device(present=False, reason="unplugged", remedy="plug it in again", claims=(holder("radio"),))
     wait = WaitView(namespace="a", pod="b", pod_uid="1", resource=STICK, id=gone.id, code="no-room", reason="no room")
     none = skip("no known stick", "write a match", code="none-found")
     (row,) = rows(gone, skipped=(none,), waits=(wait,), warnings=("--heal leaves a/b: no room",))

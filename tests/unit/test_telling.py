@@ -98,6 +98,12 @@ def test_who_is_told_what(steps, wanted):
     assert ", ".join(f"{note.subject.kind} {note.reason.removeprefix('Device')}" for note in told(*steps)) == wanted
 
 
+@pytest.mark.parametrize(("repair", "words"), [("restart", "restart the container"), ("new-pod", "delete the pod")])
+def test_a_return_says_what_it_takes_to_reach_the_device(repair, words):
+    back = replace(HELD, renumbered=5.0, claims=(replace(HOLDER, repair=repair),))
+    assert words in told(LOST, back)[-1].message
+
+
 def test_a_raw_usb_device_that_flaps_through_addresses_has_one_topic():
     def at(address):
         path = PathView(host_path=f"/dev/bus/usb/001/{address}", container_path="", link=None, mode="", gid=0)

@@ -7,7 +7,7 @@ from agent.cluster.objects import Controller, DeviceClass, Event, Node, Pod, Res
 from agent.cluster.placement import obstacle
 from agent.commands.remote import controllers
 from agent.commands.remote.case import Case
-from agent.commands.remote.report import Report
+from agent.commands.remote.report import Report, Unusable
 from agent.commands.remote.why import diagnose, render
 from agent.model.view import FailedProbeView, NodeView, PathView, ProbeView, SkipView
 from tests.support.sample_views import device, holder, resource
@@ -21,7 +21,8 @@ STOPPED = "Allocate failed due to endpoint &{{0 0} 0xc000a1 {0 0}} has been stop
 def gpu(*holders, api="device-plugin", counted=0, **more):
     """A node with one GPU of two slots, which has H264 and HEVC, and exposes H264."""
     amounts = {"capacity": 2, "free": 2 - len(holders)}
-    names = [resource("dri", **amounts), resource("dri-VAProfileH264High", "dri", **amounts)]
+    h264 = resource("dri-VAProfileH264High", "dri", needs=("VAProfileH264High",), **amounts)
+    names = [resource("dri", probed=True, **amounts), h264]
     if api != "dra":
         names.append(resource("dri.slots", "dri", counter=True, capacity=2, free=2 - counted))
     card = device(
@@ -37,7 +38,7 @@ def gpu(*holders, api="device-plugin", counted=0, **more):
 
 def no_gpu(reason="nothing matches /dev/dri/*", remedy="", pending=False, **more):
     empty = {"capacity": 0, "free": 0, "pending": pending}
-    names = resource("dri", **empty), resource("dri.slots", "dri", counter=True, **empty)
+    names = resource("dri", probed=True, **empty), resource("dri.slots", "dri", counter=True, **empty)
     return NodeView(resources=names, skipped=(SkipView(resource=DRI, group=0, reason=reason, remedy=remedy),), **more)
 
 
@@ -142,7 +143,7 @@ def test_pending(limits, views, expected):
 
 def test_short_name_is_spelled_out_as_a_node_offers_it():
     names = (
-        resource("dri"),
+        resource("dri", probed=True),
         resource("dri-VAProfileAV1Profile0", "dri", capacity=0),
         resource("dri-VAProfileAV1Profile2", "dri"),
     )
@@ -154,8 +155,36 @@ def test_short_name_is_spelled_out_as_a_node_offers_it():
 
 
 def test_other_hardware_is_not_taken_for_a_short_name():
-    view = NodeView(resources=(resource("dri"), resource("dri-mem-48g", "dri")), devices=gpu().devices)
+    view = NodeView(resources=(resource("dri", probed=True), resource("dri-mem-48g", "dri")), devices=gpu().devices)
     assert "Did you mean" not in answer(pod({f"{DRI}-mem-8g": 1}), [view])[1]
+
+
+def test_a_combined_name_has_only_the_devices_with_all_that_it_needs():
+    wedged = device("dri", "/dev/both", capabilities=("H264", "AV1"), reason="the kernel says that the GPU is wedged")
+    idle = device("dri", "/dev/half", capabilities=("H264",))
+    names = resource("dri", probed=True), resource("dri-transcode", "dri", needs=("AV1", "H264"), free=0)
+    result = answer(pod({f"{DRI}-transcode": 1}), [NodeView(resources=names, devices=(wedged, idle))])
+    check(result, "unhealthy", "/dev/both is unhealthy", "wedged")
+    assert "/dev/half" not in result[1]
+
+
+@pytest.mark.parametrize("held_as", ["dri", "dri-AV1"])
+def test_a_name_whose_only_device_is_away_is_neither_full_nor_unexposed(held_as):
+    away = device("dri", capabilities=("AV1",), present=False, reason="unplugged", claims=(holder("a", held_as),))
+    names = [resource("dri", probed=True)]
+    if held_as != "dri":
+        names.append(resource(held_as, "dri", capacity=0, free=0))
+    view = NodeView(resources=tuple(names), devices=(away, device("dri", "/dev/old", capabilities=("H264",))))
+    check(answer(pod({f"{DRI}-AV1": 1}), [view]), "unhealthy", "is missing")
+
+
+def test_an_agent_that_is_too_old_is_named_with_the_remedy():
+    old = Unusable("n1", "agent", error="agent is too old; upgrade the agents")
+    for reports in [(old,), (Report("n0", "agent", stick(claims=(holder("a"),))), old)]:
+        case = Case(pod({STICK: 1}), reports)
+        text = render(case, diagnose(case))
+        assert "too old; upgrade" in text
+        assert "did not answer" not in text
 
 
 def test_each_name_has_its_own_cause():
@@ -168,7 +197,13 @@ def test_names_that_the_agent_withholds_are_not_blamed_on_the_config():
 
 
 def test_what_a_probe_says_of_a_device_goes_with_its_missing_capability():
-    mine = SkipView(resource=DRI, group=0, reason="/dev/dri/renderD128: it cannot encode", remedy="load HuC")
+    mine = SkipView(
+        resource=DRI,
+        group=0,
+        reason="/dev/dri/renderD128: it cannot encode",
+        remedy="load HuC",
+        id="/dev/dri/renderD128",
+    )
     other = SkipView(resource=DRI, group=0, reason="/dev/dri/renderD1280: excluded")
     result = answer(pod({AV1: 1}), [gpu(skipped=(mine, other))])
     check(result, "no-capability", "it cannot encode; load HuC")
@@ -198,9 +233,9 @@ def test_init_containers_and_sidecars_add_up_as_for_the_scheduler():
     def asking(amount, **more):
         return {"resources": {"limits": {DRI: amount}}, **more}
 
-    assert Case(pod({DRI: 1}, initContainers=[asking(2)]), ()).limits == {DRI: 2}
-    assert Case(pod({DRI: 1}, initContainers=[asking(2, restartPolicy="Always")]), ()).limits == {DRI: 3}
-    assert Case(pod({}, initContainers=[asking(1, restartPolicy="Always"), asking(3)]), ()).limits == {DRI: 4}
+    assert pod({DRI: 1}, initContainers=[asking(2)]).limits == {DRI: 2}
+    assert pod({DRI: 1}, initContainers=[asking(2, restartPolicy="Always")]).limits == {DRI: 3}
+    assert pod({}, initContainers=[asking(1, restartPolicy="Always"), asking(3)]).limits == {DRI: 4}
 
 
 def requiring(kind, key, operator, *values):
@@ -273,6 +308,8 @@ def test_pod_on_its_node():
     running = placed({STICK: 1}, "Running", running={"startedAt": "1970-01-01T00:01:40Z"})
     check(answer(running, [stick(claims=mine, renumbered=200.0)]), "replugged")
     check(answer(running, [stick(claims=(holder("app", outdated=True),))]), "replugged", "Delete the pod")
+    check(answer(running, [stick(claims=(holder("app", astray="gone"),))]), "replugged", "Delete the pod")
+    check(answer(running, [stick(claims=(holder("app", pod_uid="its-predecessor"),))]), "none", "It holds no device")
     check(answer(running, [stick(claims=mine, renumbered=50.0)]), "none", "It holds /dev/ttyUSB0")
     check(answer(placed({"devic.es/stik": 1}, "Running", running={}), [stick()]), "mistyped")
 

@@ -2,20 +2,19 @@
 
 They run on the user's own machine, so nothing that they import may need Linux.
 
-    run.py, gather.py, kubectl.py     the reading
+    run.py, terminal.py               from the options to each command, and what is printed
+    gather.py, kubectl.py             asking the agents and the cluster
     agents.py, holders.py             which pods are agents and which nodes they leave out; the holders' names
-    report.py, case.py                what it gives, as plain values, with cluster/objects.py
-    status.py, troubles.py, narrow.py the table, its last column, and its form for a narrow terminal
-    totals.py, top.py                 the totals below it, and the table of `top`
-    suggest.py                        the entries for what is not offered
+    report.py, case.py                what they say, as plain values, with cluster/objects.py
+    status.py, top.py, suggest.py     the output of those commands
     why.py, unplaced.py, placed.py    the diagnosis, of a pod without a node and with one
     spelling.py, supply.py            its questions: does the name exist, and is it free
     permission.py, twice.py           and of a held device: may the pod open it, and has another pod got it too
     controllers.py                    the diagnosis of a Deployment or the like
-    cordon.py, drain.py, writer.py    taking a device out of service
-    naming.py                         which device the user means
+    cordon.py, drain.py, naming.py    taking a device out of service, and which device the user means
     uninstall.py, leftovers.py        clearing what agents have left in the cluster, and what that is
 
+The commands print the states and troubles that an agent has decided (model/states.py), and decide none themselves.
 cluster/placement.py says whether the pod may go there, and cluster/verdicts.py what Kubernetes has said of it.
 """
 
@@ -40,6 +39,7 @@ COMMANDS = {
 def main(arguments: list[str] | None = None) -> int:
     """`arguments` start with the command."""
     options = _parser().parse_args(arguments)
+    # The agent imports this file for the commands' names, and must not load the rest.
     from .run import run
 
     return run(options)
@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_drain_flags(drain: argparse.ArgumentParser) -> None:
-    """They mean what they do for `kubectl drain`. So --timeout is for the whole, and each agent has a fixed time."""
+    """As for `kubectl drain`, --timeout is for the whole command. So each agent has a fixed time."""
     add = drain.add_argument
     add("--force", action="store_true", help="Also evict pods that no controller replaces.")
     add("--ignore-daemonsets", action="store_true", help="Go on, and leave the device with DaemonSets' pods.")
@@ -128,8 +128,9 @@ def _device(text: str) -> str:
 
 
 def _duration(text: str) -> int:
-    """0 is for never."""
-    if not (parts := re.fullmatch(r"(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,9})s?)?", text or "?")):
+    """Returns seconds, of which 0 is for never."""
+    parts = re.fullmatch(r"(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,9})s?)?", text)
+    if not text or not parts:
         raise argparse.ArgumentTypeError(f"expected a time such as 90s, 5m or 1h30m, got {text!r}")
     hours, minutes, seconds = (int(part or 0) for part in parts.groups())
     return 3600 * hours + 60 * minutes + seconds

@@ -21,8 +21,6 @@ _NAME, _OURS, _PEER = "app.kubernetes.io/name", "device-agent", "generic-device-
 SELECTOR = f"{_NAME}={_OURS}"
 # Kubernetes sets these on a node that is new, down, short of something or cordoned. That is nobody's choice of nodes.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-# On a static pod, the UID by which the kubelet knows it.
-_MIRROR = "kubernetes.io/config.mirror"
 
 
 class _Variable(Struct, frozen=True):
@@ -41,9 +39,9 @@ class _Container(objects.Container, frozen=True):
         return self.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
     def setting(self, name: str) -> str:
-        """From a flag or a variable, which both programs read alike. A config file cannot be seen from here."""
+        """Reads a flag or a variable, which both programs take alike. A config file cannot be seen from here."""
         words = [part for word in (*self.command, *self.args) for part in word.split("=", 1)]
-        given = [each.value for each in self.env if each.name == name.upper()]
+        given = [variable.value for variable in self.env if variable.name == name.upper()]
         given += [value for flag, value in pairwise(words) if flag == f"--{name}"]
         return given[-1] if given else ""
 
@@ -59,20 +57,21 @@ class Plugin(objects.Pod, frozen=True):
 
     @property
     def is_plugin(self) -> bool:
-        """It can reach the kubelet's socket for plugins."""
+        """Whether it can reach the kubelet's socket for plugins."""
         return any(volume.host_path and "/device-plugins" in volume.host_path.path for volume in self.spec.volumes)
 
     @property
     def peer(self) -> _Container | None:
         """Its container of generic-device-plugin."""
-        return next((each for each in self.spec.containers if _PEER in each.program), None)
+        return next((container for container in self.spec.containers if _PEER in container.program), None)
 
     @property
     def is_agent(self) -> bool:
-        if (name := self.metadata.labels.get(_NAME)) == _OURS:
+        name = self.metadata.labels.get(_NAME)
+        if name == _OURS:
             return True
         # Other products have an image that is called device-agent, too.
-        has_image = any(_OURS in each.program for each in self.spec.containers)
+        has_image = any(_OURS in container.program for container in self.spec.containers)
         return self.is_plugin and (has_image or (name == _PEER and not self.peer))
 
     @property
@@ -83,16 +82,11 @@ class Plugin(objects.Pod, frozen=True):
 
     @property
     def port(self) -> int:
-        containers = [each for each in self.spec.containers if _OURS in each.program] or self.spec.containers
-        listens = (each.setting("listen").rpartition(":")[2] for each in containers)
+        ours = [container for container in self.spec.containers if _OURS in container.program] or self.spec.containers
+        listens = (container.setting("listen").rpartition(":")[2] for container in ours)
         ports = [int(text) for text in listens if text.isdecimal()]
-        ports += [port.container_port for each in containers for port in each.ports if port.name == "http"]
+        ports += [port.container_port for container in ours for port in container.ports if port.name == "http"]
         return ports[0] if ports else 8080
-
-    @property
-    def key(self) -> str:
-        """What its agent wants to be sent before it tells pods' names."""
-        return self.metadata.annotations.get(_MIRROR, self.metadata.uid)
 
 
 class _NodeInfo(Struct, frozen=True):
@@ -130,30 +124,39 @@ class Fleet(Struct, frozen=True):
     templates: tuple[Plugin, ...]
 
     def left_out(self, node: objects.Node) -> str | None:
-        """Why no agent is meant to run there. None if one is, or if that is not known."""
-        taints = tuple(each for each in node.spec.taints if not each.key.startswith(_PASSING_TAINTS))
+        """Says why no agent is meant to run there. Returns None if one is, or if that is not known."""
+        taints = tuple(taint for taint in node.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
         node = replace(node, spec=objects.NodeSpec(taints))
-        reasons = [obstacle(each, node, "the agents' DaemonSet") for each in self.templates]
+        reasons = [obstacle(template, node, "the agents' DaemonSet") for template in self.templates]
         return reasons[0] if reasons and all(reasons) else None
 
 
 def find(kubectl: Kubectl, options: Namespace) -> Fleet:
-    """With --selector, the pods that have those labels and no others."""
+    """With --selector, the agents are the pods that have those labels, and no others."""
     scope = _scope(options.agent_namespace)
     # First and alone, so that a credential plugin asks its questions once.
     pods = list(kubectl.items(Plugin, f"/api/v1{scope}/pods", labelSelector=options.selector or SELECTOR))
     with ThreadPoolExecutor() as threads:
         nodes = threads.submit(kubectl.items_if_allowed, Host, "/api/v1/nodes")
         daemon_sets = kubectl.items_if_allowed(_DaemonSet, f"/apis/apps/v1{scope}/daemonsets")
-        for where, labels in () if options.selector else _other_homes(daemon_sets, scope):
-            others = kubectl.items_if_allowed(Plugin, f"/api/v1{where}/pods", labelSelector=labels)
-            pods += [each for each in others or () if each.is_agent]
-    agents = tuple({each.title: each for each in pods if each.is_on_duty}.values())
+        if not options.selector:
+            for where, labels in _other_homes(daemon_sets, scope):
+                candidates = kubectl.items_if_allowed(Plugin, f"/api/v1{where}/pods", labelSelector=labels) or ()
+                pods += [pod for pod in candidates if pod.is_agent]
+    agents = tuple({pod.title: pod for pod in pods if pod.is_on_duty}.values())
     if daemon_sets is None:
         return Fleet(agents, nodes.result() or (), _guessed_templates(agents))
-    owners = {each.controller.uid for each in agents if each.controller}
-    ours = (x for x in daemon_sets if x.metadata.uid in owners or (x.spec.template.is_agent and not options.selector))
-    return Fleet(agents, nodes.result() or (), tuple(each.spec.template for each in ours))
+    owners = {pod.controller.uid for pod in agents if pod.controller}
+    templates = tuple(
+        daemon_set.spec.template
+        for daemon_set in daemon_sets
+        if daemon_set.metadata.uid in owners or (daemon_set.spec.template.is_agent and not options.selector)
+    )
+    return Fleet(agents, nodes.result() or (), templates)
+
+
+def as_selector(selector: objects.LabelSelector) -> str:
+    return ",".join(f"{key}={value}" for key, value in selector.match_labels.items())
 
 
 def _scope(namespace: str | None) -> str:
@@ -161,20 +164,19 @@ def _scope(namespace: str | None) -> str:
 
 
 def _other_homes(daemon_sets: Sequence[_DaemonSet] | None, scope: str) -> list[tuple[str, str]]:
-    """Where agents may be that lack the chart's label, each as a scope and a selector."""
+    """Returns a scope and a selector for each place where agents may be that lack the chart's label."""
     if daemon_sets is None:
         return [(scope, f"{_NAME}={_PEER}")]
     homes = []
-    for each in daemon_sets:
-        template = each.spec.template
+    for daemon_set in daemon_sets:
+        template = daemon_set.spec.template
         # While a rollback is under way, the template is the peer's and some pods are still agents.
         if (template.is_agent or template.peer) and template.metadata.labels.get(_NAME) != _OURS:
-            labels = ",".join(f"{key}={value}" for key, value in each.spec.selector.match_labels.items())
-            homes.append((_scope(each.metadata.namespace), labels))
+            homes.append((_scope(daemon_set.metadata.namespace), as_selector(daemon_set.spec.selector)))
     return homes
 
 
 def _guessed_templates(agents: Sequence[Plugin]) -> tuple[Plugin, ...]:
     """A DaemonSet's pod keeps its nodeSelector and tolerations, but its affinity is replaced by its node's name."""
-    by_owner = {x.controller.uid: x for x in agents if x.controller and x.controller.kind == "DaemonSet"}
-    return tuple(replace(each, spec=replace(each.spec, affinity=objects.Affinity())) for each in by_owner.values())
+    by_owner = {pod.controller.uid: pod for pod in agents if pod.controller and pod.controller.kind == "DaemonSet"}
+    return tuple(replace(pod, spec=replace(pod.spec, affinity=objects.Affinity())) for pod in by_owner.values())

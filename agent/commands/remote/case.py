@@ -8,8 +8,9 @@ from msgspec import Struct
 from ...cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
 from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota
-from ...model.view import NodeView
-from .report import Report
+from ...model.view import DeviceView, HolderView, NodeView
+from .report import Report, is_holder
+from .spelling import Vocabulary
 
 # `why --json` prints these, and docs/commands.md explains each.
 Cause = Literal[
@@ -53,7 +54,7 @@ class Finding(Struct, frozen=True):
 
 
 def of_restriction(effect: str, said: str) -> Finding | None:
-    """None unless what was said quotes the policy for restricted resources."""
+    """Returns None unless what was said quotes the policy for restricted resources."""
     if not (command := LABEL_COMMAND.search(said)):
         return None
     text = f"{effect}: it asks for a restricted device, and its namespace lacks the label for that."
@@ -62,7 +63,7 @@ def of_restriction(effect: str, said: str) -> Finding | None:
 
 
 def of_refused_creation(what: str, said: str, namespace: str) -> Finding:
-    """For a pod or a claim that the API server did not let a controller make."""
+    """Explains a pod or a claim that the API server did not let a controller make."""
     if restricted := of_restriction(f"{what} cannot be made", said):
         return restricted
     if is_over_quota(said):
@@ -70,6 +71,15 @@ def of_refused_creation(what: str, said: str, namespace: str) -> Finding:
         return Finding("quota", f"{what} cannot be made: a ResourceQuota refuses it.", remedy, (said,))
     remedy = "Mend what it said: in the template, or in the policy or webhook that it names."
     return Finding("admission", f"{what} cannot be made: the API server refuses it.", remedy, (said,))
+
+
+class Hold(Struct, frozen=True):
+    """A device that the pod holds."""
+
+    view: NodeView
+    device: DeviceView
+    # The pod's own, one for each slot.
+    holders: tuple[HolderView, ...]
 
 
 class Case(Struct, frozen=True, dict=True):
@@ -88,11 +98,28 @@ class Case(Struct, frozen=True, dict=True):
         return [report.view for report in self.reports if report.view]
 
     @cached_property
-    def limits(self) -> dict[str, int]:
-        """The extended resources that the pod needs of a node."""
-        return self.pod.limits
+    def views_here(self) -> list[NodeView]:
+        """The views of the pod's node."""
+        return [report.view for report in self.reports if report.view and report.node == self.pod.spec.node_name]
+
+    @cached_property
+    def silent_here(self) -> list[Report]:
+        return [report for report in self.reports if report.silent and report.node == self.pod.spec.node_name]
+
+    @cached_property
+    def holds(self) -> list[Hold]:
+        found = []
+        for view in self.views_here:
+            for device in view.devices:
+                if holders := tuple(holder for holder in device.claims if is_holder(self.pod, holder)):
+                    found.append(Hold(view, device, holders))
+        return found
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.views)
 
     def allocatable(self, node: str, name: str) -> int | None:
-        """What the scheduler believes. None where the Node does not list the name."""
-        listed = next((each.status.allocatable for each in self.nodes if each.metadata.name == node), {})
+        """Returns what the scheduler believes, or None where the Node does not list the name."""
+        listed = next((known.status.allocatable for known in self.nodes if known.metadata.name == node), {})
         return amount(listed[name]) if name in listed else None

@@ -13,25 +13,31 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ... import __version__
 from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim, Stored
 from ...discovery.hardware.listing import Listing
+from ...model.text import some
 from ...usage.view import Usage
 from . import holders
-from .agents import SELECTOR, Fleet, Host, Plugin, find
+from .agents import SELECTOR, Fleet, Host, Plugin, as_selector, find
 from .case import Case
 from .controllers import Workload
-from .kubectl import ClusterError, Kubectl
-from .report import LeftOut, Report, decode, some
+from .kubectl import DRA, ClusterError, Kubectl
+from .report import LeftOut, Report, TooOldError, Unusable, decode, kubelets_uid
 from .suggest import NodeListing
 from .top import NodeUse
 
 # macOS allows a process 256 open files.
 _AT_ONCE = 128
-_DRA = "/apis/resource.k8s.io/v1"
 _HIDES_NAMES = (
     "hides pods' names, as it does not know the pod's UID or the Node's machine ID that it was sent; "
     "remove any mount on its /etc/hosts, give a host an /etc/machine-id, or pass --public-pod-names"
 )
+_TOO_OLD = f"is too old for this program ({__version__}); upgrade the agents, or use the commands of their release"
+_WITHOUT_ROUTE = {
+    "usage": "does not measure use; set usage=true in the chart, or give it --usage",
+    "hardware": _TOO_OLD,
+}
 # What `why` takes, with kubectl's short names.
 _KINDS = {
     "pod": "po",
@@ -46,6 +52,8 @@ _KINDS = {
 _CHILDREN = {"deployment": "/apis/apps/v1{}/replicasets", "cronjob": "/apis/batch/v1{}/jobs"}
 _Stored = TypeVar("_Stored", bound=Stored)
 _Answer = TypeVar("_Answer", bound=Report | NodeUse | NodeListing)
+# It makes an answer of the node's name, the agent's title and the body.
+_Read = Callable[[str, str, bytes], _Answer]
 
 
 class _Agent(Struct, frozen=True):
@@ -57,51 +65,54 @@ class _Agent(Struct, frozen=True):
     key: str
     # The state of a pod that is not running, which says more than a refused connection does.
     down: str = ""
-    is_dra: bool = False
 
 
 def reports(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> tuple[list[Report], tuple[Node, ...]]:
-    """One for each agent and each node that has none, on the nodes that fit `globs`. Also the Nodes, if allowed."""
-    answers, nodes = _gather(kubectl, options, globs, "devices", _report)
+    """Returns one for each agent, and each node without one, that fits `globs`. Also the Nodes, if allowed."""
+
+    def read(node: str, agent: str, body: bytes) -> Report:
+        return Report(node, agent, decode(body))
+
+    answers, nodes = _gather(kubectl, options, globs, "devices", read)
     return holders.named(kubectl, answers), nodes
 
 
-def usage(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> list[NodeUse]:
-    """One for each agent on the nodes that fit `globs`."""
-    answers, _ = _gather(kubectl, options, globs, "usage", _node_use)
-    uses = (NodeUse(each.node, each.agent, error=each.error) if isinstance(each, Report) else each for each in answers)
-    return [each for each in uses if each.agent]
+def usage(kubectl: Kubectl, options: Namespace) -> list[NodeUse]:
+    """Returns one for each agent on the nodes that fit --node."""
+
+    def read(node: str, agent: str, body: bytes) -> NodeUse:
+        return NodeUse(node, agent, msgspec.json.decode(body, type=Usage))
+
+    answers, _ = _gather(kubectl, options, options.node, "usage", read)
+    return [
+        NodeUse(answer.node, answer.agent, error=answer.error) if isinstance(answer, Report) else answer
+        for answer in answers
+        if answer.agent
+    ]
 
 
 def listings(kubectl: Kubectl, options: Namespace) -> tuple[list[NodeListing], dict[str, str]]:
-    """Each agent's /hardware, and by node why an agent gave none."""
-    answers, _ = _gather(kubectl, options, (), "hardware", _node_listing)
-    silent = {each.node: each.error or "" for each in answers if isinstance(each, Report) and each.agent}
-    return [each for each in answers if isinstance(each, NodeListing)], silent
+    """Returns each agent's /hardware, and by node why an agent gave none."""
+
+    def read(node: str, agent: str, body: bytes) -> NodeListing:
+        return NodeListing(node, agent, msgspec.json.decode(body, type=Listing))
+
+    answers, _ = _gather(kubectl, options, (), "hardware", read)
+    silent = {answer.node: answer.error or "" for answer in answers if isinstance(answer, Report) and answer.agent}
+    return [answer for answer in answers if isinstance(answer, NodeListing)], silent
 
 
 def with_absent(report: Report) -> Report:
     """A resource with `auto` has no name where it has no hardware. To explain that, it is read as any empty one."""
-    if not (view := report.view) or not view.absent:
+    view = report.view
+    if not view or not view.absent:
         return report
-    skipped = (*view.skipped, *(skip for each in view.absent for skip in each.skipped))
+    skipped = (*view.skipped, *(skip for absent in view.absent for skip in absent.skipped))
     return replace(report, view=replace(view, resources=view.every_resource, skipped=skipped, absent=()))
 
 
-def _node_listing(agent: _Agent, body: bytes) -> NodeListing:
-    return NodeListing(agent.node, agent.title, msgspec.json.decode(body, type=Listing))
-
-
-def _report(agent: _Agent, body: bytes) -> Report:
-    return Report(agent.node, agent.title, decode(body, agent.is_dra))
-
-
-def _node_use(agent: _Agent, body: bytes) -> NodeUse:
-    return NodeUse(agent.node, agent.title, msgspec.json.decode(body, type=Usage))
-
-
 def _gather(
-    kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: Callable[[_Agent, bytes], _Answer]
+    kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: _Read[_Answer]
 ) -> tuple[list[_Answer | Report], tuple[Node, ...]]:
     """A Report with the error stands for each answer that could not be had."""
     fleet = find(kubectl, options)
@@ -124,7 +135,7 @@ def _gather(
 
 
 def chosen_nodes(known: Collection[str], globs: Sequence[str]) -> set[str]:
-    """By --node."""
+    """Returns those that fit --node."""
     for glob in globs:
         if not any(fnmatchcase(name, glob) for name in known):
             raise ClusterError(f"--node: no node fits {glob!r}; the nodes are {some(sorted(known), 10)}")
@@ -139,8 +150,7 @@ def _without_agent(fleet: Fleet, node: Node) -> Report:
 
 def _in_pod(pod: Plugin, route: str) -> _Agent:
     path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}:{pod.port}/proxy/{route}"
-    is_dra = any("--api=dra" in each.args for each in pod.spec.containers)
-    return _Agent(pod.spec.node_name, pod.title, path, pod.key, "" if pod.state == "Running" else pod.state, is_dra)
+    return _Agent(pod.spec.node_name, pod.title, path, kubelets_uid(pod), "" if pod.state == "Running" else pod.state)
 
 
 def _on_host(node: Host, port: int, route: str) -> _Agent:
@@ -149,14 +159,12 @@ def _on_host(node: Host, port: int, route: str) -> _Agent:
 
 
 def _pattern_of(path: str) -> str:
-    """For the same port of any pod in its namespace, or of any node. A list of every agent would be too long."""
+    """The pattern fits the same port of any pod in the namespace, or of any node. A list of all would be too long."""
     before, _, after = path.rpartition(":")
     return f"{before.rpartition('/')[0]}/[^/]+:{after}"
 
 
-async def _ask_all(
-    url: str, agents: list[_Agent], seconds: float, read: Callable[[_Agent, bytes], _Answer]
-) -> list[_Answer | Report]:
+async def _ask_all(url: str, agents: list[_Agent], seconds: float, read: _Read[_Answer]) -> list[_Answer | Report]:
     turns = asyncio.Semaphore(_AT_ONCE)
     async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
         # The proxy logs in at its first request. That is not the agents' time.
@@ -171,21 +179,22 @@ async def _ask_all(
         return await asyncio.gather(*map(ask, agents))
 
 
-async def _ask(
-    session: aiohttp.ClientSession, agent: _Agent, seconds: float, read: Callable[[_Agent, bytes], _Answer]
-) -> _Answer | Report:
+async def _ask(session: aiohttp.ClientSession, agent: _Agent, seconds: float, read: _Read[_Answer]) -> _Answer | Report:
     query = {"key": agent.key}
     try:
         async with asyncio.timeout(seconds), session.get(agent.path, params=query, allow_redirects=False) as response:
             body = await response.read()
         # Without its holders' names, `why` and `drain` would take a device for one that their pod does not hold.
-        hides_names = response.headers.get("Pod-Names") == "hidden"
-        if response.status == 200 and not hides_names:
-            return read(agent, body)
-        error = _HIDES_NAMES if hides_names else f"does not answer: {_refusal(response.status, body)}"
+        if response.headers.get("Pod-Names") == "hidden":
+            return Unusable(agent.node, agent.title, error=f"{agent.title} {_HIDES_NAMES}")
+        if response.status == 200:
+            return read(agent.node, agent.title, body)
+        error = f"does not answer: {_refusal(response.status, body)}"
         # The API server's own refusals are JSON.
-        if response.status == 404 and agent.path.endswith("/usage") and response.content_type == "text/plain":
-            error = "does not measure use; set usage=true in the chart, or give it --usage"
+        if response.status == 404 and response.content_type == "text/plain":
+            error = _WITHOUT_ROUTE.get(agent.path.rpartition("/")[2], error)
+    except TooOldError:
+        return Unusable(agent.node, agent.title, error=f"{agent.title} {_TOO_OLD}")
     except TimeoutError:
         error = f"did not answer in {seconds:g} s"
     except aiohttp.ClientError as trouble:
@@ -203,8 +212,8 @@ def _refusal(status: int, body: bytes) -> str:
     return f"HTTP {status}"
 
 
-def _target(options: Namespace) -> tuple[str, list[str]]:
-    """The kind that the user named, and what kubectl needs to get the object."""
+def subject(kubectl: Kubectl, options: Namespace) -> Case | Workload:
+    """Fetches the pod or the controller that `why` is asked about, with all that its diagnosis needs."""
     spelled, slash, name = options.pod.partition("/")
     if not slash:
         spelled, name = "pod", spelled
@@ -217,15 +226,9 @@ def _target(options: Namespace) -> tuple[str, list[str]]:
             "give the namespace with -n"
         )
     namespace = [f"--namespace={options.namespace}"] if options.namespace else []
-    return kind, [spelled if kind != "pod" else kind, name, *namespace, "--output=json"]
-
-
-def names_a_pod(options: Namespace) -> bool:
-    return _target(options)[0] == "pod"
-
-
-def case(kubectl: Kubectl, options: Namespace) -> Case:
-    pod = kubectl.get(Pod, *_target(options)[1])
+    if kind != "pod":
+        return _workload(kubectl, options, kind, kubectl.get(Controller, spelled, name, *namespace, "--output=json"))
+    pod = kubectl.get(Pod, kind, name, *namespace, "--output=json")
     path, own = f"/api/v1/namespaces/{pod.metadata.namespace}/events", f"involvedObject.uid={pod.metadata.uid}"
     with ThreadPoolExecutor() as threads:
         events = threads.submit(kubectl.items_if_allowed, Event, path, fieldSelector=own)
@@ -233,21 +236,19 @@ def case(kubectl: Kubectl, options: Namespace) -> Case:
 
 
 def _surroundings(kubectl: Kubectl, options: Namespace, pods: Sequence[Pod]) -> Case:
-    """The first pod's case, but for its events. It holds for the others too, which are of the same namespace."""
+    """Returns the first pod's case, but for its events. It holds for the others too, as they share a namespace."""
     read = kubectl.items_if_allowed
-    path = f"{_DRA}/namespaces/{pods[0].metadata.namespace}/resourceclaims"
+    path = f"{DRA}/namespaces/{pods[0].metadata.namespace}/resourceclaims"
     with ThreadPoolExecutor() as threads:
-        classes = threads.submit(read, DeviceClass, f"{_DRA}/deviceclasses")
+        classes = threads.submit(read, DeviceClass, f"{DRA}/deviceclasses")
         claims = read(ResourceClaim, path) if any(pod.spec.resource_claims for pod in pods) else ()
         answers, nodes = reports(kubectl, options)
         return Case(pods[0], tuple(map(with_absent, answers)), nodes, (), claims, classes.result())
 
 
-def workload(kubectl: Kubectl, options: Namespace) -> Workload:
-    kind, arguments = _target(options)
-    controller = kubectl.get(Controller, *arguments)
+def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Controller) -> Workload:
     home = f"/namespaces/{controller.metadata.namespace}"
-    labels = ",".join(f"{key}={value}" for key, value in controller.spec.selector.match_labels.items())
+    labels = as_selector(controller.spec.selector)
     children: tuple[Controller, ...] = ()
     if kind in _CHILDREN:
         listed = kubectl.items(Controller, _CHILDREN[kind].format(home), labelSelector=labels)
@@ -263,14 +264,14 @@ def workload(kubectl: Kubectl, options: Namespace) -> Workload:
             raise
         # A refusal needs no agent to explain it, and the pods that are refused may be the agents' own.
         common = Case(template, ())
-    cases = (
-        replace(common, pod=pod, events=tuple(each for each in events if each.involved_object.uid == pod.metadata.uid))
-        for pod in pods
-    )
+    cases = []
+    for pod in pods:
+        own = tuple(event for event in events if event.involved_object.uid == pod.metadata.uid)
+        cases.append(replace(common, pod=pod, events=own))
     return Workload(controller, children, tuple(cases), common, events)
 
 
 def _owned(objects: Sequence[_Stored], owners: Sequence[Controller]) -> tuple[_Stored, ...]:
     """Labels alone can fit another controller's."""
-    uids = {each.metadata.uid for each in owners}
-    return tuple(each for each in objects if any(owner.uid in uids for owner in each.metadata.owner_references))
+    uids = {owner.metadata.uid for owner in owners}
+    return tuple(child for child in objects if any(owner.uid in uids for owner in child.metadata.owner_references))

@@ -15,6 +15,7 @@ import msgspec
 from ...cluster.objects import Items
 
 T = TypeVar("T")
+DRA = "/apis/resource.k8s.io/v1"
 _LIST = re.compile(
     r"/(?:api/v1|apis/(?P<group>[^/]+)/(?P<version>[^/]+))(?:/namespaces/(?P<namespace>[^/]+))?/(?P<kind>[a-z]+)"
 )
@@ -51,15 +52,25 @@ class Kubectl:
         plain = [flag for flag in _PLAIN_FLAGS[verb].split() if flag.partition("=")[0] not in given]
         return [*self._command, verb, *arguments, *plain]
 
-    def get(self, kind: type[T], *arguments: str, quiet: bool = False) -> T:
-        """Unless `quiet`, kubectl has the terminal, for its errors and for a credential plugin's questions."""
-        command = self._command_line("get", *arguments)
+    def _run(
+        self, *arguments: str, stderr: int | None, body: bytes | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        command = self._command_line(*arguments)
         try:
-            done = subprocess.run(
-                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quiet else None, check=False
-            )
+            return subprocess.run(command, input=body, stdout=subprocess.PIPE, stderr=stderr, check=False)
         except OSError as error:
             raise ClusterError(f"cannot run {command[0]}: {error.strerror}") from None
+
+    def write(self, *arguments: str, body: str = "") -> str:
+        """Changes the cluster, with the user's own rights. Returns kubectl's error, which is empty where it worked."""
+        done = self._run(*arguments, stderr=subprocess.PIPE, body=body.encode())
+        if not done.returncode:
+            return ""
+        return " ".join(done.stderr.decode(errors="replace").split()) or f"kubectl exited with {done.returncode}"
+
+    def get(self, kind: type[T], *arguments: str, quiet: bool = False) -> T:
+        """Unless `quiet`, kubectl has the terminal, for its errors and for a credential plugin's questions."""
+        done = self._run("get", *arguments, stderr=subprocess.DEVNULL if quiet else None)
         if done.returncode:
             raise ClusterError(f"`kubectl get {' '.join(arguments)}` failed")
         try:
@@ -71,7 +82,7 @@ class Kubectl:
         return self.get(Items[kind], *_arguments(path, query), quiet=quiet).items or ()  # type: ignore[valid-type]
 
     def items_if_allowed(self, kind: type[T], path: str, **query: str) -> tuple[T, ...] | None:
-        """For what improves an answer, and that not every user may read, or every cluster has."""
+        """Lists what improves an answer, and that not every user may read, or every cluster has."""
         try:
             return self.items(kind, path, quiet=True, **query)
         except ClusterError:

@@ -25,7 +25,7 @@ class Ownership(Struct, frozen=True):
     globs: tuple[str, ...] = ()
 
     def covers(self, name: str) -> bool:
-        return name.partition("/")[0] in self.domains or any(fnmatchcase(name, each) for each in self.globs)
+        return name.partition("/")[0] in self.domains or any(fnmatchcase(name, glob) for glob in self.globs)
 
 
 class Leftovers(Struct, frozen=True):
@@ -68,7 +68,7 @@ def on_node(node: Node, pods: Sequence[Plugin], ours: Ownership) -> Leftovers:
         served=served,
         peers=peers,
         foreign=[name for name in names if not ours.covers(name) and name not in counted],
-        may_have_agent=is_in_use and not any(each.is_plugin for each in pods),
+        may_have_agent=is_in_use and not any(pod.is_plugin for pod in pods),
     )
 
 
@@ -78,5 +78,5 @@ def _is_extended(name: str) -> bool:
 
 def _may_be_the_peers(name: str, pods: Sequence[Plugin]) -> bool:
     # With no flag, its domain is in its config file, or depends on its release.
-    domains = {each.peer.setting("domain") for each in pods if each.peer}
+    domains = {pod.peer.setting("domain") for pod in pods if pod.peer}
     return bool(_PEERS_NAME.fullmatch(name) and domains & {"", name.partition("/")[0]})

@@ -3,34 +3,34 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
+from ...model.text import some
 from ...model.view import CordonView, HardwareView
-from .report import some
 
 
 def to_cordon(word: str, hardware: Sequence[HardwareView]) -> tuple[str, HardwareView]:
-    """The cordon's key, and its hardware. Raises LookupError."""
+    """Returns the cordon's key, and its hardware. Raises LookupError."""
     if named := _named(word, hardware):
         return named
-    known = some({each.ids[0]: _described(each) for each in reversed(hardware)}.values(), 10) or "none"
+    known = some({part.ids[0]: _described(part) for part in reversed(hardware)}.values(), 10) or "none"
     raise LookupError(f"no device has the serial, port or path {word!r}; the agent has: {known}")
 
 
 def to_uncordon(word: str, hardware: Sequence[HardwareView], cordons: Sequence[CordonView]) -> list[CordonView]:
-    """Empty for hardware that has none. Raises LookupError."""
-    if by_key := [each for each in cordons if each.key == word]:
+    """Returns none for hardware that is not cordoned. Raises LookupError."""
+    if by_key := [cordon for cordon in cordons if cordon.key == word]:
         return by_key
-    recorded = [each for each in cordons if _is_whole(word, each) or _is_node(word, each)]
+    recorded = [cordon for cordon in cordons if _is_whole(word, cordon) or _is_file(word, cordon)]
     if named := _named(word, hardware):
-        key, node = named
-        meant = [node] if _is_node(word, node) else [each for each in hardware if each.is_under(key)]
-        found = [each for each in cordons if any(one.is_under(each.key) for one in meant)]
+        key, first = named
+        meant = [first] if _is_file(word, first) else [part for part in hardware if part.is_under(key)]
+        found = [cordon for cordon in cordons if any(part.is_under(cordon.key) for part in meant)]
         if recorded and not found:
             raise LookupError(
-                f"{word} is now {named[1].name}, which is not cordoned; for the device that had that name, give its "
+                f"{word} is now {first.name}, which is not cordoned; for the device that had that name, give its "
                 f"key: {_listed(recorded)}"
             )
         return found
-    if len({each.key.partition(".")[0] for each in recorded}) > 1:
+    if len({cordon.key.partition(".")[0] for cordon in recorded}) > 1:
         raise LookupError(f"{word!r} fits several cordons; give one's key: {_listed(recorded)}")
     if not recorded:
         raise LookupError(f"no device or cordon has the serial, port or path {word!r}; cordoned: {_listed(cordons)}")
@@ -38,10 +38,10 @@ def to_uncordon(word: str, hardware: Sequence[HardwareView], cordons: Sequence[C
 
 
 def _named(word: str, hardware: Sequence[HardwareView]) -> tuple[str, HardwareView] | None:
-    fitting = [each for each in hardware if _is_whole(word, each) or _is_node(word, each)]
+    fitting = [part for part in hardware if _is_whole(word, part) or _is_file(word, part)]
     # The path or the port of a held device that is away may be another's by now.
-    fitting = [each for each in fitting if each.present] or fitting
-    by_key = {each.ids[0] if _is_whole(word, each) else each.key: each for each in reversed(fitting)}
+    fitting = [part for part in fitting if part.present] or fitting
+    by_key = {part.ids[0] if _is_whole(word, part) else part.key: part for part in reversed(fitting)}
     if len(by_key) > 1:
         several = some(sorted(map(_described, by_key.values())), 10)
         raise LookupError(f"{word!r} fits several devices; give the port or the path of one: {several}")
@@ -52,7 +52,7 @@ def _is_whole(word: str, named: HardwareView | CordonView) -> bool:
     return word in (named.serial, named.port)
 
 
-def _is_node(word: str, named: HardwareView | CordonView) -> bool:
+def _is_file(word: str, named: HardwareView | CordonView) -> bool:
     return posixpath.normpath(word) in named.names
 
 
@@ -61,4 +61,4 @@ def _described(hardware: HardwareView) -> str:
 
 
 def _listed(cordons: Iterable[CordonView]) -> str:
-    return some((f"{each.key} for {each.name}" for each in cordons), 10) or "none"
+    return some((f"{cordon.key} for {cordon.name}" for cordon in cordons), 10) or "none"

@@ -1,134 +1,193 @@
-"""The table of `status`."""
+"""The tables of `status`: the devices with their troubles, and the totals by resource."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...model import names
 from ...model.facts import printable
-from ...model.view import DeviceView, NodeView, ResourceView
-from ..text import table
-from . import narrow, troubles
-from .report import Report, devices_behind, holders_of, replugged_of, some, state_of, stranded_of
+from ...model.text import some
+from ...model.view import DeviceView, NodeView, ResourceView, SkipView, TroubleView
+from .kubectl import ClusterError
+from .report import Report, name_fits
+from .terminal import table, without_backticks, wrapped
 
 _HEADING = ("NODE", "RESOURCE", "DEVICE", "HEALTH", "FREE", "HOLDERS", "TROUBLE")
-# The columns after NODE.
-_Row = tuple[str, str, str, str, str, str]
+_TOTALS_HEADING = ("RESOURCE", "NODES", "DEVICES", "HEALTHY", "SLOTS", "USED", "FREE")
+
+
+class _Row(NamedTuple):
+    """The columns after NODE."""
+
+    resource: str = ""
+    device: str = ""
+    health: str = ""
+    free: str = ""
+    holders: str = ""
+    trouble: str = ""
 
 
 def narrowed(reports: Sequence[Report], globs: Sequence[str]) -> list[Report]:
-    """To the names that fit, with or without their domain. Raises LookupError for a glob that fits none."""
-    listed = sorted({each.name for report in reports if report.view for each in report.view.resources})
-    chosen = set()
-    for glob in globs:
-        fitting = {name for name in listed if fnmatchcase(name, glob) or fnmatchcase(names.local(name), glob)}
-        # An agent that did not answer may have it.
-        if not fitting and not any(report.silent for report in reports):
-            raise LookupError(f"no name fits {glob!r}; the names are {printable(some(listed, 10))}")
-        chosen |= fitting
-    kept = [replace(report, view=report.view and _narrowed(report.view, chosen)) for report in reports]
+    """Keeps what --resource asks for."""
+    listed = sorted({resource.name for report in reports if report.view for resource in report.view.resources})
+    # An agent that did not answer may have any name.
+    if not any(report.silent for report in reports):
+        for glob in globs:
+            if not any(name_fits(name, [glob]) for name in listed):
+                raise ClusterError(f"--resource: no name fits {glob!r}; the names are {some(listed, 10)}")
+    kept = [replace(report, view=report.view and _narrowed(report.view, globs)) for report in reports]
     return [report for report in kept if report.silent or (report.view and report.view.resources)]
 
 
-def _narrowed(view: NodeView, chosen: set[str]) -> NodeView:
-    resources = [each for each in view.resources if each.name in chosen]
-    parents = {each.parent or each.name for each in resources}
-    devices = {device.key for each in resources for device in devices_behind(view, each)}
-    cordons = {key for device in view.devices if device.key in devices for key in device.cordons}
+def _narrowed(view: NodeView, globs: Sequence[str]) -> NodeView:
+    chosen = {resource for resource in view.resources if name_fits(resource.name, globs)}
+    parents = {resource.parent or resource.name for resource in chosen}
+    behind = {device.key for resource in chosen for device in view.devices_behind(resource)}
+    devices = tuple(device for device in view.devices if device.key in behind)
+    cordons = {key for device in devices for key in device.cordons}
     return replace(
         view,
-        resources=tuple(each for each in view.resources if each.name in chosen | parents),
-        devices=tuple(each for each in view.devices if each.key in devices),
-        skipped=tuple(each for each in view.skipped if each.resource in parents),
-        failed_probes=tuple(each for each in view.failed_probes if each.resource in parents),
-        cordons=view.cordons and tuple(each for each in view.cordons if each.key in cordons),
-        missing=tuple(each for each in view.missing if each.resource in parents),
+        resources=tuple(resource for resource in view.resources if resource in chosen or resource.name in parents),
+        devices=devices,
+        skipped=tuple(skip for skip in view.skipped if skip.resource in parents),
+        failed_probes=tuple(failure for failure in view.failed_probes if failure.resource in parents),
+        cordons=view.cordons and tuple(cordon for cordon in view.cordons if cordon.key in cordons),
+        missing=tuple(gone for gone in view.missing if gone.resource in parents),
     )
-
-
-def _without_moved(reports: Sequence[Report]) -> Iterator[Report]:
-    """An agent cannot know that the device which it misses is on another node now."""
-    devices = (each for report in reports if report.view for each in report.view.devices if each.present)
-    here = {(each.resource, each.attributes["serial"]) for each in devices if each.attributes.get("serial")}
-    for report in reports:
-        view = report.view
-        missing = (x for x in (view.missing if view else ()) if (x.resource, x.attributes.get("serial")) not in here)
-        yield replace(report, view=view and replace(view, missing=tuple(missing)))
 
 
 def render(reports: Sequence[Report], with_empty: bool, width: int | None = None) -> str:
     """`with_empty` adds the resources that merely have no device on a node. No line is longer than `width`."""
-    rows = [(report.node, *row) for report in _without_moved(reports) for row in _of_node(report, with_empty)]
-    cells = [[printable(cell) for cell in row] for row in rows]
-    text = table(_HEADING, *(tuple(cell or "-" for cell in row) for row in cells))
-    return narrow.fitted(_HEADING, cells, width) if width and max(map(len, text.split("\n"))) > width else text
+    # An agent cannot know that the device which it misses is on another node now.
+    plugged_in = {
+        (device.resource, device.attributes["serial"])
+        for _, device in _all_devices(reports)
+        if device.present and device.attributes.get("serial")
+    }
+    rows = []
+    for report in reports:
+        if view := report.view:
+            missing = (
+                gone for gone in view.missing if (gone.resource, gone.attributes.get("serial")) not in plugged_in
+            )
+            own = _of_node(replace(view, missing=tuple(missing)), with_empty)
+        else:
+            own = [_Row(health="Unknown" if report.agent else "", trouble=_line(report.error or ""))]
+        rows += [(report.node, *row) for row in own]
+    return table(_HEADING, rows, width)
 
 
-def of_left_out(reports: Sequence[Report], width: int | None = None) -> str:
-    """A line for each reason."""
+def _all_devices(reports: Sequence[Report]) -> list[tuple[str, DeviceView]]:
+    return [(report.node, device) for report in reports if report.view for device in report.view.devices]
+
+
+def totals(reports: Sequence[Report]) -> str:
+    """Returns nothing where no node has a device."""
+    devices, nodes = defaultdict(list), defaultdict(set)
+    for node, device in _all_devices(reports):
+        devices[device.resource].append(device)
+        nodes[device.resource].add(node)
+    if not devices:
+        return ""
+    text = table(_TOTALS_HEADING, [(name, len(nodes[name]), *_counts(devices[name])) for name in sorted(devices)])
+    silent = [report.node for report in reports if report.silent]
+    return f"{text}\nNot counted: {printable(some(silent))}" if silent else text
+
+
+def _counts(devices: list[DeviceView]) -> tuple[int, ...]:
+    return (
+        len(devices),
+        sum(device.in_service for device in devices),
+        sum(device.slots for device in devices),
+        sum(device.used for device in devices),
+        # The kubelet gives out no slot of an Unhealthy device.
+        sum(device.free for device in devices if device.health == "Healthy"),
+    )
+
+
+def of_left_out(reports: Sequence[Report], width: int | None) -> str:
+    """Returns a line for each reason."""
     by_reason = defaultdict(list)
     for report in reports:
         by_reason[report.error].append(report.node)
     lines = [printable(f"Left out: {some(nodes)} ({reason})") for reason, nodes in by_reason.items()]
-    return "\n".join(part for line in lines for part in narrow.wrapped(line, width or len(line)))
+    return "\n".join(part for line in lines for part in wrapped(line, width or len(line)))
 
 
-def _of_node(report: Report, with_empty: bool) -> list[_Row]:
-    if not (view := report.view):
-        return [("", "", "Unknown" if report.agent else "", "", "", troubles.line(report.error or ""))]
-    parents = sorted((each for each in view.resources if not each.parent), key=lambda each: each.name)
+def _of_node(view: NodeView, with_empty: bool) -> list[_Row]:
+    parents = sorted((resource for resource in view.resources if not resource.parent), key=lambda parent: parent.name)
     rows = [row for parent in parents for row in _of_resource(view, parent, with_empty)]
-    rows += _of_cordons(view)
-    return (rows or [("", "none", "", "", "", "")]) + [("", "", "", "", "", text) for text in troubles.of_node(view)]
-
-
-def _of_cordons(view: NodeView) -> Iterator[_Row]:
-    """Those that show on no device."""
     shown = {key for device in view.devices for key in device.cordons}
     for cordon in view.cordons or ():
         if cordon.key not in shown:
-            is_there = any(each.present and each.is_under(cordon.key) for each in view.hardware)
-            yield "", _short(cordon.name), "Cordoned" if is_there else "Cordoned,Away", "", "", ""
+            is_there = any(hardware.present and hardware.is_under(cordon.key) for hardware in view.hardware)
+            rows.append(_Row(device=_short(cordon.name), health="Cordoned" if is_there else "Cordoned,Away"))
+    return (rows or [_Row(device="none")]) + [_Row(trouble=_told(trouble)) for trouble in view.troubles]
 
 
 def _of_resource(view: NodeView, parent: ResourceView, with_empty: bool) -> Iterator[_Row]:
-    devices = sorted((each for each in view.devices if each.resource == parent.name), key=lambda each: each.name)
-    failures = [each for each in view.failed_probes if each.resource == parent.name]
+    devices = sorted(view.devices_of(parent.name), key=lambda device: device.name)
+    shown = {device.id for device in devices}
     for device in devices:
         name = _short(device.name) + (", live" if device.live else "")
-        free, holders = f"{device.free}/{device.slots}", some(holders_of(device), 2)
-        yield parent.name, name, _state(view, device), free, holders, "; ".join(troubles.of_device(view, device))
+        holders = some((holder.title for holder in device.claims), 2)
+        troubles = "; ".join(map(_told, device.troubles))
+        yield _Row(parent.name, name, _health(view, device), f"{device.free}/{device.slots}", holders, troubles)
     for gone in view.missing:
-        if gone.resource == parent.name and gone.id not in {device.id for device in devices}:
+        if gone.resource == parent.name and gone.id not in shown:
             trouble = f"it was unplugged while {gone.holder} held it; plug it in again"
-            yield parent.name, _short(gone.name), "Missing", "", "", trouble
-    left_out = [each for each in failures if each.id not in {device.id for device in devices}]
-    for each in left_out:
-        yield parent.name, _short(each.device), "Skipped", "", "", troubles.of_failure(each)
+            yield _Row(parent.name, _short(gone.name), "Missing", trouble=trouble)
+    for failure in view.failed_probes:
+        if failure.resource == parent.name and failure.id not in shown:
+            trouble = _line(f"probe {failure.probe}: {failure.error}", failure.remedy)
+            yield _Row(parent.name, _short(failure.device), "Skipped", trouble=trouble)
     if with_empty:
-        for text in troubles.of_skips(view, parent.name):
-            yield parent.name, "" if devices else "none", "Skipped", "", "", text
-    if parent.waiting and parent.name not in (view.warns_of or ()):
-        yield parent.name, "", "", "", "", troubles.line(f"its scan is stuck: {parent.waiting}")
-    family = (each for each in view.resources if parent.name in (each.name, each.parent))
-    if unregistered := [each.name for each in family if not each.registered]:
-        yield parent.name, "", "", "", "", f"not registered: {some(unregistered)}"
+        for trouble in _skip_lines(view, parent.name):
+            yield _Row(parent.name, "" if devices else "none", "Skipped", trouble=trouble)
+    family = (resource for resource in view.resources if parent.name in (resource.name, resource.parent))
+    if unregistered := [resource.name for resource in family if not resource.registered]:
+        yield _Row(parent.name, trouble=f"not registered: {some(unregistered)}")
 
 
-def _state(view: NodeView, device: DeviceView) -> str:
-    """As kubectl has "NotReady,SchedulingDisabled". status/cards.js has the same states, for the page."""
-    state = state_of(device)
-    if state in ("Healthy", "Cordoned") and (stranded_of(device) or replugged_of(device)):
-        state = "Replugged"
-    elif state == "Healthy" and device.live == "all" and not device.nodes:
-        state = "Away"
+def _health(view: NodeView, device: DeviceView) -> str:
+    """Returns the state and any cordon, as kubectl has "NotReady,SchedulingDisabled"."""
     if not device.cordons:
-        return state
-    is_draining = any(each.draining for each in view.cordons or () if each.key in device.cordons)
+        return device.state
+    is_draining = any(cordon.draining for cordon in view.cordons or () if cordon.key in device.cordons)
     word = "Draining" if is_draining else "Cordoned"
-    return word if state == "Cordoned" else f"{state},{word}"
+    return word if device.state == "Cordoned" else f"{device.state},{word}"
+
+
+def _skip_lines(view: NodeView, resource: str) -> Iterator[str]:
+    """Neighbours that have the same remedy give it once, after the last."""
+    distinct = {skip.reason: skip for skip in view.skipped if skip.resource == resource}
+    skips = [skip for skip in distinct.values() if not _has_a_row(view, skip)]
+    for skip, following in zip(skips, [*skips[1:], None], strict=False):
+        yield _line(skip.reason, "" if following and following.remedy == skip.remedy else skip.remedy)
+
+
+def _has_a_row(view: NodeView, skip: SkipView) -> bool:
+    """Whether the row of a device or of a failed probe tells it better."""
+    devices = view.devices_of(skip.resource)
+    if skip.code == "none-found":
+        return bool(devices) and not any(device.present for device in devices)
+    failed = (failure.id for failure in view.failed_probes if failure.resource == skip.resource)
+    return skip.code == "require" and skip.id in {*failed, *(device.id for device in devices)}
+
+
+def _told(trouble: TroubleView) -> str:
+    when = f"{datetime.fromtimestamp(trouble.at, UTC):%Y-%m-%d %H:%M:%S} UTC: " if trouble.at else ""
+    return when + _line(trouble.text, trouble.remedy)
+
+
+def _line(text: str, remedy: str = "") -> str:
+    """The further lines of `text` are a program's log."""
+    line, _, log = text.partition("\n")
+    if log:
+        line += " (--json has the log)"
+    return without_backticks(f"{line}; {remedy}" if remedy else line)
 
 
 def _short(name: str) -> str:

@@ -13,6 +13,7 @@ from ...config.values import PART
 from ...discovery.hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
 from ...model import glob
 from ...model.facts import printable
+from .terminal import at_most
 
 _MOST_COMMENTS = 3
 _HEAD = "# Append this to your values. The chart adds it to the resources that they have."
@@ -31,9 +32,9 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
     for node, item in items:
         if item.suggestion:
             alike[_meaning(item)].append((node, item))
-    configured = {name for each in listings for name in each.listing.configured}
+    configured = {name for answer in listings for name in answer.listing.configured}
     used = set(configured)
-    is_whole = not silent and all(each.listing.complete for each in listings)
+    is_whole = not silent and all(answer.listing.complete for answer in listings)
     entries = []
     for meaning, group in alike.items():
         first = group[0][1]
@@ -45,12 +46,10 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
         others = (item for node, item in items if node not in nodes and _meaning(item) != meaning)
         if not is_whole or first.risk or entry.get("preset") in configured or _is_local(entry, list(others)):
             entry["nodes"] = {"names": nodes}
-        comments = [f"{node}: {about(item)}" for node, item in group]
-        if len(comments) > _MOST_COMMENTS:
-            comments[_MOST_COMMENTS:] = [f"and {len(comments) - _MOST_COMMENTS} more"]
+        comments = at_most(_MOST_COMMENTS, [f"{node}: {about(item)}" for node, item in group])
         entries += as_yaml(entry, comments, first.risk)
     lines = [printable(f"# Not known: {node}: {error}") for node, error in silent.items()]
-    slow = (each.node for each in listings if not each.listing.complete)
+    slow = (answer.node for answer in listings if not answer.listing.complete)
     lines += (printable(f"# Not known: {node}: some of its hardware has yet to answer; ask again") for node in slow)
     # The file that this is appended to may not end its last line.
     lines.insert(0, "")
@@ -65,13 +64,17 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
 
 def _by_node(listings: Sequence[NodeListing]) -> list[tuple[str, Item]]:
     """Of two agents on one node, one may offer what the other suggests."""
-    every = [(each.node, item) for each in listings for item in each.listing.hardware]
-    offered = {(node, path) for node, item in every if item.resources for path in item.nodes}
-    return [(node, item) for node, item in every if item.resources or offered.isdisjoint((node, p) for p in item.nodes)]
+    items = [(answer.node, item) for answer in listings for item in answer.listing.hardware]
+    offered = {(node, path) for node, item in items if item.resources for path in item.nodes}
+    return [
+        (node, item)
+        for node, item in items
+        if item.resources or offered.isdisjoint((node, path) for path in item.nodes)
+    ]
 
 
 def _meaning(item: Item) -> str:
-    """The same for suggestions that differ only in their names."""
+    """The result is the same for suggestions that differ only in their names."""
     return str([item.risk, *(pair for pair in (item.suggestion or {}).items() if pair[0] != "name")])
 
 
@@ -84,6 +87,6 @@ def _is_local(entry: Suggestion, others: list[Item]) -> bool:
 
 
 def _may_fit(match: dict[str, str], item: Item) -> bool:
-    """Whatever the subsystem, since a raw USB node reaches all the device's others."""
+    """The subsystem does not count, since a raw USB file reaches all the device's others."""
     keys = match.keys() & {"vendor", "product", "serial", "port"}
     return all(glob.matches(match[key], item.attributes.get(key, "")) for key in keys)

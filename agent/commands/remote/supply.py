@@ -6,20 +6,12 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from ...model import names
+from ...model.text import some
 from ...model.view import DeviceView, NodeView, ResourceView
 from .case import Case, Cause, Finding
-from .report import (
-    LeftOut,
-    Report,
-    advice_of,
-    capability_names,
-    devices_behind,
-    holders_of,
-    resource_named,
-    some,
-    state_of,
-)
-from .spelling import parent_among, probed_in
+from .report import LeftOut, Report
+from .spelling import capability_names, parent_among, probed_in
+from .terminal import at_most
 
 _MOST_LINES = 6
 # The headline and the remedy of each shortage. Of several, the first is the nearest to working, and so is the cause.
@@ -57,7 +49,7 @@ class Shortage(Struct, frozen=True):
 
 
 def shortages(case: Case, name: str, amount: int) -> dict[str, Shortage | None]:
-    """By node. None where the node has enough."""
+    """Returns the shortage of each node, or None where the node has enough."""
     by_node = defaultdict(list)
     for report in case.reports:
         by_node[report.node].append(report)
@@ -65,7 +57,7 @@ def shortages(case: Case, name: str, amount: int) -> dict[str, Shortage | None]:
 
 
 def explain(name: str, by_node: Mapping[str, Shortage]) -> Finding:
-    """One finding for the shortages of several nodes."""
+    """Makes one finding of the shortages of several nodes."""
     ranked = sorted(by_node.items(), key=lambda pair: _rank(pair[1]))
     first = ranked[0][1]
     nodes_by_line = defaultdict(list)
@@ -75,10 +67,9 @@ def explain(name: str, by_node: Mapping[str, Shortage]) -> Finding:
             for line in shortage.lines:
                 nodes_by_line[line].append(node)
     lines = [f"{some(nodes, 3)}: {line}" for line, nodes in nodes_by_line.items()]
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more; see `device-agent status --all`"]
+    details = at_most(_MOST_LINES, lines, "; see `device-agent status --all`")
     text, remedy = _SHORTAGES[first.cause]
-    return Finding(first.cause, text.format(name=name), first.remedy or remedy, tuple(lines))
+    return Finding(first.cause, text.format(name=name), first.remedy or remedy, details)
 
 
 def _rank(shortage: Shortage) -> tuple[int, bool]:
@@ -90,7 +81,7 @@ def _on_node(reports: list[Report], name: str, amount: int, allocatable: int | N
     """A node can have several agents, each with its own resources."""
     views = [report.view for report in reports if report.view]
     for view in views:
-        if resource := resource_named(view, name):
+        if resource := view.resource_named(name):
             return _of_listed(view, resource, amount)
     silent = tuple(report.error or "" for report in reports if report.silent)
     if silent and allocatable is not None:
@@ -101,14 +92,14 @@ def _on_node(reports: list[Report], name: str, amount: int, allocatable: int | N
     if isinstance(reports[0], LeftOut):
         remedy = "Let the agents onto that node, by the chart's nodeSelector, affinity and tolerations."
         return Shortage("unknown-name", (f"it is left out: {reports[0].error}",), remedy)
-    found = [shortage for view in views if (shortage := _of_unlisted(view, name))]
+    found = filter(None, (_of_unlisted(view, name) for view in views))
     elsewise = tuple(report.error or "its agent has no such resource" for report in reports)
     return min(found, key=_rank, default=Shortage("unknown-name", elsewise))
 
 
 def _of_listed(view: NodeView, resource: ResourceView, amount: int) -> Shortage | None:
-    devices = devices_behind(view, resource)
-    healthy = [device for device in devices if state_of(device) == "Healthy"]
+    devices = view.devices_behind(resource)
+    healthy = [device for device in devices if device.in_service]
     if not resource.registered:
         return Shortage("starting", (f"the kubelet does not know the name yet. {some(view.warnings, 1)}".strip(),))
     # A counter counts the slots of unhealthy devices too.
@@ -126,39 +117,48 @@ def _of_listed(view: NodeView, resource: ResourceView, amount: int) -> Shortage 
         return Shortage("unhealthy", tuple(faults))
     if healthy and not resource.pending:
         return Shortage("too-many", (f"it has {resource.capacity}, and the pod asks for {amount}",))
+    if not devices and resource.parent and not resource.counter:
+        return _without_capability(view, resource.parent)
     return _without_device(view, resource.parent or resource.name)
 
 
 def _of_unlisted(view: NodeView, name: str) -> Shortage | None:
-    """None where the name has nothing to do with this agent."""
-    if any(name == names.slots_name(each.name) for each in view.resources):
+    """Returns None where the name has nothing to do with this agent."""
+    if any(name == names.slots_name(resource.name) for resource in view.resources):
         why = "under DRA there is no .slots" if view.api == "dra" else "only a resource with probes has a .slots"
         return Shortage("no-counter", (why,))
     if able := [device for device in view.devices if name in capability_names(device)]:
         return _not_exposed(view, name, able)
-    if not (parent := parent_among(probed_in(view), name)):
-        return None
-    devices = [device for device in view.devices if device.resource == parent]
-    if not devices or _is_pending(view, parent):
+    parent = parent_among(probed_in(view), name)
+    return _without_capability(view, parent) if parent else None
+
+
+def _without_capability(view: NodeView, parent: str) -> Shortage:
+    devices = view.devices_of(parent)
+    if not devices or _pending(view, parent):
         return _without_device(view, parent)
     # What a device that is away or whose probe fails can do is not known.
     if faults := _faults(device for device in devices if not device.capabilities):
         return Shortage("unhealthy", tuple(faults))
     failures = [
-        f"probe {each.probe} fails on {each.device}: {each.error}"
-        for each in view.failed_probes
-        if each.resource == parent
+        f"probe {failure.probe} fails on {failure.device}: {failure.error}"
+        for failure in view.failed_probes
+        if failure.resource == parent
     ]
-    lines = failures or [f"{some((each.name for each in devices), 2)} lacks it"]
+    lines = failures or [f"{some((device.name for device in devices), 2)} lacks it"]
     # Such as that a GPU would encode with its firmware loaded.
     keys = {device.key for device in devices}
-    lines += (advice_of(each) for each in view.skipped if (each.resource, each.id) in keys)
+    for skip in view.skipped:
+        if (skip.resource, skip.id) in keys:
+            lines.append(f"{skip.reason}; {skip.remedy}" if skip.remedy else skip.reason)
     return Shortage("no-capability", tuple(lines), is_broken=bool(failures))
 
 
 def _not_exposed(view: NodeView, name: str, able: list[DeviceView]) -> Shortage:
-    parent = able[0].resource
-    capability = next(each for each in able[0].capabilities if names.sub_name(parent, each) == name)
+    # A name goes with the last device that can serve it, whatever the config exposes.
+    if all(device.reason for device in able):
+        return Shortage("unhealthy", tuple(_faults(able)))
+    parent, capability = able[0].resource, capability_names(able[0])[name]
     line = f"{some((device.name for device in able), 2)} has {capability}"
     # The agent can withhold names that the config exposes, and says so for the resource as a whole.
     if held_back := [skip for skip in view.skipped if skip.resource == parent and skip.group is None]:
@@ -167,18 +167,21 @@ def _not_exposed(view: NodeView, name: str, able: list[DeviceView]) -> Shortage:
 
 
 def _without_device(view: NodeView, parent: str) -> Shortage:
-    if _is_pending(view, parent):
-        resource = resource_named(view, parent)
-        waiting = resource and resource.waiting
-        return Shortage("starting", (f"its scan is stuck: {waiting}" if waiting else "a scan or probe has yet to end",))
+    if pending := _pending(view, parent):
+        return Shortage("starting", (pending,))
     skips = [skip for skip in view.skipped if skip.resource == parent]
     remedy = next((skip.remedy for skip in skips if skip.remedy), "")
     lines = tuple(skip.reason for skip in skips) or ("it has no such device",)
-    return Shortage("skipped", lines, _sentence(remedy), any(each.resource == parent for each in view.failed_probes))
+    is_broken = any(failure.resource == parent for failure in view.failed_probes)
+    return Shortage("skipped", lines, _sentence(remedy), is_broken)
 
 
-def _is_pending(view: NodeView, parent: str) -> bool:
-    return any(each.name == parent and (each.pending or each.waiting) for each in view.resources)
+def _pending(view: NodeView, parent: str) -> str | None:
+    """Says why a device of the resource may yet come."""
+    resource = view.resource_named(parent)
+    if resource and resource.waiting:
+        return f"its scan is stuck: {resource.waiting}"
+    return "a scan or probe has yet to end" if resource and resource.pending else None
 
 
 def _faults(devices: Iterable[DeviceView]) -> list[str]:
@@ -186,16 +189,16 @@ def _faults(devices: Iterable[DeviceView]) -> list[str]:
 
 
 def fault_of(device: DeviceView) -> str:
-    return f"{device.name} is {state_of(device).lower()}: {device.reason}"
+    return f"{device.name} is {device.state.lower()}: {device.reason}"
 
 
 def occupancy(device: DeviceView) -> str:
     if device.withheld:
         return f"{device.name} has no free slot: {device.withheld}"
-    holders = f"held by {some(holders_of(device))}" if device.claims else "in use through another resource"
-    return f"{device.name} has {device.free} of {device.slots} free" + (
-        f"; {holders}" if device.free < device.slots else ""
-    )
+    line = f"{device.name} has {device.free} of {device.slots} free"
+    if device.claims:
+        return f"{line}; held by {some(holder.title for holder in device.claims)}"
+    return f"{line}; in use through another resource" if device.free < device.slots else line
 
 
 def _sentence(text: str) -> str:

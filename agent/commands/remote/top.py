@@ -1,15 +1,13 @@
 """The table of `top`."""
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...model import names
-from ...model.facts import printable
 from ...usage.view import HOST, GpuUse, PodUse, Usage
-from ..text import table
+from .report import name_fits
+from .terminal import table
 
 _HEADING = ("NODE", "DEVICE", "POD", "LOAD", "MEMORY", "TEMP", "POWER", "ENGINES", "NOTE")
 
@@ -24,18 +22,15 @@ class NodeUse(Struct, frozen=True):
 
 
 def narrowed(node: NodeUse, globs: Sequence[str]) -> NodeUse:
-    """To the GPUs of the resources that fit, with or without their domain."""
-
-    def fits(gpu: GpuUse) -> bool:
-        spellings = [name for each in gpu.devices for name in (each.resource, names.local(each.resource))]
-        return any(fnmatchcase(name, glob) for name in spellings for glob in globs)
-
-    return replace(node, usage=node.usage and replace(node.usage, gpus=tuple(filter(fits, node.usage.gpus))))
+    """Keeps the GPUs that --resource asks for."""
+    if not node.usage:
+        return node
+    gpus = (gpu for gpu in node.usage.gpus if any(name_fits(device.resource, globs) for device in gpu.devices))
+    return replace(node, usage=replace(node.usage, gpus=tuple(gpus)))
 
 
 def render(nodes: Sequence[NodeUse]) -> str:
-    rows = [(node.node, *row) for node in nodes for row in _of_node(node)]
-    return table(_HEADING, *(tuple(printable(cell) or "-" for cell in row) for row in rows))
+    return table(_HEADING, [(node.node, *row) for node in nodes for row in _of_node(node)])
 
 
 def _of_node(node: NodeUse) -> Iterator[tuple[str, ...]]:

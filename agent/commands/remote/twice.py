@@ -1,38 +1,40 @@
 """Hardware that a pod holds, and that another resource has given to another pod as well."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import product
 
-from msgspec.structs import replace
+from ...model.text import some
+from ...model.view import DeviceView
+from .case import Case, Finding
+from .report import is_holder
 
-from ...model.view import DeviceView, HolderView, NodeView
-from .case import Finding
-from .report import holders_of, some
 
-
-def findings(device: DeviceView, own: Sequence[HolderView], views: Sequence[NodeView]) -> Iterator[Finding]:
-    """`own` are the pod's holds, on any device. `views` are those of its node."""
-    for other in (each for view in views for each in view.devices if each is not device):
-        rivals = replace(other, claims=tuple(each for each in other.claims if each not in own))
+def findings(case: Case) -> Iterator[Finding]:
+    held = [hold.device for hold in case.holds if hold.device.present]
+    present = [device for view in case.views_here for device in view.devices if device.present]
+    for device, twin in product(held, present):
+        rivals = [holder.title for holder in twin.claims if not is_holder(case.pod, holder)]
         # With several slots on both sides, it is meant to be shared.
-        if rivals.claims and other.present and 1 in (device.slots, other.slots) and _is_same(device, other):
-            text = f"{device.name} was also given to {some(holders_of(rivals))}, so the programs disturb each other."
-            lines = (f"the pod holds it as {device.resource}", f"{other.resource} offers it too, as {other.name}")
+        if twin is not device and rivals and 1 in (device.slots, twin.slots) and _is_same(device, twin):
+            text = f"{device.name} was also given to {some(rivals)}, so the programs disturb each other."
+            lines = (f"the pod holds it as {device.resource}", f"{twin.resource} offers it too, as {twin.name}")
             remedy = "Offer it once: narrow a match or a glob, or add `exclude`. Then delete one of the pods."
             yield Finding("given-twice", text, remedy, lines)
 
 
-def _is_same(one: DeviceView, other: DeviceView) -> bool:
-    ours, theirs = _paths(one), _paths(other)
+def _is_same(device: DeviceView, twin: DeviceView) -> bool:
+    ours, theirs = _device_files(device), _device_files(twin)
     if not ours or not theirs:
         return False
-    # One node in common is not enough: all of a host's sound cards have the same timer.
+    # One file in common is not enough: all of a host's sound cards have the same timer.
     if ours <= theirs or theirs <= ours:
         return True
-    # A raw USB node can take the whole stick from its driver. Two ttys of one stick do not meet.
-    port = one.attributes.get("port")
+    # A raw USB file can take the whole stick from its driver. Two ttys of one stick do not meet.
+    port = device.attributes.get("port")
     is_raw = any(path.startswith("/dev/bus/usb/") for path in ours | theirs)
-    return is_raw and port is not None and port == other.attributes.get("port")
+    return is_raw and port is not None and port == twin.attributes.get("port")
 
 
-def _paths(device: DeviceView) -> set[str]:
-    return {path for node in device.nodes if (path := node.resolved or node.host_path).startswith("/dev/")}
+def _device_files(device: DeviceView) -> set[str]:
+    paths = (file.resolved or file.host_path for file in device.nodes)
+    return {path for path in paths if path.startswith("/dev/")}

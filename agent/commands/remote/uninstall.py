@@ -10,14 +10,13 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from ...cluster.objects import Node, ResourceSlice, Stored
+from ...model.text import some
 from . import agents, gather
-from .cordon import say, warn
-from .kubectl import ClusterError
+from .kubectl import DRA, ClusterError, Kubectl
 from .leftovers import Leftovers, Ownership, on_node
-from .report import some
-from .writer import Writer
+from .report import Unusable
+from .terminal import say, warn
 
-_DRA = "/apis/resource.k8s.io/v1"
 # As dra/naming.py makes them: NODE/RESOURCE-HASH.
 _POOL = re.compile(r"[^/]+/[a-z0-9-]+-[0-9a-f]{8}")
 # In seconds. The kubelet reports every 10.
@@ -32,11 +31,13 @@ class _Survey(Struct, frozen=True):
     may_change: bool
 
 
-def uninstall(kubectl: Writer, options: Namespace) -> None:
+def uninstall(kubectl: Kubectl, options: Namespace) -> None:
     ours = Ownership(tuple(options.domain or ["devic.es"]), tuple(options.also))
     deadline = time.monotonic() + options.wait
-    while (survey := _survey(kubectl, options, ours)).may_change and time.monotonic() < deadline:
+    survey = _survey(kubectl, options, ours)
+    while survey.may_change and time.monotonic() < deadline:
         time.sleep(1)
+        survey = _survey(kubectl, options, ours)
     if survey.agents and not options.force:
         raise ClusterError(
             f"agents still run: {some(survey.agents)}. Remove them first, as with `helm uninstall`, "
@@ -63,53 +64,54 @@ def uninstall(kubectl: Writer, options: Namespace) -> None:
         say("Done. Each node's state folder stays, so that a later install keeps its device IDs.")
 
 
-def _survey(kubectl: Writer, options: Namespace, ours: Ownership) -> _Survey:
+def _survey(kubectl: Kubectl, options: Namespace, ours: Ownership) -> _Survey:
     try:
         nodes = kubectl.items(Node, "/api/v1/nodes")
-        pods = [each for each in kubectl.items(agents.Plugin, "/api/v1/pods") if each.is_on_duty]
+        pods = [pod for pod in kubectl.items(agents.Plugin, "/api/v1/pods") if pod.is_on_duty]
     except ClusterError as error:
         raise ClusterError(f"{error}; uninstall must list nodes, and pods in all namespaces") from None
-    chosen = gather.chosen_nodes([each.metadata.name for each in nodes], options.node)
-    nodes = tuple(each for each in nodes if each.metadata.name in chosen)
+    chosen = gather.chosen_nodes([node.metadata.name for node in nodes], options.node)
+    nodes = tuple(node for node in nodes if node.metadata.name in chosen)
     pods_on = defaultdict(list)
     for pod in pods:
         pods_on[pod.spec.node_name].append(pod)
-    by_node = {each.metadata.name: on_node(each, pods_on[each.metadata.name], ours) for each in nodes}
+    by_node = {node.metadata.name: on_node(node, pods_on[node.metadata.name], ours) for node in nodes}
 
     fleet = agents.find(kubectl, options)
     # Whatever the flags say of where to look: an agent that is missed would lose its cordons.
-    found = {each.title: each for each in (*fleet.pods, *(pod for pod in pods if pod.is_agent))}
-    running = [each for each in found.values() if each.spec.node_name in chosen]
-    words = [f"{each.title} on {each.spec.node_name}" for each in running]
+    found = {pod.title: pod for pod in (*fleet.pods, *(pod for pod in pods if pod.is_agent))}
+    running = [pod for pod in found.values() if pod.spec.node_name in chosen]
+    words = [f"{pod.title} on {pod.spec.node_name}" for pod in running]
     if not running and fleet.templates:
-        words += [f"a DaemonSet is to start one on {x.metadata.name}" for x in nodes if not fleet.left_out(x)]
+        words += [f"a DaemonSet is to start one on {node.metadata.name}" for node in nodes if not fleet.left_out(node)]
     if options.host_port:
         reports, _ = gather.reports(kubectl, options, options.node)
-        words += [each.agent for each in reports if each.view and each.agent and each.agent not in found]
+        answering = (report.agent for report in reports if report.view or isinstance(report, Unusable))
+        words += [agent for agent in answering if agent and agent not in found]
     if words:
         # The pods of a DaemonSet that was deleted are themselves deleted a moment later.
         is_ending = bool(running) and all(
-            each.metadata.deletion_timestamp or (each.controller and not fleet.templates) for each in running
+            pod.metadata.deletion_timestamp or (pod.controller and not fleet.templates) for pod in running
         )
         return _Survey(by_node, words, is_ending)
     return _Survey(by_node, [], any(left.served or left.may_have_agent for left in by_node.values()))
 
 
-def _put_back(kubectl: Writer, cleared: dict[str, list[str]], seconds: float) -> dict[str, list[str]]:
-    """By node. A name that had no device looks the same whether or not the kubelet remembers it, until it reports."""
+def _put_back(kubectl: Kubectl, cleared: dict[str, list[str]], seconds: float) -> dict[str, list[str]]:
+    """Returns, by node, the names that the kubelet puts back. Of a name at 0, only its next report shows that."""
     if not cleared:
         return {}
     say("Waiting for the kubelets' next report.")
     time.sleep(seconds)
-    now = {each.metadata.name: each.status.capacity for each in kubectl.items(Node, "/api/v1/nodes")}
+    now = {node.metadata.name: node.status.capacity for node in kubectl.items(Node, "/api/v1/nodes")}
     back = {node: [name for name in names if name in now.get(node, {})] for node, names in cleared.items()}
     return {node: names for node, names in back.items() if names}
 
 
 class _Eraser:
-    """Goes on after a failure, so that one run tells of every right that is missing."""
+    """The eraser goes on after a failure, so that one run tells of every right that is missing."""
 
-    def __init__(self, kubectl: Writer, dry_run: bool) -> None:
+    def __init__(self, kubectl: Kubectl, dry_run: bool) -> None:
         self._kubectl, self._dry_run = kubectl, dry_run
         self.found_any = False
         self.cleared_names: dict[str, list[str]] = {}
@@ -121,26 +123,27 @@ class _Eraser:
         if left.annotations:
             # In one request, as only the annotation says which labels are ours.
             metadata = {"labels": dict.fromkeys(left.labels), "annotations": dict.fromkeys(left.annotations)}
-            what = [f"the label {each}" for each in left.labels] + [f"the annotation {x}" for x in left.annotations]
+            what = [f"the label {key}" for key in left.labels] + [f"the annotation {key}" for key in left.annotations]
             self._remove(node, what, "patch nodes", *patch, json.dumps({"metadata": metadata}))
         if left.names:
             status = json.dumps({"status": dict.fromkeys(("capacity", "allocatable"), dict.fromkeys(left.names))})
-            what = [f"the resource {each}" for each in left.names]
+            what = [f"the resource {name}" for name in left.names]
             if self._remove(node, what, "get and patch nodes/status", *patch, status, "--subresource=status"):
                 self.cleared_names[node] = left.names
 
     def clear_slices(self, nodes: Iterable[str], ours: Ownership) -> None:
         """The kubelet deletes them itself, but not while its node is down."""
-        slices = self._kubectl.items_if_allowed(ResourceSlice, f"{_DRA}/resourceslices")
+        slices = self._kubectl.items_if_allowed(ResourceSlice, f"{DRA}/resourceslices")
         # Anyone may ask whether the cluster has that API.
-        if slices is None and self._kubectl.items_if_allowed(Stored, _DRA) is not None:
+        if slices is None and self._kubectl.items_if_allowed(Stored, DRA) is not None:
             self._failures["list resourceslices"].append(("the cluster", "its ResourceSlices cannot be listed"))
         by_node = defaultdict(list)
-        for each in slices or ():
-            if each.spec.driver in ours.domains and _POOL.fullmatch(each.spec.pool.name):
-                by_node[each.spec.pool.name.partition("/")[0]].append(each.metadata.name)
+        for published in slices or ():
+            pool = published.spec.pool.name
+            if published.spec.driver in ours.domains and _POOL.fullmatch(pool):
+                by_node[pool.partition("/")[0]].append(published.metadata.name)
         for node in filter(by_node.__contains__, nodes):
-            what = [f"the ResourceSlice {each}" for each in by_node[node]]
+            what = [f"the ResourceSlice {name}" for name in by_node[node]]
             delete = ["delete", "resourceslices", "--ignore-not-found", *by_node[node]]
             self._remove(node, what, "delete resourceslices", *delete)
 
@@ -150,8 +153,8 @@ class _Eraser:
         if not self._dry_run and (error := self._kubectl.write(*arguments)):
             self._failures[right].append((node, error))
             return False
-        for each in what:
-            say(f"{node}: {'would remove' if self._dry_run else 'removed'} {each}")
+        for leftover in what:
+            say(f"{node}: {'would remove' if self._dry_run else 'removed'} {leftover}")
         return not self._dry_run
 
     def problems(self) -> list[str]:

@@ -4,45 +4,51 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ...cluster.verdicts import why_unscheduled
 from ...model.facts import printable
+from ...model.text import some
 from . import placed, unplaced
 from .case import Case, Finding
-from .report import some
-from .spelling import Vocabulary
+from .report import Unusable
 
 
 def diagnose(case: Case) -> list[Finding]:
-    """Never empty."""
+    """Returns at least one finding."""
     pod = case.pod
-    if not case.limits and not pod.spec.resource_claims:
+    if not pod.limits and not pod.spec.resource_claims:
         return [_otherwise(case, "It asks for no device.")]
     if not case.views:
-        errors = tuple(f"{report.node}: {report.error}" for report in case.reports if report.silent)
-        remedy = "Check that the agents run, that you may get pods/proxy, and that the API server can reach pods."
-        return [Finding("no-answer", "No agent answers.", remedy, errors[:3])]
+        return [_without_answers(case)]
     if not pod.spec.node_name:
-        return unplaced.findings(case, Vocabulary(case.views)) or [_otherwise(case, "The agents do not hold it back.")]
-    devices = some(device.name for device in placed.held(case))
+        return unplaced.findings(case) or [_otherwise(case, "The agents do not hold it back.")]
+    if found := placed.findings(case):
+        return found
+    devices = some(hold.device.name for hold in case.holds)
     holding = f"It holds {devices}, which is healthy." if devices else "It holds no device of the agents that answered."
-    return placed.findings(case, Vocabulary(case.views)) or [
-        _with_doubts(_otherwise(case, holding), placed.doubts(case))
-    ]
+    otherwise = _otherwise(case, holding)
+    doubts = [finding for finding in placed.permissions(case) if finding.cause == "none"]
+    lines = tuple(line for doubt in doubts for line in (doubt.text, *doubt.details))
+    remedies = dict.fromkeys(finding.remedy for finding in (otherwise, *doubts) if finding.remedy)
+    return [replace(otherwise, details=otherwise.details + lines, remedy=" ".join(remedies))]
 
 
-def _with_doubts(finding: Finding, doubts: list[Finding]) -> Finding:
-    lines = tuple(line for each in doubts for line in (each.text, *each.details))
-    remedies = dict.fromkeys(each.remedy for each in (finding, *doubts) if each.remedy)
-    return replace(finding, details=finding.details + lines, remedy=" ".join(remedies))
+def _without_answers(case: Case) -> Finding:
+    silent = [report for report in case.reports if report.silent]
+    errors = tuple(f"{report.node}: {report.error}" for report in silent[:3])
+    if all(isinstance(report, Unusable) for report in silent):
+        return Finding("no-answer", "No agent gives an answer that can be used.", "Do what is said above.", errors)
+    remedy = "Check that the agents run, that you may get pods/proxy, and that the API server can reach pods."
+    return Finding("no-answer", "No agent answers.", remedy, errors)
 
 
 def _otherwise(case: Case, ours: str) -> Finding:
-    """What Kubernetes itself says, where nothing of ours stands in the way."""
+    """Quotes what Kubernetes itself says, where nothing of ours stands in the way."""
     pod = case.pod
     if pod.state in ("Running", "Succeeded"):
         return Finding("none", f"Nothing is known to be wrong. {ours}")
     warnings = [event.message for event in case.events if event.type == "Warning"]
     if not pod.spec.node_name:
-        said = f"the scheduler says: {unplaced.scheduler_says(case) or 'nothing yet'}"
+        said = f"the scheduler says: {why_unscheduled(pod) or 'nothing yet'}"
     else:
         said = pod.status.message or (pod.waiting and pod.waiting.message) or "".join(warnings[-1:])
     remedy = f"See `kubectl describe pod -n {pod.metadata.namespace} {pod.metadata.name}`."
@@ -51,13 +57,13 @@ def _otherwise(case: Case, ours: str) -> Finding:
 
 def render(case: Case, findings: list[Finding]) -> str:
     pod = case.pod
-    head = f"{pod.title}: {pod.state}" + (f" on {pod.spec.node_name}" if pod.spec.node_name else "")
-    return f"{printable(head)}\n{body([case], findings)}"
+    where = f" on {pod.spec.node_name}" if pod.spec.node_name else ""
+    return as_text(f"{pod.title}: {pod.state}{where}", [case], findings)
 
 
-def body(cases: Sequence[Case], findings: list[Finding]) -> str:
-    """What follows the first line, for one pod or for those of a controller."""
-    lines = []
+def as_text(heading: str, cases: Sequence[Case], findings: list[Finding]) -> str:
+    """`cases` are those of one pod, or of a controller's pods."""
+    lines = [heading]
     for finding in findings:
         lines += ["", f"Cause:   {finding.text}" if finding.cause != "none" else finding.text]
         lines += (f"           {line}" for line in finding.details)
@@ -66,11 +72,14 @@ def body(cases: Sequence[Case], findings: list[Finding]) -> str:
         if finding.remedy:
             lines.append(f"Remedy:  {finding.remedy}")
     silent = [
-        report.node
+        report
         for case in cases
         for report in case.reports
         if case.views and report.silent and case.pod.spec.node_name in ("", report.node)
     ]
-    if silent:
-        lines += ["", f"This may be incomplete: the agent on {some(silent)} did not answer."]
+    if nodes := [report.node for report in silent if not isinstance(report, Unusable)]:
+        lines += ["", f"This may be incomplete: the agent on {some(nodes)} did not answer."]
+    if unusable := [report for report in silent if isinstance(report, Unusable)]:
+        nodes = [report.node for report in unusable]
+        lines += ["", f"This may be incomplete, as it leaves out {some(nodes)}: {unusable[0].error}."]
     return "\n".join(map(printable, lines))
