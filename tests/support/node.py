@@ -105,6 +105,10 @@ class Node(Host):
     def skipped(self):
         return "\n".join(skip["reason"] for skip in self.status()["skipped"])
 
+    def warned(self, text):
+        """Waits for a warning with this text, and returns it."""
+        return until(lambda: [warning for warning in self.status()["warnings"] if text in warning])[0]
+
     def claims(self):
         return [claim for device in self.status()["devices"] for claim in device["claims"]]
 

@@ -36,3 +36,11 @@ def device(of="stick", path="/dev/ttyUSB0", **fields):
         "claims": (),
     }
     return node_view(devices=(DeviceView(resource=f"devic.es/{of}", **defaults | fields),)).devices[0]
+
+
+class FixedFeed:
+    def __init__(self, view):
+        self.view = view
+
+    def latest(self):
+        return self.view

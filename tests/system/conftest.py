@@ -2,11 +2,15 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.apiserver import ApiServer
 from tests.support.dra import Rig
 from tests.support.edits import Config
 from tests.support.forking import ForkingNode
+from tests.support.laptop import Cluster
 from tests.support.needs import need_device_files
+from tests.support.page import browser, page  # noqa: F401
+from tests.support.pod_server import PodServer
+from tests.support.presets import crowded  # noqa: F401
+from tests.support.stalling import stall  # noqa: F401
 
 
 @pytest.fixture
@@ -19,9 +23,14 @@ def node():
 
 @pytest.fixture
 def api():
-    server = ApiServer()
+    server = PodServer()
     yield server
     server.close()
+
+
+@pytest.fixture
+def cluster(node):
+    return Cluster(node)
 
 
 @pytest.fixture

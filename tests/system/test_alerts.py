@@ -4,22 +4,16 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.kubelet import grpc
+from tests.support.metrics import PLAIN, POD_MONITOR, RULES, SCRAPE_SECONDS, assert_firing, run_promtool, scrape
+from tests.support.missing import end_pod, hold_stick, plug, unplug
 from tests.support.needs import need
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_missing import end_pod, hold_stick, plug, unplug
 
-RULES = Path(__file__).parents[2] / "deploy/chart/alerts.yaml"
-SCRAPE_SECONDS = int(yaml.safe_load(RULES.with_name("values.yaml").read_text())["podMonitor"]["interval"].rstrip("s"))
-PLAIN = {"job": "agents", "instance": "pi:8080"}
-POD_MONITOR = PLAIN | {"node": "pi", "namespace": "device-agent", "pod": "device-agent-x"}
 NEXT_AGENT = POD_MONITOR | {"instance": "10.0.0.9:8080", "pod": "device-agent-y"}
 OTHER_NODE = POD_MONITOR | {"instance": "nas:8080", "node": "nas", "pod": "device-agent-z"}
 STICK = matching("stick", subsystem="tty")
@@ -28,28 +22,6 @@ STICK = matching("stick", subsystem="tty")
 @pytest.fixture(autouse=True)
 def promtool():
     need(shutil.which("promtool"), "promtool")
-
-
-def scrape(node, target=POD_MONITOR):
-    """The series as Prometheus stores them: a label that the target has too is renamed."""
-    series = {}
-    for family in text_string_to_metric_families(node.get("/metrics")[1]):
-        for sample in family.samples:
-            labels = {f"exported_{key}" if key in target else key: text for key, text in sample.labels.items()}
-            pairs = ",".join(f"{key}={json.dumps(text)}" for key, text in (labels | target).items() if text)
-            series[f"{sample.name}{{{pairs}}}"] = sample.value
-    return series
-
-
-def assert_firing(node, before, after, by="alertname", *wanted, minutes=20):
-    """The agent exports `before` for ten minutes, and then `after`. `wanted` has the `by` labels of each alert."""
-    rows = [{"series": name, "values": f"{before.get(name, '_')}x10 {value}x30"} for name, value in after.items()]
-    check = {
-        "expr": f'count by ({by}) (ALERTS{{alertstate="firing"}})',
-        "eval_time": f"{11 + minutes}m",
-        "exp_samples": [{"labels": f"{{{labels}}}", "value": 1} for labels in wanted],
-    }
-    run_promtool(node, rows, [check])
 
 
 def assert_story(node, *chapters):
@@ -72,18 +44,6 @@ def assert_story(node, *chapters):
         if alerts is not None
     ]
     run_promtool(node, rows, checks)
-
-
-def run_promtool(node, rows, checks):
-    test = {
-        "rule_files": [str(RULES)],
-        "tests": [{"interval": f"{SCRAPE_SECONDS}s", "input_series": rows, "promql_expr_test": checks}],
-    }
-    (node.dir / "test.yaml").write_text(yaml.safe_dump(test))
-    done = subprocess.run(
-        ["promtool", "test", "rules", node.dir / "test.yaml"], capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_rules_and_their_templates_are_valid():

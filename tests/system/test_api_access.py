@@ -90,10 +90,6 @@ def start(node, api, authority, more=None):
     node.start("--node-labels", "--node-name=pi", "--kubeconfig", path, paths("thing", "/dev/thing"))
 
 
-def warned(node, text):
-    return until(lambda: [warning for warning in node.status()["warnings"] if text in warning])[0]
-
-
 def labelled(api):
     until(lambda: api.node["labels"] == {"devic.es/thing": "true"})
 
@@ -102,7 +98,7 @@ def test_a_replaced_authority_is_read_again(node, api):
     trusted, new = issue(node, "old"), issue(node, "new")
     api.present(issue(node, "server", new, "IP:127.0.0.1"))
     start(node, api, trusted)
-    warned(node, "certificate verify failed")
+    node.warned("certificate verify failed")
     assert api.calls == []
     shutil.copy(new, trusted)
     labelled(api)
@@ -119,7 +115,7 @@ def test_tls_server_name_is_the_name_that_is_checked(node, api):
     root = issue(node, "root")
     api.present(issue(node, "server", root, "DNS:other"))
     start(node, api, root, {"tls-server-name": "kubernetes"})
-    warned(node, "not valid for 'kubernetes'")
+    node.warned("not valid for 'kubernetes'")
     api.present(issue(node, "server", root, "DNS:kubernetes"))
     labelled(api)
 
@@ -128,7 +124,7 @@ def test_proxy_url_is_used_and_its_password_is_never_shown(node, api, proxy):
     root = issue(node, "root")
     api.present(issue(node, "server", root, "IP:127.0.0.1"))
     start(node, api, root, {"proxy-url": f"http://me:wrong@{proxy}"})
-    assert "wrong" not in warned(node, "the proxy answers 407") + node.log()
+    assert "wrong" not in node.warned("the proxy answers 407") + node.log()
     assert api.calls == []
     kubeconfig = node.dir / "kubeconfig"
     kubeconfig.write_text(kubeconfig.read_text().replace(":wrong@", ":right@"))
@@ -138,4 +134,4 @@ def test_proxy_url_is_used_and_its_password_is_never_shown(node, api, proxy):
 @pytest.mark.parametrize("url", ["socks5://me:secret@127.0.0.1:1", "http://me:secret@127.0.0.1:port"])
 def test_a_proxy_that_cannot_be_used_is_explained(node, api, url):
     start(node, api, issue(node, "root"), {"proxy-url": url})
-    assert "secret" not in warned(node, "proxy-url must be like")
+    assert "secret" not in node.warned("proxy-url must be like")

@@ -10,8 +10,8 @@ from tests.support.host import REAL_NODES
 from tests.support.needs import need
 from tests.support.node import matching
 from tests.support.nvml import Nvml, gpu
+from tests.support.presets import by_resource
 from tests.support.waiting import until
-from tests.system.test_presets import by_resource, crowded  # noqa: F401
 
 SONOFF = {"product": "Sonoff Zigbee 3.0 USB Dongle Plus", "serial": "AAAA01"}
 
@@ -20,7 +20,7 @@ def names(node):
     return {name.removeprefix("devic.es/") for name in node.kubelet.lists}
 
 
-def test_each_device_is_offered_once_and_nothing_that_is_risky(crowded):  # noqa: F811
+def test_each_device_is_offered_once_and_nothing_that_is_risky(crowded):
     crowded.vainfo(129, script="exit 1")
     crowded.drm(crowded.sysfs("/sys/devices/platform/mali", "bus/platform", driver="panfrost"), 1)
     crowded.child("/sys/devices/pci0000:00/0000:00:14.0/usb1/1-6", "dvb", "dvb/adapter1/frontend1")

@@ -2,10 +2,7 @@
 
 import json
 
-import pytest
-
-from tests.system import test_cluster
-from tests.system.test_cluster import LAPTOP_AGENT, view
+from tests.support.laptop import LAPTOP_AGENT, view
 
 AGENT = {
     "metadata": {"name": "a", "namespace": "agents", "ownerReferences": [{"kind": "DaemonSet", "controller": True}]},
@@ -17,11 +14,6 @@ NODES = [
     for name, system in (("a", "linux"), ("bare", "linux"), ("win", "windows"))
 ]
 LISTS = {"/api/v1/nodes": {"items": NODES}, "/api/v1/pods": {"items": [AGENT]}}
-
-
-@pytest.fixture
-def cluster(node):
-    return test_cluster.Cluster(node)
 
 
 def test_a_node_that_is_left_out_is_no_trouble(cluster):

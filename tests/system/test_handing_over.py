@@ -9,8 +9,8 @@ import pytest
 from tests.support.dra import Rig
 from tests.support.needs import need_root
 from tests.support.node import matching
+from tests.support.stalling import Stall
 from tests.support.waiting import until
-from tests.system.test_isolation import Stall
 from tests.system.test_live import live, seen, sees
 from tests.system.test_portable import admit
 

@@ -11,11 +11,9 @@ from agent.host.root import HostRoot
 from tests.support.edits import Config
 from tests.support.host import USB_BUS
 from tests.support.node import matching
+from tests.support.page import MARKUP
+from tests.support.presets import by_resource
 from tests.support.waiting import until
-from tests.system.test_cluster import cluster  # noqa: F401
-from tests.system.test_isolation import stall  # noqa: F401
-from tests.system.test_page import MARKUP, browser, page  # noqa: F401
-from tests.system.test_presets import by_resource
 
 SONOFF = {"product": "Sonoff Zigbee 3.0 USB Dongle Plus", "serial": "AAAA01"}
 
@@ -146,7 +144,7 @@ def test_a_request_runs_no_probe(node):
     assert node.get("/hardware", "POST")[0] == 405
 
 
-def test_a_mute_device_holds_up_no_answer(node, stall):  # noqa: F811
+def test_a_mute_device_holds_up_no_answer(node, stall):
     node.plug("1-1", "10c4:ea60", 2, 0, **SONOFF)
     node.plug("1-2", "0403:6001", 3, 1, product="Cable")
     stall.on(f"{USB_BUS}/1-1/serial")
@@ -158,7 +156,7 @@ def test_a_mute_device_holds_up_no_answer(node, stall):  # noqa: F811
     until(lambda: by_nodes(node)["ttyUSB0"]["suggestion"] == {"preset": "zigbee"})
 
 
-def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take_more(node, cluster):  # noqa: F811
+def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take_more(node, cluster):
     node.plug("1-1", "10c4:ea60", 2, 0, **SONOFF)
     node.plug("1-2", "1a86:7523", 3, 1, product="Meter")
     node.plug("1-3", "051d:0002", 4, product="UPS")
@@ -194,7 +192,7 @@ def matching_ids(name, subsystem, vendor, product):
     return {"name": name, "groups": [{"match": {"subsystem": subsystem, "vendor": vendor, "product": product}}]}
 
 
-def test_suggest_sets_no_value_when_all_that_is_left_is_risky(node, cluster):  # noqa: F811
+def test_suggest_sets_no_value_when_all_that_is_left_is_risky(node, cluster):
     node.mknod("/dev/uinput")
     node.start("--preset=auto")
     cluster.has({"attic": listing(node)})
@@ -204,7 +202,7 @@ def test_suggest_sets_no_value_when_all_that_is_left_is_risky(node, cluster):  #
 
 
 @pytest.mark.slow
-def test_the_page_shows_what_is_not_offered_with_lines_to_copy(node, page):  # noqa: F811
+def test_the_page_shows_what_is_not_offered_with_lines_to_copy(node, page):
     node.plug("1-1", "10c4:ea60", 2, 0, **SONOFF)
     node.plug("1-2", "2341:0043", 3, 1, product=MARKUP)
     node.mknod("/dev/uinput")

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from tests.support import sample_pods
+from tests.support.healing import gone, healer_flags
 from tests.support.kubelet import grpc
 from tests.support.node import matching, paths
-from tests.support.pod_server import PodServer
 from tests.support.protobuf import pack
 from tests.support.sample_pods import refused
 from tests.support.waiting import until
@@ -22,21 +22,13 @@ def pod(name, *asks, **fields):
 
 
 @pytest.fixture
-def api():
-    server = PodServer()
-    yield server
-    server.close()
-
-
-@pytest.fixture
 def start(node, api):
     def start(*args, heal_after="1", heal=True):
         """Any stick will do here, and another node has room. test_heal_harm.py has the other cases."""
         stick = matching("stick", subsystem="tty") | {"healAfter": heal_after, "interchangeable": True}
         api.offer("nas", {STICK: 9, "devic.es/dri": 9, "devic.es/coral": 9})
-        kubeconfig = api.kubeconfig(node.dir / "kubeconfig")
         node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
-        node.start(*["--heal"] * heal, "--node-name=pi", "--kubeconfig", kubeconfig, stick, *args)
+        node.start(*["--heal"] * heal, *healer_flags(node, api), stick, *args)
         node.offers(stick=1)
 
     return start
@@ -46,10 +38,6 @@ def hold(node, api, name, resource=STICK, **fields):
     node.kubelet.admit(name, resource)
     api.put(pod(name, resource, **fields))
     until(lambda: name in [claim["pod"] for claim in node.claims() if claim["podUid"]])
-
-
-def gone(api, name):
-    until(lambda: name not in api.pods)
 
 
 def catch_up(api, resource=STICK):

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from tests.support import sample_pods
+from tests.support.healing import gone, healer_flags
 from tests.support.node import matching, paths
-from tests.support.pod_server import PodServer
 from tests.support.protobuf import pack, unpack
 from tests.support.sample_pods import refused
 from tests.support.waiting import until
@@ -23,17 +23,9 @@ PVC = "/api/v1/namespaces/default/persistentvolumeclaims/data"
 
 
 @pytest.fixture
-def api():
-    server = PodServer()
-    yield server
-    server.close()
-
-
-@pytest.fixture
 def start(node, api):
     def start(*args):
-        kubeconfig = api.kubeconfig(node.dir / "kubeconfig")
-        node.start("--heal", "--node-name=pi", "--boot-grace-seconds=0", "--kubeconfig", kubeconfig, *args)
+        node.start("--heal", *healer_flags(node, api), "--boot-grace-seconds=0", *args)
 
     return start
 
@@ -59,10 +51,6 @@ def waits(node, code, pods="a"):
         return sorted(reasons) == list(pods) and reasons[pods[0]]
 
     return until(found)
-
-
-def gone(api, name):
-    until(lambda: name not in api.pods)
 
 
 def has_seen_all(api):

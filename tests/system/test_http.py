@@ -2,8 +2,8 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.metrics import series
 from tests.support.node import matching, paths
 from tests.support.waiting import until
 
@@ -35,14 +35,6 @@ def test_routes(busy):
     assert any(name.items() <= each.items() for each in busy.status()["resources"])
     busy.at("/dev/dri/renderD128").chmod(0o604)
     until(lambda: busy.status()["devices"][0]["nodes"][0]["mode"] == "0604")
-
-
-def series(node):
-    """Each value by its name and its labels' values, in the order of the labels' names."""
-    families = text_string_to_metric_families(node.get("/metrics")[1])
-    samples = [((each.name, *each.labels.values()), each.value) for family in families for each in family.samples]
-    assert len(dict(samples)) == len(samples)
-    return dict(samples)
 
 
 def test_metrics(busy):

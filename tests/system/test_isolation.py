@@ -2,7 +2,6 @@
 
 import base64
 import os
-from pathlib import Path
 
 import pytest
 
@@ -15,26 +14,6 @@ from tests.support.waiting import until
 UART = paths("uart", "/dev/ttyS*")
 SHARE = {"name": "share", "groups": [{"paths": [{"path": "/mnt/nas/films", "type": "Mount"}]}]}
 STICK = matching("stick", subsystem="tty", vendor="10c4")
-
-
-class Stall:
-    def __init__(self, node):
-        self.node, self.file = node, node.dir / "stall"
-        self.env = {"PYTHONPATH": str(Path(__file__).parents[1] / "support/stall"), "STALL": str(self.file)}
-        self.on()
-
-    def on(self, *host_paths):
-        self.file.with_suffix(".new").write_text("".join(f"{self.node.root}{path}\n" for path in host_paths))
-        self.file.with_suffix(".new").rename(self.file)
-
-    def serials_read(self):
-        return [Path(line).parent.name for line in self.file.with_suffix(".reads").read_text().splitlines()]
-
-
-@pytest.fixture
-def stall(node):
-    node.at("/mnt/nas/films").mkdir()
-    return Stall(node)
 
 
 def waiting(node, name):

@@ -6,32 +6,9 @@ import pytest
 
 from agent.commands.remote import status
 from agent.commands.remote.report import Report, decode
-from tests.support.node import matching, paths
+from tests.support.missing import STICK, end_pod, hold_stick, plug, unplug
+from tests.support.node import paths
 from tests.support.waiting import until
-
-STICK = matching("stick", subsystem="tty")
-
-
-def plug(node, address=2, serial="A1"):
-    node.plug("1-2", "10c4:ea60", address, 0, product="Sonoff", serial=serial)
-
-
-def hold_stick(node, *args):
-    plug(node)
-    node.start(STICK, *args)
-    node.offers(stick=1)
-    node.kubelet.admit("zigbee", "devic.es/stick")
-    until(lambda: [claim["pod"] for claim in node.claims()] == ["zigbee"])
-
-
-def unplug(node):
-    node.unplug("1-2")
-    until(lambda: node.status()["missing"])
-
-
-def end_pod(node):
-    node.kubelet.finished.add("zigbee")
-    until(lambda: not node.claims())
 
 
 def report(node, name):

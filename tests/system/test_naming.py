@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import cordons
+from tests.support.cordons import start
 from tests.support.edits import Config
 from tests.support.hardware import can_interface, iommu_group
 from tests.support.kubelet import grpc
@@ -9,9 +11,9 @@ from tests.support.needs import need_root
 from tests.support.node import matching
 from tests.support.protobuf import pack
 from tests.support.waiting import until
-from tests.system.test_cordon import api, start, user  # noqa: F401
 
 CAN = "devic.es/can"
+api, user = cordons.api, cordons.user
 
 
 def plug_adapter(node, name, port="1-1", serial="A"):
@@ -80,7 +82,7 @@ def test_under_dra_a_spec_follows_an_interface_and_has_a_group(node, rig):
 
 
 @pytest.mark.slow
-def test_an_interface_and_a_group_can_be_cordoned(node, api, user):  # noqa: F811
+def test_an_interface_and_a_group_can_be_cordoned(node, api, user):
     plug_adapter(node, "can0", serial="C")
     can_interface(node, "/sys/devices/virtual", "vcan0", 3)
     iommu_group(node, 7, node.pci("0000:01:00.0", "1077:2281", "vfio-pci"))

@@ -1,54 +1,24 @@
 """One config for unequal nodes: `nodes`, by name and by the Node's labels."""
 
-import json
 import os
 
 import pytest
 
-from tests.support.apiserver import ApiServer
 from tests.support.dra import Rig
-from tests.support.node import matching, paths
+from tests.support.node import paths
+from tests.support.node_server import STICK, NodeServer, write
 from tests.support.waiting import until
 
 GPU, FUSE = paths("gpu", "/dev/gpu"), paths("fuse", "/dev/fuse")
 BY_NAME = paths("gpu", "/dev/gpu", count=4, nodes={"names": ["nas-*"]})
 BY_LABEL = paths("gpu", "/dev/gpu", count=4, nodes={"labels": {"size": "big"}})
-STICK = matching("stick", subsystem="tty") | {"nodes": {"labels": {"size": "big"}}}
-
-
-class Cluster(ApiServer):
-    """Also lists and watches its one Node, n1."""
-
-    # While set, every request for the Node gets this status.
-    refusal = None
-
-    def label(self, **labels):
-        with self.changed:
-            self.edit_node(labels=labels)
-            self.changed.notify_all()
-
-    def refuse(self, status):
-        self.refusal = status
-        self.label()
-
-    def answer(self, verb, path, query, body):
-        if path != "/api/v1/nodes":
-            return super().answer(verb, path, query, body)
-        self.calls.append("watch node" if "watch" in query else "list node")
-        if self.refusal:
-            return self.refusal, {"message": "as the test asked"}
-        if "watch" in query:
-            self.changed.wait_for(lambda: self._closed or [self.node["resourceVersion"]] != query["resourceVersion"])
-            return 200, {"type": "MODIFIED", "object": {}}
-        items = [{"metadata": self.node}] if query["fieldSelector"] == ["metadata.name=n1"] else []
-        return 200, {"metadata": {"resourceVersion": self.node["resourceVersion"]}, "items": items}
 
 
 @pytest.fixture
 def cluster(node):
     node.mknod("/dev/gpu")
     node.mknod("/dev/fuse")
-    api = Cluster()
+    api = NodeServer()
     api.flags = ("--node-name=n1", "--kubeconfig", api.kubeconfig(node.dir / "labels.kubeconfig"))
     yield api
     api.close()
@@ -59,15 +29,6 @@ def rig(node, cluster):
     rig = Rig(node, cluster)
     yield rig
     rig.hang_up()
-
-
-def write(node, *devices):
-    (node.bin / "new").write_text(json.dumps({"devices": devices}))
-    (node.bin / "new").rename(node.bin / "config.yaml")
-
-
-def warned(node, text):
-    return until(lambda: [warning for warning in node.status()["warnings"] if text in warning])[0]
 
 
 @pytest.mark.parametrize(("name", "count"), [("nas-1", 4), ("pi", 1)])
@@ -88,7 +49,7 @@ def test_nodes_needs_the_nodes_name(node):
     node.start()
     node.offers(gpu=1)
     write(node, BY_NAME)
-    assert "the old one keeps running" in warned(node, "pass --node-name")
+    assert "the old one keeps running" in node.warned("pass --node-name")
     node.offers(gpu=1)
 
 
@@ -106,7 +67,7 @@ def test_changed_label_takes_effect_and_touches_nothing_else(node, cluster):
 def test_node_that_nothing_is_for_is_ready(node, cluster):
     cluster.refuse(503)
     node.start(*cluster.flags, BY_LABEL)
-    warned(node, "503")
+    node.warned("503")
     assert node.get("/readyz")[0] == 503
     cluster.refuse(None)
     until(lambda: node.get("/readyz")[0] == 200)
@@ -117,12 +78,12 @@ def test_nothing_is_offered_on_a_guess(node, cluster):
     cluster.label(size="big")
     cluster.refuse(403)
     node.start(*cluster.flags, BY_LABEL, GPU, FUSE)
-    assert "devic.es/gpu" in warned(node, "let the agent list and watch nodes")
+    assert "devic.es/gpu" in node.warned("let the agent list and watch nodes")
     node.offers(fuse=1, gpu=None)
     cluster.refuse(None)
     node.offers(gpu=4)
     cluster.refuse(503)
-    warned(node, "those last read count")
+    node.warned("those last read count")
     node.offers(gpu=4)
 
 
@@ -134,7 +95,7 @@ def test_holder_keeps_its_device_while_the_labels_are_unknown(node, cluster):
     node.kill()
     cluster.refuse(503)
     node.start(*cluster.flags, BY_LABEL, GPU)
-    warned(node, "503")
+    node.warned("503")
     until(lambda: node.kubelet.lists.get("devic.es/gpu") == {held: "Healthy"})
     cluster.refuse(None)
     node.offers(gpu=3)
@@ -151,7 +112,7 @@ def test_holders_link_follows_a_replug_while_the_labels_are_unknown(node, cluste
     node.kill()
     cluster.refuse(503)
     node.start(*cluster.flags, STICK)
-    warned(node, "503")
+    node.warned("503")
     until(lambda: node.kubelet.lists.get("devic.es/stick") == lists)
     assert os.readlink(link) == "/dev/ttyUSB0"
     node.unplug("1-1")
@@ -171,7 +132,7 @@ def test_holder_through_a_sub_resource_outlasts_unknown_labels(node, cluster):
     node.kill()
     cluster.refuse(503)
     node.start(*cluster.flags, dri)
-    warned(node, "503")
+    node.warned("503")
     until(lambda: all(node.kubelet.healthy(name) == {id} for name, id in held.items()))
     cluster.refuse(None)
     node.offers(dri=1, **{"dri.slots": 1})
@@ -210,7 +171,7 @@ def test_reload_that_brings_labels_without_api_access_says_so(node, cluster):
     node.start("--node-name=n1")
     node.offers(fuse=1)
     write(node, BY_LABEL, FUSE)
-    assert "devic.es/gpu" in warned(node, "no service account or --kubeconfig")
+    assert "devic.es/gpu" in node.warned("no service account or --kubeconfig")
     node.offers(fuse=1, gpu=None)
 
 
@@ -232,7 +193,7 @@ def test_dra_claim_outlasts_unknown_labels(node, cluster, rig):
     node.kill()
     cluster.refuse(503)
     rig.start(*cluster.flags, STICK)
-    warned(node, "503")
+    node.warned("503")
     assert [claim["pod"] for claim in node.claims()] == ["a"]
     assert (rig.prepare("a"), rig.edits("a")) == (answer, edits)
     cluster.refuse(None)

@@ -1,70 +1,16 @@
 """The status page, in Chromium."""
 
-import json
-
-import msgspec
 import pytest
-from selenium.webdriver import Keys
 
 from agent.model.view import CordonView, HeldPathView, SkipView, WaitView
-from tests.support.browser import chromium, emulate
+from tests.support.browser import emulate
+from tests.support.missing import end_pod, hold_stick, unplug
 from tests.support.node import matching, paths
+from tests.support.page import MARKUP, PHONE
 from tests.support.sample_views import device, holder, node_view, resource
 from tests.support.waiting import until
-from tests.system.test_missing import end_pod, hold_stick, unplug
 
 pytestmark = pytest.mark.slow
-MARKUP = '<img src=x onerror="document.title=1">'
-PHONE = 360, 740
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser, self.run = browser, browser.execute_script
-
-    def open(self, node):
-        node.status()
-        self.browser.get(f"http://{node.address}/")
-        until(lambda: self.text("#summary"))
-
-    def text(self, selector="body"):
-        """What is visible, so not what is folded."""
-        return self.run("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
-
-    def shows(self, *texts, selector="body"):
-        until(lambda: all(text in self.text(selector) for text in texts))
-
-    def find(self, selector, text=""):
-        script = "return [...document.querySelectorAll(arguments[0])].find(e => e.textContent.includes(arguments[1]))"
-        return self.run(script, selector, text)
-
-    def cards(self):
-        return self.run("return [...document.querySelectorAll('h2')].map(each => each.textContent)")
-
-    def filter(self, words):
-        field = self.find("#filter")
-        field.send_keys(Keys.CONTROL, "a")
-        field.send_keys(Keys.BACKSPACE, words)
-
-    def states(self):
-        return self.run("return [...document.querySelectorAll('.device .row > strong')].map(e => e.textContent)")
-
-    def answer_with(self, view):
-        """In place of the agent's /devices."""
-        self.run(f"window.fetch = async () => new Response({json.dumps(msgspec.json.encode(view).decode())})")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    emulate(browser, *PHONE)
-    yield Page(browser)
-    browser.get("about:blank")
 
 
 @pytest.fixture

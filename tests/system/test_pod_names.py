@@ -9,13 +9,12 @@ import pytest
 
 from tests.support.browser import chromium
 from tests.support.gpu_use import GPU, OTHER, UID, gpu, i915, process
+from tests.support.laptop import Cluster
+from tests.support.metrics import assert_firing, scrape, series
 from tests.support.needs import need, need_root
 from tests.support.node import paths
+from tests.support.page import Page
 from tests.support.waiting import until
-from tests.system.test_alerts import assert_firing, scrape
-from tests.system.test_cluster import Cluster
-from tests.system.test_http import series
-from tests.system.test_page import Page
 
 CLONE_NEWNET = 0x40000000
 OUTSIDE, OUTSIDE_V6 = "192.0.2.1", "2001:db8::1"

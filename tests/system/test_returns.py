@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from agent.cordons.annotations import CORDON
+from tests.support.cordons import Api
 from tests.support.host import USB_BUS
 from tests.support.node import matching
 from tests.support.waiting import until
-from tests.system.test_cordon import Api
 from tests.system.test_live import live, sees
 
 NAME = "devic.es/it"

@@ -2,14 +2,14 @@
 
 import pytest
 
+from tests.support.events import MARK, counts, drain, events, plug
+from tests.support.node_server import STICK, NodeServer
 from tests.support.waiting import until
-from tests.system.test_events import MARK, counts, drain, events, plug
-from tests.system.test_nodes import STICK, Cluster
 
 
 @pytest.fixture
 def api():
-    server = Cluster()
+    server = NodeServer()
     server.label(size="big")
     yield server
     server.close()

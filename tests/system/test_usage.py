@@ -16,11 +16,11 @@ from tests.support import nvml
 from tests.support.browser import chromium
 from tests.support.gpu_use import GPU, OTHER, UID, UsedNvml, gpu, i915, process, series, write
 from tests.support.host import REAL_NODES
+from tests.support.laptop import Cluster, view
 from tests.support.needs import need, need_root
 from tests.support.node import AGENT, free_address, paths
+from tests.support.page import Page
 from tests.support.waiting import until
-from tests.system.test_cluster import Cluster, view
-from tests.system.test_page import Page
 
 DASHBOARD = json.loads((Path(__file__).parents[2] / "deploy/chart/dashboard.json").read_text())
 MIB = 2**20

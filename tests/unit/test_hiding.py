@@ -20,8 +20,8 @@ from agent.runtime.activity import Activity
 from agent.status import access, hiding, metrics, server
 from agent.status.access import Access
 from agent.status.hiding import HIDDEN, without_names
-from tests.support.sample_views import device, holder, node_view, resource
-from tests.unit.test_status import FixedFeed, samples
+from tests.support.metrics import samples
+from tests.support.sample_views import FixedFeed, device, holder, node_view, resource
 
 UID, OTHER = "0b6f3c52-7d0e-4a55-9c1b-3f1d2a6e8c47", "5a1e9d30-2c4b-4f68-8e7a-9b0c1d2e3f40"
 MACHINE_ID = "3d1219c7c4c5404aaa1f6d2a48adfda4"

@@ -6,27 +6,14 @@ import socket
 import aiohttp
 import pytest
 from prometheus_client import ProcessCollector
-from prometheus_client.parser import text_string_to_metric_families
 
 from agent.model.view import FailedProbeView, NodeView
 from agent.runtime.activity import Activity
 from agent.status import metrics, server
 from agent.status.access import Access
 from agent.status.rounds import Rounds
-from tests.support.sample_views import device, holder, resource
-
-
-class FixedFeed:
-    def __init__(self, view):
-        self.view = view
-
-    def latest(self):
-        return self.view
-
-
-def samples(text, name):
-    families = text_string_to_metric_families(text.decode())
-    return [(each.labels, each.value) for family in families for each in family.samples if each.name == name]
+from tests.support.metrics import samples
+from tests.support.sample_views import FixedFeed, device, holder, resource
 
 
 def test_pods_that_share_a_slot_are_two_holders_of_one():
