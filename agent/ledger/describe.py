@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -22,8 +21,8 @@ from ..model.view import (
     ProbeView,
     ResourceView,
     SkipView,
-    WaitView,
 )
+from ..runtime.activity import Activity
 from .book import Book
 from .claim import Claim, Holder
 from .ledger import Ledger
@@ -33,24 +32,12 @@ from .start_check import needs_new_pod
 
 # By resource and key: a device, the config that found it, and its view.
 Kept = dict[tuple[str, str], tuple[Device, Resource, DeviceView]]
-_NAMELESS = NodeView()
 # A Coral leaves the bus while it loads its firmware, and its pod must be left alone meanwhile.
 _FIRMWARE_SECONDS = 30
 _PLUG_IN = "plug it in again, or switch it on"
 
 
-class Activity(Protocol):
-    """What a view shows of `runtime.activity`."""
-
-    served: dict[str, str]
-    registered: set[str]
-    warnings: dict[str, list[str]]
-    config_error: str | None
-    holders_known: bool
-    waits: tuple[WaitView, ...]
-
-
-def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kept: Kept | None = None) -> NodeView:
+def view_of(ledger: Ledger, activity: Activity, about: NodeView, kept: Kept | None = None) -> NodeView:
     """`about` has what never changes: the node's name, the version and the API.
 
     `kept` carries the views of idle devices from one call to the next, as 2,000 would hold the loop for 30 ms.
@@ -59,11 +46,10 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kep
     kept = {} if kept is None else kept
     before = kept.copy()
     kept.clear()
-    # Not in `Activity` above, which a program may have met with a class of its own.
-    cordons: tuple[CordonView, ...] | None = getattr(activity, "cordons", None)
+    cordons = activity.cordons
     view = replace(
         about,
-        resources=tuple(_resource(book, name, activity) for book, name in listed_names(ledger, activity)),
+        resources=tuple(_resource(book, name, activity) for book, name in _listed_names(ledger, activity)),
         devices=tuple(device for book in books for device in _devices(book, before, kept, cordons or ())),
         skipped=tuple(
             SkipView(
@@ -72,7 +58,7 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kep
             for book in books
             for skip in book.family.skipped
         ),
-        warnings=tuple(dict.fromkeys(warning for each in activity.warnings.values() for warning in each)),
+        warnings=tuple(dict.fromkeys(warning for warnings in activity.warnings.values() for warning in warnings)),
         failed_probes=tuple(failure for book in books for failure in _failed_probes(book)),
         config_error=activity.config_error,
         holders_known=activity.holders_known,
@@ -82,9 +68,9 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView = _NAMELESS, kep
             *(["config"] if activity.config_error else []),
             *(book.name for book in books if book.family.waiting),
         ),
-        absent=getattr(activity, "absent", ()),
+        absent=activity.absent,
         cordons=cordons,
-        hardware=() if cordons is None else tuple(dict.fromkeys(each for book in books for each in _hardware(book))),
+        hardware=() if cordons is None else tuple(dict.fromkeys(part for book in books for part in _hardware(book))),
     )
     return with_states(in_utf8(view))
 
@@ -97,7 +83,7 @@ def _hardware(book: Book) -> Iterator[HardwareView]:
             yield from (replace(each, present=False) for each in claim.past.device.hardware)
 
 
-def listed_names(ledger: Ledger, activity: Activity) -> list[tuple[Book, str]]:
+def _listed_names(ledger: Ledger, activity: Activity) -> list[tuple[Book, str]]:
     served = defaultdict(list)
     for name, parent in activity.served.items():
         served[parent].append(name)
