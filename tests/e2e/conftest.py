@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.image_chart import new_cluster
+from tests.e2e.image_chart import load_images, new_cluster, uninstall
 from tests.e2e.lab import RELEASE, TOOLS, Cluster, install_tools
 from tests.e2e.workers import Workers
 
@@ -27,6 +27,14 @@ def session_cluster(tools: Path) -> Iterator[Cluster]:
 def cluster(session_cluster: Cluster) -> Iterator[Cluster]:
     yield session_cluster
     session_cluster.reset()
+
+
+@pytest.fixture
+def node(cluster: Cluster) -> Iterator[Cluster]:
+    """The cluster with the agent's images, for a test that installs the chart."""
+    load_images(cluster)
+    yield cluster
+    uninstall(cluster)
 
 
 @pytest.fixture

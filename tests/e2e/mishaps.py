@@ -177,3 +177,27 @@ def making_pods(cluster: Cluster, worker: Worker) -> Iterator[list[int]]:
     finally:
         stop.set()
         thread.join()
+
+
+def only_pod(cluster: Cluster, app: str) -> Object:
+    (found,) = (each for each in cluster.pods(labels=f"app={app}") if "deletionTimestamp" not in each["metadata"])
+    return found
+
+
+def status_of(cluster: Cluster, worker: Worker) -> Object:
+    return cluster.status(ready_agent(cluster, node=worker.name)["status"]["podIP"])
+
+
+def waits(cluster: Cluster, worker: Worker, code: str, count: int = 1) -> list[Object]:
+    """Returns once the healer has judged so many pods, and left them for that reason."""
+
+    def found() -> list[Object]:
+        waits = status_of(cluster, worker)["waits"]
+        assert [each["code"] for each in waits] == [code] * count, waits
+        return waits
+
+    return until(found, f"the healer to wait with {code}")
+
+
+def break_gpu(worker: Worker) -> None:
+    worker.path(f"{SCRATCH}/vainfo/renderD128").unlink()

@@ -3,15 +3,8 @@
 import pytest
 import yaml
 
-from tests.e2e.image_chart import DEPLOY, install, load_images, ready_agent, uninstall
+from tests.e2e.image_chart import DEPLOY, install, ready_agent
 from tests.e2e.lab import AGENT, pod, until
-
-
-@pytest.fixture
-def node(cluster):
-    load_images(cluster)
-    yield cluster
-    uninstall(cluster)
 
 
 # The names differ, since Kubernetes 1.34 keeps DRA from one that a device plugin has served.

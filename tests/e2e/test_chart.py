@@ -1,7 +1,6 @@
 """The image as a DaemonSet on the real cluster."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -14,9 +13,7 @@ from tests.e2e.image_chart import (
     container_ids,
     in_agent,
     install,
-    load_images,
     ready_agent,
-    uninstall,
 )
 from tests.e2e.lab import BUSYBOX, SCRATCH, Cluster, Object, pod, until
 from tests.support import va
@@ -25,13 +22,6 @@ H264 = "devic.es/dri-VAProfileH264High"
 RENDER_GROUP = 104
 # With the numbers of /dev/fuse, the stand-in GPU can be opened, and only by a container that was given it.
 FUSE = (10, 229)
-
-
-@pytest.fixture
-def node(cluster: Cluster) -> Iterator[Cluster]:
-    load_images(cluster)
-    yield cluster
-    uninstall(cluster)
 
 
 def gpu_values(*presets: str) -> Object:

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -26,8 +25,17 @@ from agent.model import names
 from agent.model.spec import Resource
 from tests.e2e.chart_configs import GLOBS, LABELS, Configs
 from tests.e2e.image_chart import CHART, render
-from tests.e2e.lab import AGENT, TOOLS, Failed, Object, call
-from tests.e2e.test_chart_values import GROUPS, IN_A_CLUSTER, of_kind, pod_spec
+from tests.e2e.lab import TOOLS, Failed, Object, call
+from tests.e2e.rendered import (
+    GROUPS,
+    IN_A_CLUSTER,
+    config_text,
+    job_variables,
+    of_kind,
+    pod_spec,
+    run_check,
+    settings_of,
+)
 
 pytestmark = pytest.mark.usefixtures("tools")
 
@@ -38,11 +46,6 @@ BATCH = 25
 OPENS_DEVICES = yaml.safe_load((CHART / "files/probes.yaml").read_text())["privileged"]
 READING = "DEVICE_AGENT_CHART_READING"
 LIVE_VIDEO = {"presets": [], "devices": [{"preset": "video", "live": "all"}]}
-
-
-def settings_of(text: str, api: str) -> Settings:
-    options, _ = flags.parse(["--api", api])
-    return load.load(options, {}, "config.yaml", text.encode()).settings
 
 
 def cluster_objects(settings: Settings) -> list[Object]:
@@ -145,17 +148,6 @@ def by_the_agent(settings: Settings) -> Object:
     }
 
 
-def config_text(objects: list[Object]) -> str:
-    """What the agents get. Helm has read and written it, which can change a number or a boolean."""
-    (config_map,) = of_kind(objects, "ConfigMap")
-    return config_map["data"]["config.yaml"]
-
-
-def job_variables(objects: list[Object]) -> dict[str, str]:
-    (container,) = pod_spec(objects, "Job")["containers"]
-    return {each["name"]: each["value"] for each in container["env"] if "value" in each}
-
-
 def assert_agreement(cases: list[Object], folder: Path) -> None:
     for values, objects in zip(cases, render_each(cases, folder), strict=True):
         case = f"with the values {json.dumps(values)}"
@@ -214,15 +206,6 @@ def test_entries_that_change_what_a_preset_needs(tmp_path: Path) -> None:
         {"presets": ["auto"], "devices": [{"name": name, "auto": True, "groups": []} for name in opening]},
     ]
     assert_agreement([values_for(config, api) for config in configs for api in ("device-plugin", "dra")], tmp_path)
-
-
-def run_check(objects: list[Object], config: str, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
-    """Runs the Job's command, with the Job's variables, on this config."""
-    (folder / "config.yaml").write_text(config)
-    (container,) = pod_spec(objects, "Job")["containers"]
-    command = [AGENT, *container["args"], "--config=config.yaml"]
-    env = job_variables(objects) | variables
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=60, check=False)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ import pytest
 
 from tests.e2e.image_chart import CHART, IMAGE, documents, install, load_images, render, uninstall
 from tests.e2e.lab import REPOSITORY, Cluster, Failed, Object
-from tests.e2e.test_chart_agreement import config_text, run_check
-from tests.e2e.test_chart_values import GROUPS, IN_A_CLUSTER, of_kind, pod_spec
+from tests.e2e.rendered import GROUPS, IN_A_CLUSTER, config_text, of_kind, pod_spec, run_check
 
 pytestmark = pytest.mark.usefixtures("tools")
 

@@ -13,8 +13,7 @@ from agent.config import flags, load
 from agent.discovery.hardware.listing import Item, Listing
 from tests.e2e.image_chart import DEPLOY, render
 from tests.e2e.lab import AGENT, REPOSITORY, call, until
-from tests.e2e.test_chart_agreement import config_text, run_check, settings_of
-from tests.e2e.test_chart_values import GROUPS, IN_A_CLUSTER, pod_spec
+from tests.e2e.rendered import GROUPS, IN_A_CLUSTER, config_text, pod_spec, run_check, settings_of
 
 pytestmark = pytest.mark.usefixtures("tools")
 

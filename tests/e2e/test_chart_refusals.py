@@ -11,7 +11,7 @@ from agent.config import flags
 from agent.config.values import is_text_to_helm
 from tests.e2e.image_chart import CHART
 from tests.e2e.lab import TOOLS, Failed, call
-from tests.unit.test_values import REFUSED, TAKEN
+from tests.support.sample_values import REFUSED, TAKEN
 
 pytestmark = pytest.mark.usefixtures("tools")
 

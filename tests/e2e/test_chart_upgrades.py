@@ -1,11 +1,10 @@
 """No upgrade or rollback leaves a node without its agent."""
 
 import json
-from collections.abc import Iterator
 
 import pytest
 
-from tests.e2e.image_chart import CHART, IMAGE, NAMESPACE, container_ids, load_images, ready_agent, uninstall
+from tests.e2e.image_chart import CHART, IMAGE, NAMESPACE, container_ids, load_images, ready_agent
 from tests.e2e.lab import Cluster, Failed, Object, until
 from tests.e2e.workers import Workers
 
@@ -36,13 +35,6 @@ THE_REST = {
 }
 # How Helm 3 applies a change, and how Helm 4 does.
 CLIENT_SIDE, SERVER_SIDE = "--server-side=false", "--server-side=true"
-
-
-@pytest.fixture
-def node(cluster: Cluster) -> Iterator[Cluster]:
-    load_images(cluster)
-    yield cluster
-    uninstall(cluster)
 
 
 def upgrade(node: Cluster, values: Object, *options: str) -> None:

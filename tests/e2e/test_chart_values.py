@@ -7,10 +7,10 @@ import yaml
 
 from tests.e2e.image_chart import CHART, documents, render
 from tests.e2e.lab import AGENT, Failed, Object, call
+from tests.e2e.rendered import GROUPS, IN_A_CLUSTER, of_kind, pod_spec
 
 pytestmark = pytest.mark.usefixtures("tools")
 
-IN_A_CLUSTER = ("--api-versions=batch/v1/Job", "--kube-version=1.34")
 ON = {"enabled": True}
 EVERYTHING = {
     "createNamespace": "devices",
@@ -25,7 +25,6 @@ EVERYTHING = {
     "config": {"presets": ["dri"], "devices": [{"name": "dri", "count": 2, "nodes": {"labels": {"a": "b"}}}]},
 }
 EITHER_API = pytest.mark.parametrize("api", [{"publishCapacity": True}, {"api": "dra"}], ids=["device-plugin", "dra"])
-GROUPS = [{"paths": [{"path": "/dev/null"}]}]
 CONFIGS = {
     "keys in another case": {
         "presets": ["dri", "video"],
@@ -56,16 +55,6 @@ CONFIGS = {
         ],
     },
 }
-
-
-def of_kind(objects: list[Object], *kinds: str) -> list[Object]:
-    found = [each for each in objects if each["kind"] in kinds]
-    return sorted(found, key=lambda each: (each["kind"], each["metadata"]["name"]))
-
-
-def pod_spec(objects: list[Object], kind: str = "DaemonSet") -> Object:
-    (owner,) = of_kind(objects, kind)
-    return owner["spec"]["template"]["spec"]
 
 
 @pytest.mark.parametrize("api", ["device-plugin", "dra"])

@@ -4,20 +4,14 @@ import json
 import os
 import re
 import sys
-from pathlib import Path
 
+from tests.e2e.claims import DRI, claiming, selecting
+from tests.e2e.commands import at, devices
 from tests.e2e.image_chart import install, load_images, ready_agent
-from tests.e2e.lab import AGENT, NODE, SCRATCH, Cluster, Object, call, deployment, job, pod, stateful_set, until
-from tests.e2e.test_dra import DRI, claiming, selecting
+from tests.e2e.lab import AGENT, NODE, SCRATCH, Cluster, call, deployment, job, pod, stateful_set, until
 from tests.e2e.workers import Worker, Workers
 
 H264, HEVC, AV1 = (f"devic.es/dri-VAProfile{end}" for end in ("H264High", "HEVCMain", "AV1Profile0"))
-
-
-def devices(cluster: Cluster, *arguments: str) -> str:
-    """As a plugin of kubectl."""
-    path = f"PATH={Path(sys.executable).parent}:{cluster.env['PATH']}"
-    return cluster.run("env", path, "kubectl", "devices", *arguments)
 
 
 def explains(cluster: Cluster, expected: dict[str, tuple[str, ...]], *flags: str) -> None:
@@ -36,10 +30,6 @@ def explains(cluster: Cluster, expected: dict[str, tuple[str, ...]], *flags: str
         return True
 
     until(answered, "the answers of why", timeout=40, every=1)
-
-
-def at(name: str, path: str, count: int = 1, **more: object) -> Object:
-    return {"name": name, "groups": [{"count": count, "paths": [{"path": path}]}], **more}
 
 
 def plug(worker: Worker) -> None:

@@ -8,19 +8,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.e2e.claims import DRI, claiming, selecting
 from tests.e2e.image_chart import container_ids, render
-from tests.e2e.lab import AGENT, NODE, SCRATCH, Agent, Cluster, Failed, Object, call, container, deployment, pod, until
+from tests.e2e.lab import AGENT, NODE, SCRATCH, Agent, Cluster, Failed, Object, call, deployment, pod, until
 from tests.support.host import Host
 from tests.support.nvml import Nvml, gpu
 
 H264, HEVC = "devic.es/dri-VAProfileH264High", "devic.es/dri-VAProfileHEVCMain"
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
-DRI = {
-    "name": "dri",
-    "groups": [{"count": 2, "paths": [{"path": "/dev/dri/renderD*"}]}],
-    "probes": ["vaapi"],
-    "expose": ["VAProfileH264High", "VAProfileHEVCMain"],
-}
 Start = Callable[..., Agent]
 
 
@@ -56,20 +51,6 @@ def start(cluster: Cluster, kubeconfig: Path) -> Start:
         return started[-1]
 
     return start
-
-
-def claiming(name: str, *requests: Object, **spec: object) -> list[Object]:
-    """A claim with these requests, called r0, r1..., and a pod that takes all of it."""
-    asked = [{"name": f"r{number}", "exactly": request} for number, request in enumerate(requests)]
-    template = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimTemplate", "metadata": {"name": name}}
-    template["spec"] = {"spec": {"devices": {"requests": asked}}}
-    app = container(resources={"claims": [{"name": "it"}]})
-    claims = [{"name": "it", "resourceClaimTemplateName": name}]
-    return [template, pod(name, containers=[app], resourceClaims=claims, **spec)]
-
-
-def selecting(class_name: str, expression: str) -> Object:
-    return {"deviceClassName": class_name, "selectors": [{"cel": {"expression": expression}}]}
 
 
 def published(cluster: Cluster) -> list[Object]:

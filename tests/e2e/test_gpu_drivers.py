@@ -1,14 +1,12 @@
 """Intel's real VA driver in the agent's image, and NVIDIA's libraries in a pod. Neither needs a GPU."""
 
 import json
-import platform
 import shutil
 
+from tests.e2e.gpu_shims import compile_library, pretend_intel_gpu
 from tests.e2e.image_chart import IMAGE, load_images
-from tests.e2e.lab import REPOSITORY, SCRATCH, call, container, pod
-from tests.support.needs import need
+from tests.e2e.lab import REPOSITORY, SCRATCH, container, pod
 from tests.support.nvml import Nvml, gpu
-from tests.support.va import SOURCES
 
 # The rows of the manual's table, with what steers the shim.
 INTEL = {
@@ -23,23 +21,10 @@ INTEL = {
 }
 
 
-def compile_library(target, *arguments, **options):
-    need(shutil.which("gcc"), "gcc")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    call("gcc", "-shared", "-fPIC", "-o", target, *arguments, **options)
-
-
 def manual_row(first):
     lines = (REPOSITORY / "docs/probes.md").read_text().splitlines()
     (line,) = (line for line in lines if line.startswith(f"| {first} |"))
     return [cell.strip(" `") for cell in line.split("|")[2:-1]]
-
-
-def pretend_intel_gpu(cluster):
-    """Makes SCRATCH/intel/vainfo, which runs the image's own on the GPU that the shim's variables describe."""
-    need(platform.machine() == "x86_64", "amd64, where alone the image has Intel's driver", in_ci=False)
-    compile_library(cluster.path(f"{SCRATCH}/intel/shim.so"), SOURCES / "i915_shim.c")
-    cluster.write("intel/vainfo", '#!/bin/sh\nLD_PRELOAD=${0%/*}/shim.so exec /usr/bin/vainfo "$@"\n', 0o755)
 
 
 def test_intel_gpus_offer_what_the_manual_says(cluster):

@@ -22,18 +22,22 @@ from tests.e2e.mishaps import (
     ZIGBEE,
     agent_start,
     bare_pod,
+    break_gpu,
     equip,
     events,
     household,
     install_unattended,
     making_pods,
     on,
+    only_pod,
     plug_gpu,
     plug_stick,
     refusals,
     running,
+    status_of,
     wait_running,
     wait_unschedulable,
+    waits,
 )
 from tests.e2e.workers import ON_WORKERS, Worker, Workers
 
@@ -61,17 +65,8 @@ def cluster(session_cluster: Cluster, pair: Pair) -> Iterator[Cluster]:
     cluster.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
 
 
-def only_pod(cluster: Cluster, app: str) -> Object:
-    (found,) = (each for each in cluster.pods(labels=f"app={app}") if "deletionTimestamp" not in each["metadata"])
-    return found
-
-
 def healed(cluster: Cluster) -> str:
     return " ".join(event["message"] for event in until(lambda: events(cluster, "PodHealed"), "the healer's Event"))
-
-
-def status_of(cluster: Cluster, worker: Worker) -> Object:
-    return cluster.status(ready_agent(cluster, node=worker.name)["status"]["podIP"])
 
 
 def gpu_of(cluster: Cluster, worker: Worker) -> Object:
@@ -79,21 +74,6 @@ def gpu_of(cluster: Cluster, worker: Worker) -> Object:
     gpus = [device for device in devices if device["resource"] == DRI]
     assert len(gpus) == 1, devices
     return gpus[0]
-
-
-def waits(cluster: Cluster, worker: Worker, code: str, count: int = 1) -> list[Object]:
-    """Returns once the healer has judged so many pods, and left them for that reason."""
-
-    def found() -> list[Object]:
-        waits = status_of(cluster, worker)["waits"]
-        assert [each["code"] for each in waits] == [code] * count, waits
-        return waits
-
-    return until(found, f"the healer to wait with {code}")
-
-
-def break_gpu(worker: Worker) -> None:
-    worker.path(f"{SCRATCH}/vainfo/renderD128").unlink()
 
 
 def mend_gpu(worker: Worker) -> None:

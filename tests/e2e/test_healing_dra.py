@@ -2,8 +2,18 @@
 
 from tests.e2e.image_chart import ready_agent
 from tests.e2e.lab import Cluster, Object, container, deployment, until
-from tests.e2e.mishaps import H264, ZIGBEE, equip, install_unattended, plug_stick, running, wait_running
-from tests.e2e.test_healing import break_gpu, only_pod, waits
+from tests.e2e.mishaps import (
+    H264,
+    ZIGBEE,
+    break_gpu,
+    equip,
+    install_unattended,
+    only_pod,
+    plug_stick,
+    running,
+    wait_running,
+    waits,
+)
 from tests.e2e.workers import ON_WORKERS, Workers
 
 

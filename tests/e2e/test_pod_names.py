@@ -3,10 +3,10 @@
 import json
 import shutil
 
+from tests.e2e.commands import at, devices
 from tests.e2e.image_chart import NAMESPACE, install, load_images, ready_agent, render, uninstall
 from tests.e2e.lab import NODE, SCRATCH, Cluster, Object, pod, until
-from tests.e2e.test_chart_values import of_kind
-from tests.e2e.test_cluster import at, devices
+from tests.e2e.rendered import of_kind
 from tests.support.needs import need
 
 STICK = "devic.es/serial"

@@ -6,9 +6,9 @@ import platform
 
 import pytest
 
+from tests.e2e.gpu_shims import compile_library
 from tests.e2e.image_chart import IMAGE, install, ready_agent, render
 from tests.e2e.lab import SCRATCH, container, pod, until
-from tests.e2e.test_gpu_drivers import compile_library
 from tests.e2e.workers import HOST_ROOT, ON_WORKERS
 from tests.support.needs import need
 from tests.support.va import SOURCES

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from tests.e2e.gpu_shims import pretend_intel_gpu
 from tests.e2e.image_chart import IMAGE, load_images
 from tests.e2e.lab import SCRATCH, TOOLS, call, container, pod, until
-from tests.e2e.test_gpu_drivers import pretend_intel_gpu
 from tests.support.host import Host
 from tests.support.needs import need
 from tests.support.nvml import Nvml, gpu

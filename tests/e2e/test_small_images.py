@@ -2,12 +2,11 @@
 
 import json
 
-import pytest
 import yaml
 
-from tests.e2e.image_chart import DEPLOY, NAMESPACE, install, load_images, ready_agent, uninstall
+from tests.e2e.gpu_shims import pretend_intel_gpu
+from tests.e2e.image_chart import DEPLOY, NAMESPACE, install, ready_agent
 from tests.e2e.lab import SCRATCH, pod
-from tests.e2e.test_gpu_drivers import pretend_intel_gpu
 from tests.support.nvml import Nvml, gpu
 
 # Prints the size of each of the image's files, by path. What the runtime and the chart mount is on other devices.
@@ -25,13 +24,6 @@ for module in pkgutil.walk_packages(agent.__path__, "agent."):
     if module.name != "agent.__main__":
         importlib.import_module(module.name)
 """
-
-
-@pytest.fixture
-def node(cluster):
-    load_images(cluster)
-    yield cluster
-    uninstall(cluster)
 
 
 def python_in_agent(node, program):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e.commands import devices
 from tests.e2e.image_chart import CHART, IMAGE, NAMESPACE, install, load_images, ready_agent, render
 from tests.e2e.lab import Cluster, container, pod, until
-from tests.e2e.test_chart_values import of_kind, pod_spec
-from tests.e2e.test_cluster import devices
+from tests.e2e.rendered import of_kind, pod_spec
 from tests.e2e.workers import HOST_ROOT, ON_WORKERS, Worker, Workers
 from tests.support.gpu_use import GPU, gpu
 

@@ -1,15 +1,7 @@
 """A gadget with the Coral USB's ids. It changes them as the real one does when a workload loads its firmware."""
 
-import struct
-
+from tests.guest.coral import COLD, WARM, ids_behind
 from tests.guest.rig.waiting import until
-
-COLD, WARM = "1a6e:089a", "18d1:9302"
-
-
-def ids_behind(machine, path):
-    """Reading a USB bus node gives the device's descriptor."""
-    return "{:04x}:{:04x}".format(*struct.unpack_from("<HH", bytes.fromhex(machine.call("read", path, 18)), 8))
 
 
 def test_a_coral_stays_one_device_and_in_reach_when_its_ids_change(machine, agent, hardware):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.guest.coral import COLD, WARM, ids_behind
 from tests.guest.rig.waiting import until
-from tests.guest.test_coral import COLD, WARM, ids_behind
 
 pytestmark = pytest.mark.parametrize("agent", ["host"], indirect=True)
 

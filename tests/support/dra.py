@@ -4,6 +4,7 @@ import json
 
 from tests.support.apiserver import ApiServer
 from tests.support.kubelet import grpc
+from tests.support.node import matching, paths
 from tests.support.protobuf import pack, text, unpack
 from tests.support.waiting import until
 
@@ -98,3 +99,7 @@ class Rig:
 
     def warnings(self):
         return "\n".join(self.node.status()["warnings"])
+
+
+THING = paths("thing", "/dev/thing*", count=2)
+STICK = matching("stick", subsystem="tty")

@@ -1,7 +1,6 @@
 """Where release 0.1.0 made other devices of the same hardware, its holders keep their IDs and their replies."""
 
 import base64
-import hashlib
 import os
 
 import pytest
@@ -9,9 +8,9 @@ import pytest
 from tests.support.hardware import iommu_group
 from tests.support.node import matching
 from tests.support.protobuf import pack
+from tests.support.released_ids import NAME, as_released
 from tests.support.waiting import until
 
-NAME = "devic.es/it"
 GPU = "/sys/devices/pci0000:00/0000:01:00.0"
 
 # Each case makes its hardware, and returns: the resource, the seed that 0.1.0 gave the device, where the links of
@@ -121,13 +120,6 @@ CASES = [
     padded_serial,
     numbered_controller,
 ]
-
-
-def as_released(node, seed, links):
-    """The ID, and each host path of the reply with its node."""
-    prefix = hashlib.sha256(f"{NAME} {seed}".encode()).hexdigest()[:16]
-    paths = {f"{node.state}/links/{prefix}-{end}": f"/dev/{name}" for end, name in links.items()}
-    return hashlib.sha1(f"0{seed}".encode()).hexdigest(), paths
 
 
 @pytest.mark.parametrize("case", CASES)

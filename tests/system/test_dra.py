@@ -6,14 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.dra import STICK, THING
 from tests.support.needs import need
-from tests.support.node import matching, paths
+from tests.support.node import paths
 from tests.support.nvml import Nvml, gpu
 from tests.support.protobuf import text, unpack
 from tests.support.waiting import until
-
-THING = paths("thing", "/dev/thing*", count=2)
-STICK = matching("stick", subsystem="tty")
 
 
 def test_it_publishes_once_the_kubelet_has_taken_it(rig, node):

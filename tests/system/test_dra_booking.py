@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support.dra import STICK
 from tests.support.edits import Config
 from tests.support.waiting import until
-from tests.system.test_dra import STICK
 
 
 def holders(node):

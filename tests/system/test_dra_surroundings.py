@@ -1,8 +1,8 @@
 """--api dra beside other releases of Kubernetes, other drivers and other distributions."""
 
+from tests.support.dra import THING
 from tests.support.node import matching, paths
 from tests.support.waiting import until
-from tests.system.test_dra import THING
 
 
 def test_slices_sort_by_name_into_the_order_of_their_devices(rig, node):

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.dra import Rig
+from tests.support.live import live, seen, sees
 from tests.support.needs import need_root
 from tests.support.node import matching
+from tests.support.portable import admit
 from tests.support.stalling import Stall
 from tests.support.waiting import until
-from tests.system.test_live import live, seen, sees
-from tests.system.test_portable import admit
 
 
 def named(subsystem, path):

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.dra import Rig
 from tests.support.kubelet import grpc
+from tests.support.live import NAME, admitted, live, seen, sees
 from tests.support.waiting import until
-from tests.system.test_live import NAME, admitted, live, seen, sees
 
 FILE = "/dev/radio/tty"
 HOW = pytest.mark.parametrize("how", ["reload", "restart", "restart without state"])

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from tests.support.live import NAME, admitted, live, may_open, sees
 from tests.support.needs import need_root
 from tests.support.waiting import until
-from tests.system.test_live import NAME, admitted, live, may_open, sees
 
 PADS = live(how="all", mount_path="/dev/pads/", subsystem="hidraw", vendor="054c")
 

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from tests.support.needs import need
+from tests.support.needs import need, need_root
 from tests.support.node import matching
+from tests.support.portable import admit, files, plug
 from tests.support.waiting import until
-from tests.system.test_portable import admit, config, files, plug  # noqa: F401
 
 RADIO = matching("radio", subsystem="usb", serial="A1") | {"live": True, "portable": True}
 # With libusb's filter, which the kernel applies to the hashes in a message's head.
@@ -24,6 +24,11 @@ for device in iter(monitor.poll, None):
     is_there = os.path.exists(device.device_node.replace("/dev/bus/usb", sys.argv[1]))
     print(json.dumps([device.action, device.device_node, device.properties["ID_VENDOR_ID"], is_there]), flush=True)
 """
+
+
+@pytest.fixture(autouse=True)
+def root():
+    need_root()
 
 
 @pytest.fixture
@@ -61,7 +66,7 @@ def usb_devices_have_their_type(node):
     node.sysfs = with_type
 
 
-def test_pod_hears_of_its_own_device_and_the_host_hears_nothing(node, config, listen):  # noqa: F811
+def test_pod_hears_of_its_own_device_and_the_host_hears_nothing(node, config, listen):
     plug(node, 0)
     config.start(RADIO)
     reply = admit(node, "radio")
@@ -86,7 +91,7 @@ def test_pod_hears_of_its_own_device_and_the_host_hears_nothing(node, config, li
     assert not node.status()["warnings"]
 
 
-def test_agent_that_lacks_the_privilege_says_so(node, config):  # noqa: F811
+def test_agent_that_lacks_the_privilege_says_so(node, config):
     need(shutil.which("setpriv"), "setpriv")
     plug(node, 0)
     node.start(RADIO, *config.flags, launcher=["setpriv", "--bounding-set=-sys_admin"])
@@ -95,7 +100,7 @@ def test_agent_that_lacks_the_privilege_says_so(node, config):  # noqa: F811
     assert "/run/udev/data/c189:3" in files(admit(node, "radio"))
 
 
-def test_agent_that_sees_only_its_own_processes_says_so(node, config):  # noqa: F811
+def test_agent_that_sees_only_its_own_processes_says_so(node, config):
     node.at("/proc/self").symlink_to("1")
     config.start(RADIO)
     (warning,) = until(lambda: node.status()["warnings"])

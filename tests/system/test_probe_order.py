@@ -17,8 +17,8 @@ from tests.support.host import REAL_NODES
 from tests.support.needs import need
 from tests.support.node import matching
 from tests.support.protobuf import pack
+from tests.support.released_ids import NAME, as_released
 from tests.support.waiting import until
-from tests.system.test_corrections import NAME, as_released
 
 PCI = "/sys/devices/pci0000:00/0000:01:00.0"
 DISKS = matching("it", subsystem="block")

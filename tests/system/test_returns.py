@@ -8,9 +8,9 @@ import pytest
 from agent.cordons.annotations import CORDON
 from tests.support.cordons import Api
 from tests.support.host import USB_BUS
+from tests.support.live import live, sees
 from tests.support.node import matching
 from tests.support.waiting import until
-from tests.system.test_live import live, sees
 
 NAME = "devic.es/it"
 FAST_BUS = USB_BUS.replace("usb1", "usb2")
