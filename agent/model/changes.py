@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from .view import DeviceView, HolderView, NodeView
+from .view import DeviceView, NodeView
 
 
 class _Change(Struct, frozen=True):
@@ -28,15 +28,7 @@ class Replugged(_Change, frozen=True):
     """A held device has other device numbers than it had."""
 
 
-class Held(_Change, frozen=True):
-    holder: HolderView
-
-
-class Released(_Change, frozen=True):
-    holder: HolderView
-
-
-Change = Found | Lost | HealthChanged | Replugged | Held | Released
+Change = Found | Lost | HealthChanged | Replugged
 
 
 def diff(old: NodeView, new: NodeView) -> list[Change]:
@@ -45,10 +37,6 @@ def diff(old: NodeView, new: NodeView) -> list[Change]:
     for key in before | after:
         if before.get(key) is not after.get(key):
             changes += _of_hardware(before.get(key), after.get(key))
-    # A hold is the same hold when an edit of the config moves it to another device.
-    held_before, held_after = _holds(old), _holds(new)
-    changes += (Released(*hold) for key, hold in held_before.items() if key not in held_after)
-    changes += (Held(*hold) for key, hold in held_after.items() if key not in held_before)
     return changes
 
 
@@ -67,13 +55,3 @@ def _of_hardware(old: DeviceView | None, new: DeviceView | None) -> Iterator[Cha
         yield HealthChanged(new)
     if old and new.renumbered and new.renumbered != old.renumbered:
         yield Replugged(new)
-
-
-def _holds(view: NodeView) -> dict[tuple[str, str, str], tuple[DeviceView, HolderView]]:
-    """Returns the holds whose pod is known. Until then there is nobody to tell of them."""
-    return {
-        (holder.resource, holder.id, holder.pod_uid): (device, holder)
-        for device in view.devices
-        for holder in device.claims
-        if holder.pod_uid
-    }

@@ -78,10 +78,10 @@ function namedBy(reader, claims) {
   return claims.filter((_, place) => scores[place] === best);
 }
 
-// Its first line, after its time if it has one. Where the text is hidden, the code still says what kind it is.
+// Its first line, with its time if it has one. Where the text is hidden, the code still says what kind it is.
 function headOf({ code, text, at }) {
-  const when = at ? `${new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" })}: ` : "";
-  return when + (code && text === HIDDEN ? `${code}: ${HIDDEN}` : firstLine(text));
+  const when = at ? ` (that was on ${new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" })})` : "";
+  return (code && text === HIDDEN ? `${code}: ${HIDDEN}` : firstLine(text)) + when;
 }
 
 // One line and the remedy. The further lines are a program's log.

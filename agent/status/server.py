@@ -18,7 +18,7 @@ from ..runtime.threads import aside
 from . import metrics
 from .access import Access
 from .exposition import TYPE as METRICS_TYPE
-from .hiding import without_names
+from .hiding import HIDDEN, without_names
 from .rounds import Rounds
 
 # Clients must not use up the file descriptors that the kubelet's sockets need.
@@ -37,80 +37,52 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _Body = Callable[[], Awaitable[bytes]]
+# For each path: the content type, and what gives the body.
+_Routes = Mapping[str, tuple[str, _Body]]
 
 
 class Addition(Protocol):
     """What --usage adds."""
 
-    def routes(self, hides_names: bool) -> Mapping[str, tuple[str, _Body]]:
-        """Returns, for each path, the content type and what gives the body."""
+    def routes(self, hides_names: bool) -> _Routes: ...
 
     async def metrics(self, hides_names: bool) -> bytes: ...
 
 
-class _Routes:
-    """The routes for one kind of caller: those that may learn pods' names, or the others."""
+def _bodies(
+    feed: NodeFeed, activity: Activity, dropped_lines: Callable[[], int], addition: Addition | None, hides_names: bool
+) -> _Routes:
+    """Returns the routes that tell of pods, for the callers that may learn their names or for the others."""
 
-    def __init__(
-        self,
-        feed: NodeFeed,
-        activity: Activity,
-        dropped_lines: Callable[[], int],
-        addition: Addition | None,
-        for_all: Mapping[str, tuple[str, _Body]],
-        hides_names: bool,
-    ) -> None:
-        self._feed, self._activity, self._dropped_lines = feed, activity, dropped_lines
-        self._addition, self._for_all, self._hides_names = addition, for_all, hides_names
-        # Anybody who reaches the port can ask for these without pause, and the kubelet's calls share the loop.
-        self._bodies = {
-            "/devices": ("application/json", Rounds(self._encode_devices).body),
-            "/metrics": (METRICS_TYPE, Rounds(self._render_metrics).body),
-            **(addition.routes(hides_names) if addition else {}),
-            **for_all,
-        }
+    async def fresh_view() -> NodeView:
+        view = await feed.fresh()
+        return await aside(lambda: without_names(view)) if hides_names else view
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
-        path = request.path
-        # generic-device-plugin answers /health for any method.
-        if path in ("/health", "/healthz"):
-            return web.Response()
-        if path != "/readyz" and path not in self._bodies:
-            raise web.HTTPNotFound
-        if request.method not in ("GET", "HEAD"):
-            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
-        if path == "/readyz":
-            return self._readiness()
-        kind, body = self._bodies[path]
-        headers = _HEADERS | {"Content-Type": kind}
-        if self._hides_names and path not in self._for_all:
-            # This tells the page and the commands that "(hidden)" is no pod's name.
-            headers["Pod-Names"] = "hidden"
-        return web.Response(body=await body(), headers=headers)
+    async def encode_devices() -> bytes:
+        return msgspec.json.encode(await fresh_view())
 
-    def _readiness(self) -> web.Response:
-        """A stuck scan leaves the agent ready: it still serves that resource's last devices, and all the others."""
-        activity = self._activity
-        missing = sorted(activity.served.keys() - activity.registered)
-        lines = ["ok" if activity.ready else f"not registered: {', '.join(missing)}"]
-        for resource in self._feed.latest().resources:
-            if resource.waiting and not resource.parent:
-                shown = without_names(resource) if self._hides_names else resource
-                lines.append(f"stuck: {shown.name}: {shown.waiting}")
-        return web.Response(status=200 if activity.ready else 503, text="\n".join(lines) + "\n")
-
-    async def _view(self) -> NodeView:
-        view = await self._feed.fresh()
-        return await aside(lambda: without_names(view)) if self._hides_names else view
-
-    async def _encode_devices(self) -> bytes:
-        return msgspec.json.encode(await self._view())
-
-    async def _render_metrics(self) -> bytes:
-        view = await self._view()
-        counters = metrics.render_counters(view, self._activity, self._dropped_lines())
-        added = await self._addition.metrics(self._hides_names) if self._addition else b""
+    async def render_metrics() -> bytes:
+        view = await fresh_view()
+        counters = metrics.render_counters(view, activity, dropped_lines())
+        added = await addition.metrics(hides_names) if addition else b""
         return counters + await aside(lambda: metrics.render_view(view)) + added
+
+    # Anybody who reaches the port can ask for these without pause, and the kubelet's calls share the loop.
+    return {
+        "/devices": ("application/json", Rounds(encode_devices).body),
+        "/metrics": (METRICS_TYPE, Rounds(render_metrics).body),
+        **(addition.routes(hides_names) if addition else {}),
+    }
+
+
+def _readiness(view: NodeView, activity: Activity, hides_names: bool) -> web.Response:
+    """A stuck scan leaves the agent ready: it still serves that resource's last devices, and all the others."""
+    missing = sorted(activity.served.keys() - activity.registered)
+    lines = ["ok" if activity.ready else f"not registered: {', '.join(missing)}"]
+    for resource in view.resources:
+        if resource.waiting and not resource.parent:
+            lines.append(f"stuck: {resource.name}: {HIDDEN if hides_names else resource.waiting}")
+    return web.Response(status=200 if activity.ready else 503, text="\n".join(lines) + "\n")
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
@@ -134,18 +106,36 @@ async def run(
 ) -> None:
     """Serves until cancelled. `dropped_lines` counts what the log has dropped, and `hardware` answers /hardware."""
     logging.getLogger("aiohttp.server").addFilter(_is_worth_logging)
-    for_all: dict[str, tuple[str, _Body]] = {
-        path: (kind, partial(_page_file, name)) for path, (name, kind) in _FILES.items()
+    files: _Routes = {path: (kind, partial(_page_file, name)) for path, (name, kind) in _FILES.items()}
+    # The scan behind /hardware knows nothing of pods.
+    for_all = {**files, "/hardware": ("application/json", Rounds(hardware).body)}
+    by_hiding = {
+        hides: {**_bodies(feed, activity, dropped_lines, addition, hides), **for_all} for hides in (False, True)
     }
-    # The scan behind it knows nothing of pods.
-    for_all["/hardware"] = "application/json", Rounds(hardware).body
-    with_names = _Routes(feed, activity, dropped_lines, addition, for_all, hides_names=False)
-    hiding_names = _Routes(feed, activity, dropped_lines, addition, for_all, hides_names=True)
 
     async def handle(request: web.BaseRequest) -> web.Response:
-        routes = with_names if access.shows_names(request) else hiding_names
-        return await routes.handle(request)
+        path, hides_names = request.path, not access.shows_names(request)
+        routes = by_hiding[hides_names]
+        # generic-device-plugin answers /health for any method.
+        if path in ("/health", "/healthz"):
+            return web.Response()
+        if path != "/readyz" and path not in routes:
+            raise web.HTTPNotFound
+        if request.method not in ("GET", "HEAD"):
+            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
+        if path == "/readyz":
+            return _readiness(feed.latest(), activity, hides_names)
+        kind, body = routes[path]
+        headers = _HEADERS | {"Content-Type": kind}
+        if hides_names and path not in for_all:
+            # This tells the page and the commands that "(hidden)" is no pod's name.
+            headers["Pod-Names"] = "hidden"
+        return web.Response(body=await body(), headers=headers)
 
+    await _serve(listener, handle)
+
+
+async def _serve(listener: socket.socket, handle: Callable[[web.BaseRequest], Awaitable[web.Response]]) -> None:
     server = web.Server(handle, access_log=None, keepalive_timeout=10)
     connections: list[asyncio.Transport] = []
     loop = asyncio.get_running_loop()

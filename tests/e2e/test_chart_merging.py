@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from agent.commands.remote import suggest
+from agent.commands.remote.report import Answer
 from agent.config import flags, load
 from agent.discovery.hardware.listing import Item, Listing
 from tests.e2e.image_chart import DEPLOY, render
@@ -37,7 +38,7 @@ def append_suggestion(file: Path, *suggestions: dict) -> None:
     before = file.read_text()
 
     def with_a_new_key() -> str:
-        text = suggest.render([suggest.NodeListing("attic", "agent", listing)], {})
+        text = suggest.render([Answer("attic", "agent", listing)])
         assert yaml.safe_load(text).keys().isdisjoint(yaml.safe_load(before))
         return text
 

@@ -22,7 +22,7 @@ from agent.model.view import NodeView
 from agent.runtime import threads
 from agent.runtime.activity import Activity
 from agent.runtime.backoff import Backoff
-from agent.status.server import _Routes
+from agent.status.server import _bodies
 from tests.support.pod_server import PodServer
 from tests.support.sample_pods import pod
 
@@ -118,7 +118,8 @@ def test_events_wait_for_a_thread(no_thread, tmp_path):
 
 def test_metrics_wait_for_a_thread(no_thread):
     activity = Activity()
-    assert asyncio.run(_Routes(quiet_feed(activity), activity, int, None, {}, False)._render_metrics())
+    _, body = _bodies(quiet_feed(activity), activity, int, None, False)["/metrics"]
+    assert asyncio.run(body())
 
 
 def test_claims_wait_for_a_thread(no_thread, tmp_path):

@@ -15,17 +15,13 @@ from msgspec.structs import replace
 
 from ... import __version__
 from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim, Stored
-from ...discovery.hardware.listing import Listing
 from ...model.text import some
-from ...usage.view import Usage
 from . import holders
-from .agents import SELECTOR, Fleet, Host, Plugin, as_selector, find
+from .agents import SELECTOR, Host, Plugin, as_selector, find
 from .case import Case
 from .controllers import Workload
 from .kubectl import DRA, ClusterError, Kubectl
-from .report import LeftOut, Report, TooOldError, Unusable, decode, kubelets_uid
-from .suggest import NodeListing
-from .top import NodeUse
+from .report import Answer, LeftOut, Report, TooOldError, Unusable, View, decode, kubelets_uid
 
 # macOS allows a process 256 open files.
 _AT_ONCE = 128
@@ -51,9 +47,6 @@ _KINDS = {
 # These make their pods by way of other controllers.
 _CHILDREN = {"deployment": "/apis/apps/v1{}/replicasets", "cronjob": "/apis/batch/v1{}/jobs"}
 _Stored = TypeVar("_Stored", bound=Stored)
-_Answer = TypeVar("_Answer", bound=Report | NodeUse | NodeListing)
-# It makes an answer of the node's name, the agent's title and the body.
-_Read = Callable[[str, str, bytes], _Answer]
 
 
 class _Agent(Struct, frozen=True):
@@ -69,37 +62,16 @@ class _Agent(Struct, frozen=True):
 
 def reports(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> tuple[list[Report], tuple[Node, ...]]:
     """Returns one for each agent, and each node without one, that fits `globs`. Also the Nodes, if allowed."""
-
-    def read(node: str, agent: str, body: bytes) -> Report:
-        return Report(node, agent, decode(body))
-
-    answers, nodes = _gather(kubectl, options, globs, "devices", read)
+    answers, nodes = _gather(kubectl, options, globs, "devices", decode)
     return holders.named(kubectl, answers), nodes
 
 
-def usage(kubectl: Kubectl, options: Namespace) -> list[NodeUse]:
-    """Returns one for each agent on the nodes that fit --node."""
-
-    def read(node: str, agent: str, body: bytes) -> NodeUse:
-        return NodeUse(node, agent, msgspec.json.decode(body, type=Usage))
-
-    answers, _ = _gather(kubectl, options, options.node, "usage", read)
-    return [
-        NodeUse(answer.node, answer.agent, error=answer.error) if isinstance(answer, Report) else answer
-        for answer in answers
-        if answer.agent
-    ]
-
-
-def listings(kubectl: Kubectl, options: Namespace) -> tuple[list[NodeListing], dict[str, str]]:
-    """Returns each agent's /hardware, and by node why an agent gave none."""
-
-    def read(node: str, agent: str, body: bytes) -> NodeListing:
-        return NodeListing(node, agent, msgspec.json.decode(body, type=Listing))
-
-    answers, _ = _gather(kubectl, options, (), "hardware", read)
-    silent = {answer.node: answer.error or "" for answer in answers if isinstance(answer, Report) and answer.agent}
-    return [answer for answer in answers if isinstance(answer, NodeListing)], silent
+def of_agents(
+    kubectl: Kubectl, options: Namespace, route: str, kind: type[View], globs: Sequence[str] = ()
+) -> list[Answer[View]]:
+    """Returns the answer on another route of each agent whose node fits `globs`."""
+    answers, _ = _gather(kubectl, options, globs, route, msgspec.json.Decoder(kind).decode)
+    return [answer for answer in answers if answer.agent]
 
 
 def with_absent(report: Report) -> Report:
@@ -112,9 +84,8 @@ def with_absent(report: Report) -> Report:
 
 
 def _gather(
-    kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: _Read[_Answer]
-) -> tuple[list[_Answer | Report], tuple[Node, ...]]:
-    """A Report with the error stands for each answer that could not be had."""
+    kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: Callable[[bytes], View]
+) -> tuple[list[Answer[View]], tuple[Node, ...]]:
     fleet = find(kubectl, options)
     agents, nodes = [_in_pod(pod, route) for pod in fleet.pods], fleet.nodes
     bare = {node.metadata.name for node in nodes} - {agent.node for agent in agents}
@@ -130,8 +101,12 @@ def _gather(
     agents = [agent for agent in agents if agent.node in chosen]
     with kubectl.proxy(["/version", *{_pattern_of(agent.path) for agent in agents}]) as url:
         answers = asyncio.run(_ask_all(url, agents, options.timeout, read))
-    answers += [_without_agent(fleet, node) for node in nodes if node.metadata.name in bare & chosen]
-    return sorted(answers, key=lambda report: (report.node, report.agent or "")), nodes
+    for node in nodes:
+        name = node.metadata.name
+        if name in bare and name in chosen:
+            why = fleet.left_out(node)
+            answers.append(LeftOut(name, error=why) if why else Answer(name, error="no agent's pod is on this node"))
+    return sorted(answers, key=lambda answer: (answer.node, answer.agent or "")), nodes
 
 
 def chosen_nodes(known: Collection[str], globs: Sequence[str]) -> set[str]:
@@ -140,12 +115,6 @@ def chosen_nodes(known: Collection[str], globs: Sequence[str]) -> set[str]:
         if not any(fnmatchcase(name, glob) for name in known):
             raise ClusterError(f"--node: no node fits {glob!r}; the nodes are {some(sorted(known), 10)}")
     return {name for name in known if not globs or any(fnmatchcase(name, glob) for glob in globs)}
-
-
-def _without_agent(fleet: Fleet, node: Node) -> Report:
-    if why := fleet.left_out(node):
-        return LeftOut(node.metadata.name, error=why)
-    return Report(node.metadata.name, error="no agent's pod is on this node")
 
 
 def _in_pod(pod: Plugin, route: str) -> _Agent:
@@ -164,7 +133,7 @@ def _pattern_of(path: str) -> str:
     return f"{before.rpartition('/')[0]}/[^/]+:{after}"
 
 
-async def _ask_all(url: str, agents: list[_Agent], seconds: float, read: _Read[_Answer]) -> list[_Answer | Report]:
+async def _ask_all(url: str, agents: list[_Agent], seconds: float, read: Callable[[bytes], View]) -> list[Answer[View]]:
     turns = asyncio.Semaphore(_AT_ONCE)
     async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
         # The proxy logs in at its first request. That is not the agents' time.
@@ -172,14 +141,16 @@ async def _ask_all(url: str, agents: list[_Agent], seconds: float, read: _Read[_
             async with asyncio.timeout(60), session.get("/version"):
                 pass
 
-        async def ask(agent: _Agent) -> _Answer | Report:
+        async def ask(agent: _Agent) -> Answer[View]:
             async with turns:
                 return await _ask(session, agent, seconds, read)
 
         return await asyncio.gather(*map(ask, agents))
 
 
-async def _ask(session: aiohttp.ClientSession, agent: _Agent, seconds: float, read: _Read[_Answer]) -> _Answer | Report:
+async def _ask(
+    session: aiohttp.ClientSession, agent: _Agent, seconds: float, read: Callable[[bytes], View]
+) -> Answer[View]:
     query = {"key": agent.key}
     try:
         async with asyncio.timeout(seconds), session.get(agent.path, params=query, allow_redirects=False) as response:
@@ -188,7 +159,7 @@ async def _ask(session: aiohttp.ClientSession, agent: _Agent, seconds: float, re
         if response.headers.get("Pod-Names") == "hidden":
             return Unusable(agent.node, agent.title, error=f"{agent.title} {_HIDES_NAMES}")
         if response.status == 200:
-            return read(agent.node, agent.title, body)
+            return Answer(agent.node, agent.title, read(body))
         error = f"does not answer: {_refusal(response.status, body)}"
         # The API server's own refusals are JSON.
         if response.status == 404 and response.content_type == "text/plain":
@@ -201,7 +172,7 @@ async def _ask(session: aiohttp.ClientSession, agent: _Agent, seconds: float, re
         error = f"does not answer: {trouble}"
     except ValueError as trouble:
         error = f"gave an answer that is not a device agent's, or is too new for this program: {trouble}"
-    return Report(agent.node, agent.title, error=f"{agent.title} " + (f"is {agent.down}" if agent.down else error))
+    return Answer(agent.node, agent.title, error=f"{agent.title} " + (f"is {agent.down}" if agent.down else error))
 
 
 def _refusal(status: int, body: bytes) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -12,15 +13,16 @@ from ...model.view import HolderView, NodeView
 
 # On a static pod, this annotation has the UID by which the kubelet knows it.
 MIRROR = "kubernetes.io/config.mirror"
+View = TypeVar("View")
 
 
-class Report(Struct, frozen=True):
-    """`status --json` prints these. One has a `view`, or else an `error`."""
+class Answer(Struct, Generic[View], frozen=True):
+    """An agent's answer on one route. It has a `view`, or else an `error`."""
 
     node: str
     # The agent's pod as NAMESPACE/NAME, or its port as NODE:PORT. None where the node has no agent.
     agent: str | None = None
-    view: NodeView | None = None
+    view: View | None = None
     error: str | None = None
 
     @property
@@ -28,11 +30,15 @@ class Report(Struct, frozen=True):
         return bool(self.agent) and not self.view
 
 
-class LeftOut(Report, frozen=True):
+# The answer on /devices. `status --json` prints these.
+Report = Answer[NodeView]
+
+
+class LeftOut(Answer[View], frozen=True):
     """A node on which no agent is meant to run. `error` says why, and is no trouble."""
 
 
-class Unusable(Report, frozen=True):
+class Unusable(Answer[View], frozen=True):
     """An agent that runs, but whose answer is of no use. `error` says why."""
 
 

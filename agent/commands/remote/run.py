@@ -8,7 +8,9 @@ from argparse import Namespace
 
 import msgspec
 
+from ...discovery.hardware.listing import Listing
 from ...model.facts import printable
+from ...usage.view import Usage
 from . import controllers, cordon, drain, gather, status, suggest, top, uninstall, why
 from .kubectl import ClusterError, Kubectl
 from .report import LeftOut
@@ -55,10 +57,11 @@ def _status(kubectl: Kubectl, options: Namespace) -> None:
 
 
 def _top(kubectl: Kubectl, options: Namespace) -> None:
-    nodes = gather.usage(kubectl, options)
+    nodes = gather.of_agents(kubectl, options, "usage", Usage, options.node)
     if options.resource:
         nodes = [top.narrowed(node, options.resource) for node in nodes]
-    write(_json(nodes=nodes) if options.json else top.render(nodes))
+    entries = [{"node": node.node, "agent": node.agent, "usage": node.view, "error": node.error} for node in nodes]
+    write(_json(nodes=entries) if options.json else top.render(nodes))
 
 
 def _why(kubectl: Kubectl, options: Namespace) -> None:
@@ -75,10 +78,11 @@ def _why(kubectl: Kubectl, options: Namespace) -> None:
 
 
 def _suggest(kubectl: Kubectl, options: Namespace) -> None:
-    listings, silent = gather.listings(kubectl, options)
-    if not listings:
-        raise ClusterError("no agent has listed its hardware: " + "; ".join(list(silent.values())[:3]))
-    write(suggest.render(listings, silent))
+    answers = gather.of_agents(kubectl, options, "hardware", Listing)
+    if all(answer.silent for answer in answers):
+        errors = [answer.error or "" for answer in answers]
+        raise ClusterError("no agent has listed its hardware: " + "; ".join(errors[:3]))
+    write(suggest.render(answers))
 
 
 def _json(**fields: object) -> str:

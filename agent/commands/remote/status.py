@@ -178,8 +178,8 @@ def _has_a_row(view: NodeView, skip: SkipView) -> bool:
 
 
 def _told(trouble: TroubleView) -> str:
-    when = f"{datetime.fromtimestamp(trouble.at, UTC):%Y-%m-%d %H:%M:%S} UTC: " if trouble.at else ""
-    return when + _line(trouble.text, trouble.remedy)
+    when = f" (that was on {datetime.fromtimestamp(trouble.at, UTC):%Y-%m-%d %H:%M:%S} UTC)" if trouble.at else ""
+    return _line(trouble.text + when, trouble.remedy)
 
 
 def _line(text: str, remedy: str = "") -> str:

@@ -4,37 +4,32 @@ Each agent knows only its own node. So an entry is for all nodes only where it w
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-
-from msgspec import Struct
 
 from ...config.values import PART
 from ...discovery.hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
 from ...model import glob
 from ...model.facts import printable
+from .report import Answer
 from .terminal import at_most
 
 _MOST_COMMENTS = 3
 _HEAD = "# Append this to your values. The chart adds it to the resources that they have."
 
 
-class NodeListing(Struct, frozen=True):
-    node: str
-    agent: str
-    listing: Listing
-
-
-def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
-    """`silent` has the error of each node whose agent gave none."""
+def render(answers: Sequence[Answer[Listing]]) -> str:
+    listings = [(answer.node, answer.view) for answer in answers if answer.view]
+    unknown = [(answer.node, answer.error) for answer in answers if answer.silent]
+    slow = "some of its hardware has yet to answer; ask again"
+    unknown += [(node, slow) for node, listing in listings if not listing.complete]
     items = _by_node(listings)
     alike: dict[str, list[tuple[str, Item]]] = defaultdict(list)
     for node, item in items:
         if item.suggestion:
             alike[_meaning(item)].append((node, item))
-    configured = {name for answer in listings for name in answer.listing.configured}
+    configured = {name for _, listing in listings for name in listing.configured}
     used = set(configured)
-    is_whole = not silent and all(answer.listing.complete for answer in listings)
     entries = []
     for meaning, group in alike.items():
         first = group[0][1]
@@ -44,15 +39,12 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
             used.add(entry["name"])
         nodes = sorted({node for node, _ in group})
         others = (item for node, item in items if node not in nodes and _meaning(item) != meaning)
-        if not is_whole or first.risk or entry.get("preset") in configured or _is_local(entry, list(others)):
+        if unknown or first.risk or entry.get("preset") in configured or _is_local(entry, list(others)):
             entry["nodes"] = {"names": nodes}
         comments = at_most(_MOST_COMMENTS, [f"{node}: {about(item)}" for node, item in group])
         entries += as_yaml(entry, comments, first.risk)
-    lines = [printable(f"# Not known: {node}: {error}") for node, error in silent.items()]
-    slow = (answer.node for answer in listings if not answer.listing.complete)
-    lines += (printable(f"# Not known: {node}: some of its hardware has yet to answer; ask again") for node in slow)
     # The file that this is appended to may not end its last line.
-    lines.insert(0, "")
+    lines = ["", *(printable(f"# Not known: {node}: {why}") for node, why in unknown)]
     if not entries:
         return "\n".join([*lines, "# Nothing to add: all the hardware that was found is offered."])
     devices = under_devices(entries)
@@ -62,9 +54,9 @@ def render(listings: Sequence[NodeListing], silent: Mapping[str, str]) -> str:
     return "\n".join([*lines, _HEAD, key, *(f"  {line}" for line in devices)])
 
 
-def _by_node(listings: Sequence[NodeListing]) -> list[tuple[str, Item]]:
+def _by_node(listings: Sequence[tuple[str, Listing]]) -> list[tuple[str, Item]]:
     """Of two agents on one node, one may offer what the other suggests."""
-    items = [(answer.node, item) for answer in listings for item in answer.listing.hardware]
+    items = [(node, item) for node, listing in listings for item in listing.hardware]
     offered = {(node, path) for node, item in items if item.resources for path in item.nodes}
     return [
         (node, item)

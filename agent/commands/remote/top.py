@@ -2,50 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ...usage.view import HOST, GpuUse, PodUse, Usage
-from .report import name_fits
+from .report import Answer, name_fits
 from .terminal import table
 
 _HEADING = ("NODE", "DEVICE", "POD", "LOAD", "MEMORY", "TEMP", "POWER", "ENGINES", "NOTE")
 
 
-class NodeUse(Struct, frozen=True):
-    """`top --json` prints these. One has `usage`, or else an `error`."""
-
-    node: str
-    agent: str | None = None
-    usage: Usage | None = None
-    error: str | None = None
-
-
-def narrowed(node: NodeUse, globs: Sequence[str]) -> NodeUse:
+def narrowed(node: Answer[Usage], globs: Sequence[str]) -> Answer[Usage]:
     """Keeps the GPUs that --resource asks for."""
-    if not node.usage:
+    if not node.view:
         return node
-    gpus = (gpu for gpu in node.usage.gpus if any(name_fits(device.resource, globs) for device in gpu.devices))
-    return replace(node, usage=replace(node.usage, gpus=tuple(gpus)))
+    gpus = (gpu for gpu in node.view.gpus if any(name_fits(device.resource, globs) for device in gpu.devices))
+    return replace(node, view=replace(node.view, gpus=tuple(gpus)))
 
 
-def render(nodes: Sequence[NodeUse]) -> str:
+def render(nodes: Sequence[Answer[Usage]]) -> str:
     return table(_HEADING, [(node.node, *row) for node in nodes for row in _of_node(node)])
 
 
-def _of_node(node: NodeUse) -> Iterator[tuple[str, ...]]:
+def _of_node(node: Answer[Usage]) -> Iterator[tuple[str, ...]]:
     blank = ("",) * 6
-    if not node.usage:
+    if not node.view:
         yield "", *blank, node.error or ""
         return
-    for gpu in node.usage.gpus:
+    for gpu in node.view.gpus:
         yield _of_gpu(gpu)
         pods = (pod for pod in gpu.pods if pod.holds or pod.processes)
         for pod in sorted(pods, key=lambda pod: -max(pod.load.values(), default=0)):
             yield _of_pod(gpu, pod)
-    if not node.usage.gpus and not node.usage.problems:
+    if not node.view.gpus and not node.view.problems:
         yield "none", *blank, ""
-    for problem in node.usage.problems:
+    for problem in node.view.problems:
         yield "", *blank, problem
 
 
