@@ -58,7 +58,9 @@ def test_a_holder_keeps_it_and_all_show_it(node, api, user):
     held, spare = node.kubelet.admit("z", NAME)["ids"][0], node.kubelet.free(NAME).pop()
     until(lambda: [claim["pod"] for claim in node.claims()], equals=["z"])
     assert "It stays with default/z" in user.run("cordon", "n1", "A")
-    until(lambda: node.kubelet.healthy(NAME), equals={held})
+    # The held ID too, or the scheduler would count it as free once its pod has ended.
+    until(lambda: node.kubelet.healthy(NAME), equals=set())
+    assert held in node.kubelet.lists[NAME]
     node.kubelet.call(NAME, "PreStartContainer", pack((1, held)))
     for id in (held, spare):
         with pytest.raises(grpc.RpcError, match="is cordoned"):
@@ -229,7 +231,8 @@ def test_drain_evicts_nothing_until_each_obstacle_is_overridden(node, api, user)
     error = user.run("drain", "n1", "A", code=1)
     assert [flag for flag in flags if flag not in error] == []
     assert (api.evictions, api.marks()) == ([], ["device-agent/cordon"])
-    until(lambda: len(node.kubelet.healthy(NAME)), equals=4)
+    # It is a plain cordon again: the IDs are listed, and none is for a new pod.
+    until(lambda: (len(node.kubelet.lists[NAME]), node.kubelet.healthy(NAME)), equals=(4, set()))
     with user.start("drain", "n1", "A", *flags) as process:
         errors = process.communicate(timeout=60)[1]
     assert (process.returncode, list(api.pods)) == (0, ["daemon"])
