@@ -20,11 +20,12 @@ from .config.reload import Reloader
 from .config.settings import Settings
 from .config.tree import ConfigError
 from .discovery.task import Discovery
+from .grants.task import Places
 from .host.events import FolderWatch, follow_uevents
-from .ledger.book import Book
 from .ledger.feed import NodeFeed
-from .ledger.held_task import Keeper
-from .ledger.ledger import Ledger, is_portable
+from .ledger.files import LedgerFiles
+from .ledger.held_files import HeldFiles
+from .ledger.ledger import Ledger
 from .missing.task import MissingDevices
 from .model.names import MAX_NAMES
 from .model.view import NodeView
@@ -36,7 +37,6 @@ from .status import logbook, systemd
 if TYPE_CHECKING:
     from .cluster.api import Api
     from .discovery.hardware.route import Route
-    from .grants.task import LiveFolders
 
 _Step = Callable[[], Awaitable[None]]
 
@@ -45,8 +45,7 @@ class Service:
     def __init__(self, config: Config, reloader: Reloader | None = None) -> None:
         """Raises ConfigError where the HTTP address cannot be had."""
         self.settings = config.settings
-        self.ledger, self.activity = Ledger(), Activity()
-        self.ledger.portable_dir = f"{self.settings.state_dir}/portable"
+        self.ledger, self.activity = Ledger(f"{self.settings.state_dir}/portable"), Activity()
         self.activity.warn("config", *config.warnings)
         about = NodeView(
             node=self.settings.node_name, version=__version__, api=self.settings.api, usage=self.settings.usage
@@ -75,26 +74,26 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             self.ledger.set_grace(settings.boot_grace_seconds > 0)
             discovery = Discovery(settings, self.ledger, self.activity, tasks, serving=True, max_names=max_names)
-            keeper = Keeper(settings.state_dir, self.ledger, self.activity)
-            live = _LiveWhenNeeded(settings, self.ledger, self.activity, discovery, tasks)
+            held = HeldFiles(settings.state_dir, self.ledger, self.activity)
+            files = LedgerFiles(
+                self.ledger, self.activity, _places(settings), discovery.state_folder, discovery.note_troubles
+            )
 
             async def scan() -> None:
                 await discovery.refresh()
-                await live.catch_up()
+                await files.catch_up()
 
             async def catch_up() -> None:
-                await keeper.recall()
+                await held.recall()
                 await scan()
 
-            await keeper.recall()
-            watch = await self._offer(tasks, max_names, scan, catch_up, live.furnish)
-            self.feed.look = partial(live.settle_after, self.feed.look)
+            await held.recall()
+            watch = await self._offer(tasks, max_names, scan, catch_up, files)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             if settings.devices:
                 await self._first_lists()
             tasks.create_task(watch.run())
-            tasks.create_task(keeper.run())
-            tasks.create_task(live.sweep())
+            tasks.create_task(held.run())
             self._follow_changes(tasks, discovery, selection)
             await self._tell_others(tasks, discovery, notify_socket)
 
@@ -130,7 +129,6 @@ class Service:
         if self.listener:
             await self._serve_http(tasks, self.listener, discovery)
         # What is alive now stays, and walking it again would make each full collection a long pause.
-        gc.enable()
         gc.freeze()
         if not has_consumers:
             return
@@ -211,7 +209,7 @@ class Service:
         max_names: int,
         scan: _Step,
         catch_up: _Step,
-        furnish: Callable[[str], Awaitable[None]],
+        files: LedgerFiles,
     ) -> FolderWatch:
         """Finds the holders, scans, and starts the chosen API. Returns its watch, not yet running."""
         settings = self.settings
@@ -220,10 +218,11 @@ class Service:
 
             places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
             driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
-            watch, self.feed.look = FolderWatch(driver.on_file_event), driver.look
+            watch, self.feed.look = FolderWatch(driver.on_file_event), partial(_look_and_settle, driver.look, files)
             await driver.recover()
+            tasks.create_task(files.run())
             await scan()
-            tasks.create_task(driver.run(await self._connected(), watch.follow, catch_up, furnish))
+            tasks.create_task(driver.run(await self._connected(), watch.follow, catch_up, files))
             return watch
         from .kubelet.plugins import DevicePlugins
 
@@ -233,10 +232,11 @@ class Service:
             settings.plugin_directory,
             settings.kubelet_root,
             max_names,
-            furnish,
+            files,
         )
-        watch, self.feed.look = FolderWatch(plugins.on_file_event), plugins.look
+        watch, self.feed.look = FolderWatch(plugins.on_file_event), partial(_look_and_settle, plugins.look, files)
         await plugins.recover()
+        tasks.create_task(files.run())
         await scan()
         tasks.create_task(plugins.run(watch.follow, catch_up))
         return watch
@@ -256,59 +256,22 @@ class Service:
                     await asyncio.sleep(0.01)
 
 
-class _LiveWhenNeeded:
-    """Loads and starts the keeper of live folders once some resource or holder is live or portable."""
+def _places(settings: Settings) -> Places:
+    # Agents that differ in one of these know nothing of each other's holders.
+    agent = f"{settings.state_dir} {settings.domain if settings.api == 'dra' else settings.plugin_directory}"
+    return Places(
+        state_dir=settings.state_dir,
+        live_dir=settings.live_dir,
+        host_root=settings.host_root,
+        proc_dir=settings.proc_dir,
+        agent=agent,
+    )
 
-    def __init__(
-        self, settings: Settings, ledger: Ledger, activity: Activity, discovery: Discovery, tasks: asyncio.TaskGroup
-    ) -> None:
-        self._settings, self._ledger, self._activity = settings, ledger, activity
-        self._discovery, self._tasks = discovery, tasks
-        self._folders: LiveFolders | None = None
-        ledger.observers.append(self._on_change)
 
-    async def catch_up(self) -> None:
-        if self._folders:
-            await self._folders.catch_up()
-
-    async def settle_after(self, look: _Step | None) -> None:
-        if look:
-            await look()
-        if self._folders:
-            await self._folders.settle()
-
-    async def furnish(self, resource: str) -> None:
-        await self._started().furnish(resource)
-
-    async def sweep(self) -> None:
-        """The last such resource may have left the config while the agent was down."""
-        for folder in (self._settings.live_dir, self._ledger.portable_dir):
-            with suppress(OSError):
-                if await aside(partial(os.listdir, folder)):
-                    self._started().sweep()
-
-    def _on_change(self, book: Book, urgent: bool) -> None:
-        if not self._folders and book.name in self._ledger.books and (book.is_live or is_portable(book)):
-            self._started()
-
-    def _started(self) -> "LiveFolders":
-        if not self._folders:
-            from .grants.task import LiveFolders
-
-            settings = self._settings
-            # Agents that differ in one of these know nothing of each other's holders.
-            keeper = f"{settings.state_dir} {settings.domain if settings.api == 'dra' else settings.plugin_directory}"
-            self._folders = LiveFolders(
-                settings.live_dir,
-                self._ledger,
-                self._activity,
-                keeper,
-                self._discovery.withhold_live,
-                settings.host_root,
-                settings.proc_dir,
-            )
-            self._tasks.create_task(self._folders.run())
-        return self._folders
+async def _look_and_settle(look: _Step, files: LedgerFiles) -> None:
+    """A reader hears of a device only once its holder has its files."""
+    await look()
+    await files.settle()
 
 
 def _listen(address: str) -> socket.socket:

@@ -43,7 +43,7 @@ async def _look(config: Config, labels: dict[str, str] | None) -> NodeView:
     families = [book.family for book in ledger.books.values()]
     has_nvidia = is_loaded(HostRoot(settings.host_root))
     served, activity.absent = Presence().sort_out(families, (), 0, has_nvidia=has_nvidia)
-    ledger.update(served)
+    ledger.update(served, ledger.inventory)
     return view_of(ledger, activity, about)
 
 

@@ -4,22 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ..grants.live.layout import KINDS
 from ..model.spec import Group, Resource
 from .decode import Decoder, problem
 from .tree import Keys, items_in
 
-# The subsystems whose device numbers can be known beforehand, with the folder of their device files.
-FOLDERS = {
-    "usb": "/dev/bus/usb",
-    "usbmisc": "/dev/usb",
-    "input": "/dev/input",
-    "sound": "/dev/snd",
-    "dvb": "/dev/dvb",
-    "drm": "/dev/dri",
-    "accel": "/dev/accel",
-    **dict.fromkeys(("tty", "video4linux", "scsi_generic", "hidraw", "media", "gpio", "iio"), "/dev"),
-    **dict.fromkeys(("lirc", "cec", "pps", "ptp", "rtc", "uio"), "/dev"),
-}
 # The runtime puts files of its own in these.
 _TAKEN = ("", "/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/fd")
 
@@ -58,13 +47,13 @@ def _fault(group: Group) -> str | None:
         return "live works only for a group that picks nodes with match; remove live, or write a match"
     folders = []
     for match in group.match:
-        if match.subsystem not in FOLDERS:
+        if match.subsystem not in KINDS:
             which = f"the subsystem {match.subsystem}" if match.subsystem else "a match without subsystem"
             return (
                 f"live must know beforehand each device number that a node could get, and for {which} they cannot be "
-                f"known; remove live, or match on one of the subsystems {', '.join(sorted(FOLDERS))}"
+                f"known; remove live, or match on one of the subsystems {', '.join(sorted(KINDS))}"
             )
-        folders.append(FOLDERS[match.subsystem])
+        folders.append(KINDS[match.subsystem].folder or "/dev")
     if not group.mount_path:
         return None
     if "/dev" not in folders and "/dev/usb" not in folders:

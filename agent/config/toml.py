@@ -31,6 +31,9 @@ def from_toml(text: str, name: str) -> Item:
             return Item(str(value).lower(), name, key)
         if isinstance(value, int) and value in not_decimal and key.lower() not in _NUMBER_KEYS:
             found = not_decimal[value]
+            if not re.search(rf"\b{value}\b", text):
+                return Item(found[1], name, key)
+            # The file has the same number in decimal too, and either could be this one.
             raise ConfigError(f"{place_of(found.start(1))}: TOML reads {quote(found[1])} as a number; put it in quotes")
         return Item(str(value), name, key)
 

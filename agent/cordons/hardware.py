@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ..matching.identity import Serial, Usb, steady, usb_of
+from ..matching.identity import Serial, Usb, former_self, steady, steady_usb, usb_of
 from ..matching.places import lasting, lasting_place
 from ..model.device import Device, Family, title_of
 from ..model.facts import Entry
@@ -90,8 +90,10 @@ class _Identities:
             ids = [_pci_id(seen) if "pciAddress" in seen else _id("gpu", seen["uuid"])]
             if "migProfile" in seen:
                 part = seen["uuid"]
-        elif usb := usb_of(entry):
-            ids = [id for identity in (*self._formerly(usb), usb) for id in self._usb_ids(identity, entry)]
+        elif usb := steady_usb(entry, self._known):
+            # A device that came back as something else is what it was again once it is reset, so that comes first.
+            selves = dict.fromkeys((former_self(usb, self._known), usb))
+            ids = [id for identity in selves for id in self._usb_ids(identity, entry)]
             if entry.chain[0].subsystem == "tty":
                 part = entry.inherited("bInterfaceNumber") or ""
         elif entry.hardware:
@@ -118,13 +120,8 @@ class _Identities:
             names=tuple(dict.fromkeys([*paths, *links, *([seen["uuid"]] if "uuid" in seen else [])])),
         )
 
-    def _formerly(self, usb: Usb) -> list[Usb]:
-        """What it was before it came back as this. It is that again once it is reset, so that comes first."""
-        port = f" {steady(usb.port, self._known)} "
-        return list(dict.fromkeys(record.was for record in self._known if record.was and port in record.serial))
-
     def _usb_ids(self, usb: Usb, entry: Entry) -> Iterator[str]:
-        """Follows identity.py, which remembers only what a `match` finds."""
+        """Follows matching/identity.py, which remembers only what a `match` finds."""
         kind, port = f"usb-{usb.model}", steady(usb.port, self._known)
         by_serial, by_port = _id(kind, usb.serial), _id(kind, f"{usb.serial} in {port}")
         record = self._records.get((usb.model, usb.serial), Serial(usb.model, usb.serial))

@@ -17,7 +17,6 @@ from ..host.sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
 from ..host.udev import Records
 from ..matching.candidates import Candidates, excluding_attributes
 from ..matching.groups.index import BUSES_WITHOUT_NODES
-from ..matching.groups.match import role_by_name
 from ..model.facts import Entry, Facts, Nvml, SysDir, Topology, Wait
 from ..model.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
 from ..model.spec import Resource
@@ -40,10 +39,9 @@ def scan(
     nvml: Nvml | None,
     reads: TimedReads | None = None,
     held_paths: Collection[str] = (),
-    held_roles: Collection[str] = (),
     memory: Memory | None = None,
 ) -> Facts:
-    """Afterwards `root.consulted` holds the folders to watch. `held_roles` are those of the links that pods hold."""
+    """Afterwards `root.consulted` holds the folders to watch."""
     look = _Look(root, reads or TimedReads(), memory or Memory(), resources)
     paths, refused = look.paths(nvml.library if nvml else "")
     usb, problems = look.usb()
@@ -60,7 +58,6 @@ def scan(
         kfd=look.kfd(),
         mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in paths else {},
         held={path: entry for path in held_paths if (entry := look.held(path))},
-        in_held_roles=look.in_roles(frozenset(held_roles)),
         waits=look.waits,
         complete=look.complete,
     )
@@ -70,12 +67,14 @@ class _Look:
     def __init__(self, root: HostRoot, reads: TimedReads, memory: Memory, resources: Sequence[Resource]) -> None:
         self._root, self._reads, self._memory, self._resources = root, reads, memory, resources
         memory.begin(resources)
-        self._sysfs = Sysfs(root, usb_strings=False)
+        self._sysfs = Sysfs(root)
         self._details = Details(root, self._sysfs, reads)
         self._candidates = Candidates(resources)
         self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
         self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
-        self._going_by_properties = {each.name for each in resources for match in each.all_matches if match.properties}
+        self._going_by_properties = {
+            resource.name for resource in resources for match in resource.all_matches if match.properties
+        }
         self._portable = {resource.name for resource in resources if resource.portable}
         self._records = Records(root)
         self.has_udev = os.path.isdir(root.local(UDEV_DATA))
@@ -101,7 +100,7 @@ class _Look:
         for pattern in users:
             library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        globs = {_read_key(self._glob, each): partial(self._glob, *each) for each in arguments.values()}
+        globs = {_read_key(self._glob, words): partial(self._glob, *words) for words in arguments.values()}
         self._reads.start_together(globs)
         paths, refused = {}, {}
         for pattern, names in users.items():
@@ -116,7 +115,9 @@ class _Look:
 
     def usb(self) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
         """The raw nodes, and the devices that could not be read."""
-        users = [each.name for each in self._resources if any(group.usb or group.match for group in each.groups)]
+        users = [
+            resource.name for resource in self._resources if any(group.usb or group.match for group in resource.groups)
+        ]
         if not users:
             return (), ()
         answer = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property)
@@ -124,13 +125,15 @@ class _Look:
         return tuple(self._with_udev(self._if_wanted(entry)) for entry in entries), problems
 
     def nodes(self) -> tuple[Entry, ...]:
-        matches = {each.name: [match for group in each.groups for match in group.match] for each in self._resources}
+        matches = {
+            resource.name: [match for group in resource.groups for match in group.match] for resource in self._resources
+        }
         if not (users := [name for name in matches if matches[name]]):
             return ()
         every = [match for name in users for match in matches[name]]
         properties = self._excludes_by_property or any(match.properties for match in every)
         subsystems = {match.subsystem or "" for match in every}
-        if any(each.has_probe("v4l2") for each in self._resources):
+        if any(resource.has_probe("v4l2") for resource in self._resources):
             subsystems |= {"video4linux", "media"}
         if "vfio" in subsystems:
             # For /dev/vfio/vfio.
@@ -152,10 +155,6 @@ class _Look:
         # Its serial number tells whether the path has passed to another device.
         return entry and self._detailed(entry, ())
 
-    def in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...] | None:
-        entries = self._ask("/dev", (), self._in_roles, roles) if roles else ()
-        return entries and tuple(self._memory.details_of(entry) or self._kept(entry, ()) for entry in entries)
-
     def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
         read_key = _read_key(work, arguments)
         answer = self._reads.ask(read_key, lambda: work(*arguments))
@@ -173,7 +172,7 @@ class _Look:
     def _with_udev(self, entry: Entry, users: Collection[str] | None = None) -> Entry:
         """Whether udev is done with it, and its links. Without `users`, they are those whose matches it may fit."""
         if entry.below:
-            return replace(entry, below=tuple(self._with_udev(each, users) for each in entry.below))
+            return replace(entry, below=tuple(self._with_udev(inner, users) for inner in entry.below))
         if entry.kind == "interface" and not is_virtual(entry):
             # The kernel tells only the host's network that udev has renamed it. Its record shows that too.
             self._follow_record(entry)
@@ -221,7 +220,7 @@ class _Look:
         wait = Wait(what, stuck=seconds > STUCK_AFTER, first=first)
         for name in users:
             both = self.waits.get(name, wait), wait
-            self.waits[name] = max(both, key=lambda each: (each.first, each.stuck, -each.until))
+            self.waits[name] = max(both, key=lambda candidate: (candidate.first, candidate.stuck, -candidate.until))
 
     # What follows runs in the reads' threads.
 
@@ -260,7 +259,7 @@ class _Look:
         entries = self._memory.listed((subsystems, properties), sysfs.links(subsystems), read, sysfs.stamp)
         nodes = {entry.chain[0].path: entry for entry in entries}.values()
         # A function can be bound to another driver while its group's node stays, so that is never remembered.
-        by_function = (each for entry in nodes for each in sysfs.by_function(entry))
+        by_function = (function for entry in nodes for function in sysfs.by_function(entry))
         return *by_function, *self._interfaces(named.intersection(INTERFACE_SUBSYSTEMS), properties)
 
     def _interfaces(self, subsystems: frozenset[str], properties: bool) -> list[Entry]:
@@ -275,23 +274,6 @@ class _Look:
 
     def _described(self, path: str) -> Entry:
         return self._sysfs.interface(path) or self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
-
-    def _in_roles(self, roles: frozenset[str]) -> tuple[Entry, ...]:
-        root = self._root
-        paths = (
-            f"{folder}/{name}"
-            for folder in _folders(root, "/dev", depth=3)
-            for name in root.names(folder)
-            if "disk" in roles or role_by_name(name) in roles
-        )
-        return tuple(self._memory.listed("held", paths, self._own_node, self._sysfs.node_stamp))
-
-    def _own_node(self, path: str) -> Entry | None:
-        """None for a link, and for what sysfs does not know."""
-        if self._root.resolve(path) != path:
-            return None
-        entry = self._sysfs.by_function(self._described(path))[0]
-        return replace(entry, by_path=self._sysfs.by_path(entry)) if entry.chain else None
 
 
 def _read_key(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:

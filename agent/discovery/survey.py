@@ -1,38 +1,46 @@
-"""One pass from the host to families: scan, match, links, probe results. It blocks, so it runs in a thread."""
+"""One pass from the host to families: scan, match, identify, add probes' results. It blocks, so it runs in a thread."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..cordons.dev_links import links_in_dev
+from ..cordons.hardware import with_cordons
+from ..grants import migrate
+from ..grants.grant import Grant, config_for
+from ..grants.inventory import Inventory
+from ..grants.live.devices import made_live
+from ..grants.live.host import dynamic_majors, trouble_with
+from ..grants.locate import locate
+from ..grants.returns import with_held_twins, with_returns
+from ..grants.task import Troubles
 from ..host.root import HostRoot
-from ..host.state import State
-from ..ledger.holds import Hold, Holds, Trail
-from ..ledger.returns import Returns
-from ..ledger.trace import Link
 from ..matching.after_probes import judged
 from ..matching.auto import each_once
 from ..matching.identity import Serial
 from ..matching.inventory import compose
 from ..matching.matching import Found, find_all
 from ..matching.overlaps import overlaps
-from ..model.device import RETIRED, Device, Family, Node, ProbeResult, Skip
+from ..model.device import RETIRED, Device, Family, ProbeResult, Skip
 from ..model.facts import Facts, Nvml, Wait
+from ..model.names import digest
 from ..model.spec import Resource
 from ..model.view import CordonView
 from ..nvidia import mps
 from ..nvidia.driver import is_loaded
 from ..probes.runner import Job, results_for
+from .identities import Identities, needs_state
 from .memory import Matched, Memory
 from .reads import TimedReads
 from .scan import scan
 from .sockets import peer_of
 from .wedges import with_wedges
 
-__all__ = ["RETIRED", "Request", "Survey", "survey"]
 _UNSTICK = "check that mount or device; the kernel's log may say more"
 
 
@@ -40,21 +48,21 @@ class Request(Struct, frozen=True, kw_only=True):
     resources: Sequence[Resource]
     # Removed from the config, and still held.
     retired: Sequence[Resource]
+    grants: Collection[Grant]
     host_root: str
+    live_dir: str
     probed: Mapping[Job, ProbeResult]
     nvml: Nvml | None
     no_sub_resources: str | None
     max_names: int
-    write_state: bool
+    # Otherwise it only looks, and writes nothing.
+    serving: bool
     before: Mapping[str, Family]
-    holds: Collection[Hold] = ()
-    reads: TimedReads | None = None
-    memory: Memory | None = None
+    reads: TimedReads
+    memory: Memory
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
-    live_dir: str = "/dev/device-agent"
-    # By resource: why its live folders cannot be written, and the remedy.
-    live_troubles: Mapping[str, tuple[str, str]] = {}
+    troubles: Troubles = {}
     # None without --cordons. While they are `cordons_unread`, these are the ones from before the start.
     cordons: tuple[CordonView, ...] | None = None
     cordons_unread: bool = False
@@ -62,183 +70,187 @@ class Request(Struct, frozen=True, kw_only=True):
     wedges: Mapping[str, str] = {}
 
 
-class Survey(Struct, frozen=True):
+class Survey(Struct, frozen=True, kw_only=True):
     families: list[Family]
-    jobs: dict[Job, Device]
-    # Where a change would give another survey.
-    folders: list[str]
+    inventory: Inventory
+    # By resource.
+    jobs: dict[str, dict[Job, Device]]
     warnings: list[str]
-    jobs_by_resource: dict[str, dict[Job, Device]] = {}
-    trails: dict[Hold, Trail] = {}
-    # Whether every part of the scan has answered.
-    complete: bool = True
-    # Whether another survey soon would differ, though nothing happened on the host. `review_at` says how soon.
-    provisional: bool = False
     # Whether NVIDIA's driver is loaded. Only an entry with `auto` asks.
-    has_nvidia: bool = False
-    # When a provisional survey is due to be made again, by the monotonic clock.
-    review_at: float = math.inf
+    has_nvidia: bool
+    # When another survey would differ though nothing happens on the host, by the monotonic clock.
+    review_at: float
 
 
-def survey(request: Request, state: State) -> Survey:
+def survey(request: Request, identities: Identities) -> Survey:
     root, offered = HostRoot(request.host_root, request.watch), [*request.resources, *request.retired]
-    finders: dict[Hold, Resource] = {}
-    if any(hold.origin for hold in request.holds):
-        from ..grants.live import origins
-
-        finders = origins.finders(request.holds, offered)
-    earlier = {each.name: each for each in finders.values() if each not in offered}
-    resources = [*offered, *(earlier[name] for name in sorted(earlier))]
-    groups = [group for each in resources for group in each.groups]
-    holds = Holds(request.holds, state.folder)
-    memory = request.memory or Memory()
-    facts = scan(root, resources, request.nvml, request.reads, holds.paths, holds.roles, memory)
-
-    state.catch_up()
-    tracer = holds.tracer(facts, groups, state.targets(holds.links))
-    doubted = _doubted(holds.links.values(), request, state.identities)
-    known = tracer.mended(state.identities, doubted) if doubted else state.identities
-    # Of the scans that follow one hotplug, most find what the last one did.
-    if not memory.matched or (memory.matched.facts, memory.matched.known) != (facts, known):
-        memory.matched = Matched(facts, *find_all(resources, facts, known, state.folder))
-    returns = Returns(request.holds, facts, memory.matched.known, partial(peer_of, root))
-    found = [returns.renamed(each) for each in memory.matched.found]
-    state.identities = returns.known()
-    majors = _majors(root, facts) if any(each.is_live for each in resources) else {}
-    found = [_made_live(each, request, facts, majors) if each.resource.is_live else each for each in found]
-    live_trails = origins.trails(finders, found, facts) if finders else {}
-    found = found[: len(offered)]
-    if any(each.auto for each in request.resources):
-        found[: len(request.resources)] = each_once(found[: len(request.resources)], partial(_judged, request, facts))
-    devices = [device for each in found for device in each.devices]
-    trails = holds.follow(facts, devices, tracer, state.identities)
-
-    failed: set[str] = set()
-    warnings = list(trails.warnings)
-    outgoing = set(_outgoing_links(request, facts, devices))
-    if request.write_state:
-        nodes = [*trails.nodes, *(node for device in devices for node in device.nodes + device.extras)]
-        untraced = holds.links if facts.in_held_roles is None else ()
-        failed, more = state.sync(nodes, groups, keep={*holds.placeholders, *untraced, *outgoing})
-        warnings += more
+    resources = offered + _only_granted(request.grants, offered)
+    real_paths = {path for grant in request.grants for path in grant.real_paths}
+    facts = scan(root, resources, request.nvml, request.reads, real_paths, request.memory)
+    state_trouble = identities.open(resources, may_write=request.serving)
+    inventory, found, known = _match(request, root, facts, resources, identities)
+    identities.store(known, may_write=request.serving and not state_trouble)
 
     jobs: dict[str, dict[Job, Device]] = defaultdict(dict)
-    found = [_with_wedges(each, request, root) for each in found]
-    found = [_probed(each, request, facts, failed, jobs[each.resource.name]) for each in found]
-    has_nvidia = any(each.auto and each.uses_nvml for each in offered) and is_loaded(root)
-    families = _families(found, request, facts, root, state.identities, majors, has_nvidia)
+    found = [_finished(result, request, root, facts, state_trouble, jobs[result.resource.name]) for result in found]
+    has_nvidia = any(resource.auto and resource.uses_nvml for resource in offered) and is_loaded(root)
+    families = _families(found, request, facts, root, known, has_nvidia)
+    inventory = _with_offered(inventory, families)
+
+    warnings = [*_twin_warnings(request.grants, inventory), *filter(None, [identities.warning])]
+    if state_trouble and any(family.devices for family in families if needs_state(family.resource)):
+        warnings.append(
+            f"cannot use {identities.folder.path} ({state_trouble}), so devices are given out by their real paths: "
+            "a replug needs a new pod, and wholeBus has no effect"
+        )
     warnings += (f"{family.name}: {family.waiting}; {_UNSTICK}" for family in families if family.waiting)
-    ends = [0.0] if outgoing else [wait.until for wait in facts.waits.values() if not wait.stuck]
     return Survey(
         families=families,
-        jobs={job: device for each in jobs.values() for job, device in each.items()},
-        folders=[root.local(folder) for folder in list(root.consulted)],
+        inventory=inventory,
+        jobs=jobs,
         warnings=warnings + overlaps(families),
-        jobs_by_resource=jobs,
-        trails=trails.of | live_trails,
-        complete=facts.complete,
-        provisional=bool(ends),
         has_nvidia=has_nvidia,
-        review_at=min(ends, default=math.inf),
+        review_at=min((wait.until for wait in facts.waits.values() if not wait.stuck), default=math.inf),
     )
+
+
+def _only_granted(grants: Collection[Grant], offered: Sequence[Resource]) -> list[Resource]:
+    """The configs that grants record and no offered resource has. Each is surveyed under a name of its own."""
+    names = {grant.resource for grant in grants}
+    held = [resource for resource in offered if resource.name in names]
+    current = [config_for(resource, group) for resource in held for group in range(max(1, len(resource.groups)))]
+    earlier = {}
+    for config in (grant.config for grant in grants if grant.config and grant.config not in current):
+        name = f"{config.name} {digest(msgspec.json.encode(config).decode())}"
+        earlier[name] = replace(config, name=name)
+    if any(grant.is_partial and grant.names_hardware for grant in grants):
+        earlier[migrate.EVERYTHING.name] = migrate.EVERYTHING
+    return [earlier[name] for name in sorted(earlier)]
+
+
+def _match(
+    request: Request, root: HostRoot, facts: Facts, resources: list[Resource], identities: Identities
+) -> tuple[Inventory, list[Found], tuple[Serial, ...]]:
+    """Returns what all the configs find, the part of that which is offered, and the identities to remember."""
+    majors = dynamic_majors(root, facts.nodes) if any(resource.is_live for resource in resources) else {}
+
+    def find(known: tuple[Serial, ...]) -> tuple[Inventory, list[Found]]:
+        memory = request.memory
+        # Of the scans that follow one hotplug, most find what the last one did.
+        if not memory.matched or (memory.matched.facts, memory.matched.known) != (facts, known):
+            memory.matched = Matched(facts, *find_all(resources, facts, known, identities.folder.path))
+        found = [_made_live(result, request, facts, majors) for result in memory.matched.found]
+        configured = found[: len(request.resources)]
+        if any(resource.auto for resource in request.resources):
+            configured = each_once(configured, partial(_judged, request, facts))
+        retired = found[len(configured) : len(configured) + len(request.retired)]
+        answered = [result for result in found if not _has_never_answered(result.resource, facts)]
+        return Inventory(facts, memory.matched.known, answered, majors), configured + retired
+
+    stored = Inventory(facts, identities.known)
+    known = with_held_twins(stored, request.grants)
+    inventory, offered = find(known)
+    partial_grants = [grant for grant in request.grants if grant.is_partial and _is_answered(grant, facts)]
+    completed = migrate.complete(partial_grants, inventory, root.resolve)
+    grants = [completed.get(grant, grant) for grant in request.grants]
+    # Which device is which depends on the grants, and on what has come back in their sockets.
+    revised = with_held_twins(stored, grants) if completed else known
+    revised = with_returns(revised, inventory, offered, grants, partial(peer_of, root))
+    if revised != known:
+        inventory, offered = find(revised)
+    inventory.completed = completed
+    return inventory, offered, inventory.known
+
+
+def _has_never_answered(resource: Resource, facts: Facts) -> bool:
+    wait = facts.waits.get(resource.name)
+    return wait is not None and wait.first
+
+
+def _is_answered(grant: Grant, facts: Facts) -> bool:
+    waits = (facts.waits.get(grant.resource), facts.waits.get(migrate.EVERYTHING.name))
+    return not any(wait and wait.first for wait in waits)
+
+
+def _with_offered(inventory: Inventory, families: Sequence[Family]) -> Inventory:
+    """A device that is offered counts as it is offered, since a probe may have changed its files."""
+    offered = {(family.name, device.key): device for family in families for device in family.devices}
+    found = [
+        replace(
+            result, devices=tuple(offered.get((result.resource.name, device.key), device) for device in result.devices)
+        )
+        for result in inventory.found
+    ]
+    return inventory.with_found(found)
+
+
+def _twin_warnings(grants: Collection[Grant], inventory: Inventory) -> Iterator[str]:
+    """Locating the grants here also builds the inventory's indexes, which would otherwise hold up the loop."""
+    for grant in grants:
+        location = locate(grant, inventory)
+        if location and location.twins:
+            yield (
+                f"a pod of {grant.resource} holds one of {' and '.join(entry.path for entry in location.twins)}, which "
+                "share a serial number, and the state folder that told them apart was lost. All count as taken, and "
+                "its container cannot start again; replace the pod"
+            )
 
 
 def _judged(request: Request, facts: Facts, resource: Resource, device: Device) -> Device:
     return judged(resource, replace(device, probes=results_for(resource.probes, device, facts, request.probed, {})))
 
 
-def _doubted(links: Collection[Link], request: Request, known: tuple[Serial, ...]) -> Collection[Link]:
-    """The held links that may tell who goes by a serial. Each is tried on each device, so they had better be few."""
-    made = {node.link for family in request.before.values() for device in family.devices for node in device.nodes}
-    unexplained = [link for link in links if link.path not in made]
-    # One twin's link also tells which the other is not.
-    return links if unexplained and any(record.twins for record in known) else unexplained
-
-
-def _majors(root: HostRoot, facts: Facts) -> dict[str, int]:
-    from ..grants.writer import dynamic_majors
-
-    return dynamic_majors(root, facts.nodes)
-
-
 def _made_live(found: Found, request: Request, facts: Facts, majors: Mapping[str, int]) -> Found:
-    if found.resource.auto and not found.devices and not any(group.live == "all" for group in found.resource.groups):
-        return found
-    from ..grants.live.devices import made_live
-    from ..grants.writer import trouble_with
-
-    found = made_live(found, facts, request.live_dir, majors)
-    if request.write_state and (
-        trouble := trouble_with(request.live_dir) or request.live_troubles.get(found.resource.name)
-    ):
-        reason, remedy = trouble
-        devices = (replace(each, withheld=reason, remedy=remedy) if each.live else each for each in found.devices)
-        return replace(found, devices=tuple(devices))
-    return found
-
-
-def _outgoing_links(request: Request, facts: Facts, devices: Sequence[Device]) -> Iterator[str]:
-    """Links that are no longer made though their node stays. Until the ledger has this survey, a pod can get them."""
-    current = {resource.name: resource for resource in request.resources}
-    made = {node.link for device in devices for node in device.nodes}
-    for family in request.before.values():
-        if family.retired:
-            continue
-        if family.resource != current.get(family.name):
-            # The scan may not have looked for the old config's nodes.
-            nodes = [node for device in family.devices for node in device.nodes + device.extras]
-        else:
-            # A device can get another ID by what is plugged in beside it, as a sound card does.
-            dropped = (node for device in family.devices for node in device.nodes if node.link not in made)
-            nodes = [node for node in dropped if node.link and node.entry in facts.nodes]
-        yield from (node.link for node in nodes if node.link)
-
-
-def _with_wedges(found: Found, request: Request, root: HostRoot) -> Found:
-    reads = request.reads or TimedReads()
-    return replace(found, devices=tuple(with_wedges(each, root, request.wedges, reads) for each in found.devices))
-
-
-def _probed(found: Found, request: Request, facts: Facts, failed: set[str], jobs: dict[Job, Device]) -> Found:
-    """With what is known of each device's probes, and without the links that could not be made."""
     resource = found.resource
-    retired, wait = resource in request.retired, facts.waits.get(resource.name)
-    probes = (*resource.probes, mps.daemon_check(resource.mps, facts)) if resource.mps else resource.probes
+    has_live_all = any(group.live == "all" for group in resource.groups)
+    if not resource.is_live or (resource.auto and not found.devices and not has_live_all):
+        return found
+    found = made_live(found, facts, request.live_dir, majors)
+    trouble = (trouble_with(request.live_dir) or request.troubles.get(resource.name)) if request.serving else None
+    if not trouble:
+        return found
+    reason, remedy = trouble
+    devices = (replace(device, withheld=reason, remedy=remedy) if device.live else device for device in found.devices)
+    return replace(found, devices=tuple(devices))
 
-    def finished(device: Device) -> Device:
-        # A live device is not given by its links. Only their names count.
-        if failed and not device.live:
-            extras = tuple(node for node in device.extras if node.link not in failed)
-            device = replace(device, nodes=tuple(_unlinked(node, failed) for node in device.nodes), extras=extras)
-        if retired:
-            device = replace(device, withheld=RETIRED, remedy="delete those pods, or put the resource back")
-        elif wait and wait.first:
-            # A pod keeps its first answer, which might lack what has yet to be found.
-            device = replace(device, withheld=_waiting(wait), remedy=_UNSTICK)
-        elif resource.portable and (trouble := request.live_troubles.get(resource.name)):
-            device = replace(device, withheld=trouble[0], remedy=trouble[1])
-        if not probes:
-            return device
-        return replace(device, probes=results_for(probes, device, facts, request.probed, jobs))
 
-    skipped = found.skipped
-    if retired:
-        skipped = ()
+def _finished(
+    found: Found, request: Request, root: HostRoot, facts: Facts, state_trouble: str | None, jobs: dict[Job, Device]
+) -> Found:
+    """With each device's health and probes, and what the agent's own troubles mean for it."""
+    resource, wait = found.resource, facts.waits.get(found.resource.name)
+    trouble = request.troubles.get(resource.name)
+    if state_trouble:
+        trouble = f"cannot write the files of portable pods in the state folder ({state_trouble})", "check --state-dir"
+    skipped, withheld = found.skipped, trouble if resource.portable else None
+    if resource in request.retired:
+        skipped, withheld = (), (RETIRED, "delete those pods, or put the resource back")
     elif wait and wait.first:
-        skipped = (Skip(None, _waiting(wait), _UNSTICK),)
-    return replace(found, devices=tuple(map(finished, found.devices)), skipped=skipped)
+        # A pod keeps its first answer, which might lack what has yet to be found.
+        skipped, withheld = (Skip(None, _waiting(wait), _UNSTICK),), (_waiting(wait), _UNSTICK)
+    probes = (*resource.probes, mps.daemon_check(resource.mps, facts)) if resource.mps else resource.probes
+    devices = []
+    for device in found.devices:
+        finished = with_wedges(device, root, request.wedges, request.reads)
+        if withheld:
+            finished = replace(finished, withheld=withheld[0], remedy=withheld[1])
+        elif trouble and not device.live:
+            finished = _by_real_paths(finished)
+        if probes:
+            finished = replace(finished, probes=results_for(probes, finished, facts, request.probed, jobs))
+        devices.append(finished)
+    return replace(found, devices=tuple(devices), skipped=skipped)
+
+
+def _by_real_paths(device: Device) -> Device:
+    nodes = tuple(replace(node, link=None, placeholder=False) for node in device.nodes)
+    return replace(device, nodes=nodes, extras=tuple(node for node in device.extras if not node.placeholder))
 
 
 def _families(
-    found: list[Found],
-    request: Request,
-    facts: Facts,
-    root: HostRoot,
-    known: tuple[Serial, ...],
-    majors: dict[str, int],
-    has_nvidia: bool,
+    found: list[Found], request: Request, facts: Facts, root: HostRoot, known: tuple[Serial, ...], has_nvidia: bool
 ) -> list[Family]:
-    asks_nvml = has_nvidia or any(each.resource.uses_nvml and not each.resource.auto for each in found)
+    asks_nvml = has_nvidia or any(result.resource.uses_nvml and not result.resource.auto for result in found)
     composed = compose(
         found,
         no_sub_resources=request.no_sub_resources,
@@ -247,9 +259,6 @@ def _families(
         offered_before={name for family in request.before.values() for name in family.names},
     )
     if request.cordons is not None:
-        from ..cordons.dev_links import links_in_dev
-        from ..cordons.hardware import with_cordons
-
         # After the names are made, so that a cordon takes none away, and counts as no reason for a skip.
         composed = with_cordons(composed, request.cordons, known, links_in_dev(root), unread=request.cordons_unread)
     families = []
@@ -260,7 +269,6 @@ def _families(
             pending=family.pending or (wait is not None and not wait.stuck),
             waiting=_waiting(wait) if wait and wait.stuck else None,
             retired=family.resource in request.retired,
-            majors=majors,
         )
         families.append(_reused(flagged, request.before.get(family.name)))
     return families
@@ -270,16 +278,12 @@ def _waiting(wait: Wait) -> str:
     return f"waiting for {wait.what}, which does not answer"
 
 
-def _unlinked(node: Node, failed: set[str]) -> Node:
-    return replace(node, link=None, placeholder=False) if node.link in failed else node
-
-
 def _reused(family: Family, before: Family | None) -> Family:
     """Keeps the objects that have not changed, so that the loop compares by identity and hashes no ID."""
     if before and before == family:
         return before
     old = {device.key: device for device in before.devices} if before else {}
-    devices = tuple(same if (same := old.get(device.key)) and same == device else device for device in family.devices)
+    devices = tuple(old[device.key] if old.get(device.key) == device else device for device in family.devices)
     for device in devices:
         _ = device.ids
     return replace(family, devices=devices)

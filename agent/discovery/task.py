@@ -4,17 +4,17 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ..config.settings import Settings
+from ..grants.grant import Grant
+from ..grants.task import Troubles
 from ..host.events import FolderWatch
-from ..host.state import State
 from ..ledger.book import Book
-from ..ledger.holds import Hold
 from ..ledger.ledger import Ledger
 from ..matching.auto import Presence, has_hardware
 from ..model.device import Device, Family
@@ -27,6 +27,8 @@ from ..probes.runner import Prober
 from ..runtime.activity import Activity
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
+from .blind_spots import blind_spot
+from .identities import Identities
 from .memory import Memory
 from .reads import TimedReads
 from .survey import Request, Survey, survey
@@ -62,7 +64,8 @@ class Discovery:
         self._settings, self._ledger, self._activity, self._tasks = settings, ledger, activity, tasks
         self._serving, self._max_names = serving, max_names
         self._loop = asyncio.get_running_loop()
-        self._state = State(settings.state_dir)
+        self._identities = Identities(settings.state_dir)
+        self.state_folder = self._identities.folder
         self._reads = TimedReads(self._on_late_answer, _PATIENCE) if serving else TimedReads()
         self._memory = Memory()
         self._watch = FolderWatch(self.on_event, "ATTRIB", self._memory.is_unrelated)
@@ -81,8 +84,8 @@ class Discovery:
         # When the last scan began, and the last that read every device anew.
         self._last_scan = self._last_reread = time.monotonic()
         # Those that the last survey was asked about.
-        self._holds: set[Hold] = set()
-        self._live_troubles: Mapping[str, tuple[str, str]] = {}
+        self._grants: set[Grant] = set()
+        self._troubles: Troubles = {}
         self._wedges: dict[str, str] = {}
         self.cordons: Cordons | None = None
         if serving and settings.cordons:
@@ -92,10 +95,12 @@ class Discovery:
         ledger.observers.append(self._on_ledger_change)
         self.configure(settings.devices)
         # The books open before the first scan, so that it knows of the holders.
-        ledger.update([_unscanned(resource) for resource in self._resources])
+        ledger.update([_unscanned(resource) for resource in self._resources], ledger.inventory)
 
     def configure(self, resources: Sequence[Resource]) -> None:
-        self._resources = [_expanded(each) for each in resources] if self._settings.api == "dra" else list(resources)
+        self._resources = (
+            [_expanded(resource) for resource in resources] if self._settings.api == "dra" else list(resources)
+        )
         self._follow_nvml()
         self._stale = True
         self.wake.set()
@@ -113,10 +118,10 @@ class Discovery:
         else:
             self._wedges.pop(gpu, None)
 
-    def withhold_live(self, troubles: Mapping[str, tuple[str, str]]) -> None:
-        """Takes all the resources whose live folders cannot be written, each with the reason and the remedy."""
-        if troubles != self._live_troubles:
-            self._live_troubles = troubles
+    def note_troubles(self, troubles: Troubles) -> None:
+        """Takes all the resources whose files cannot be written."""
+        if troubles != self._troubles:
+            self._troubles = troubles
             self.wake.set()
 
     def probe_again(self, folder: str | None = None) -> None:
@@ -124,7 +129,7 @@ class Discovery:
         hardware = _above_drm(folder or "")
 
         def is_there(device: Device) -> bool:
-            return any(each.path == hardware for entry in device.entries for each in entry.chain)
+            return any(above.path == hardware for entry in device.entries for above in entry.chain)
 
         self._prober.again(is_there if folder else None)
         # A scan asks the kernel which GPUs are wedged.
@@ -133,15 +138,15 @@ class Discovery:
 
     async def examine(self, device: DeviceView, was_seen: bool) -> str | None:
         """Scans and probes a device that is in trouble. Returns why the outcome proves nothing, if that is so."""
-        from .blind_spots import blind_spot
-
         await self.refresh()
         if device.lost:
             numbers = {path.numbers for holder in device.claims for path in holder.paths or ()}
             root, in_sysfs = self._settings.host_root, bool(device.attributes)
             return await aside(lambda: blind_spot(root, numbers, in_sysfs=in_sysfs, was_seen=was_seen))
         # A run may be under way, or waiting for its turn.
-        if device.reason and not await within(3 * TIME_LIMIT, self._prober.afresh(lambda each: each.key == device.id)):
+        if device.reason and not await within(
+            3 * TIME_LIMIT, self._prober.afresh(lambda probed: probed.key == device.id)
+        ):
             return "its probe has yet to answer"
         await self.refresh(afresh=False)
         return None
@@ -156,7 +161,7 @@ class Discovery:
                 # The first event of a burst was handled at once. In a storm, scans take half the time at most.
                 await asyncio.sleep(max(0.005, time.monotonic() - began))
         finally:
-            self._state.close()
+            self.state_folder.release()
 
     async def refresh(self, *, afresh: bool = True) -> None:
         """Unless `afresh`, the host is asked only what it was not asked by the last scan."""
@@ -171,21 +176,21 @@ class Discovery:
             now = time.monotonic()
             if afresh:
                 self._next_scan = now + (_SETTLE if stale else _RESCAN)
-            if afresh and result.complete:
+            if afresh and result.inventory.facts.complete:
                 self._watch.keep_added()
             self.families, self._has_nvidia = result.families, result.has_nvidia
             families = self._served(result, now)
             review_at = now if self._presence.lingering else result.review_at
             self._next_review = max(now + _SETTLE, review_at)
-            self._ledger.update(families, result.trails, time.time())
+            self._ledger.update(families, result.inventory, time.time())
             if request.cordons != self._activity.cordons:
                 # Only now, as the commands take a cordon that the view shows to be in force.
                 self._activity.cordons = request.cordons
                 self._activity.changed()
-            self._prober.want_by_resource(result.jobs_by_resource)
+            self._prober.want_by_resource(result.jobs)
             self._activity.warn("survey", *result.warnings)
             self._follow_nvml()
-            if afresh and event and any(each is not request.before.get(each.name) for each in families):
+            if afresh and event and any(family is not request.before.get(family.name) for family in families):
                 self._activity.hotplug_seconds.add(time.monotonic() - event)
 
     def _served(self, result: Survey, now: float) -> list[Family]:
@@ -216,7 +221,7 @@ class Discovery:
             no_sub_resources = (
                 f"sub-resources are withheld, since without {pod_resources} the agent cannot tell when their pods end"
             )
-        self._holds = self._ledger.holds()
+        self._grants = self._ledger.grants()
         return Request(
             resources=self._resources,
             retired=[book.family.resource for book in books.values() if book.claims and book.name not in configured],
@@ -225,14 +230,14 @@ class Discovery:
             nvml=self._nvml,
             no_sub_resources=no_sub_resources,
             max_names=self._max_names,
-            write_state=self._serving,
+            serving=self._serving,
             before={name: book.family for name, book in books.items()},
-            holds=self._holds,
+            grants=self._grants,
             reads=self._reads,
             memory=self._memory,
             watch=self._watch.add,
             live_dir=settings.live_dir,
-            live_troubles=self._live_troubles,
+            troubles=self._troubles,
             wedges=dict(self._wedges),
             cordons=self.cordons.current if self.cordons else None,
             cordons_unread=bool(self.cordons and self.cordons.unread),
@@ -241,7 +246,7 @@ class Discovery:
     async def _survey(self, request: Request, afresh: bool) -> Survey:
         def look() -> Survey:
             self._reads.begin(afresh=afresh)
-            return survey(request, self._state)
+            return survey(request, self._identities)
 
         warning = "the scan waits for a thread; raise the agent's limit on processes"
         result = await aside(look, lambda: self._activity.warn("threads", warning))
@@ -275,11 +280,12 @@ class Discovery:
             self._loop.call_soon_threadsafe(self.wake.set)
 
     def _on_ledger_change(self, book: Book, urgent: bool) -> None:
-        grants = (claim.granted for claim in book.claims.values() if not claim.trail)
-        unfollowed = (granted.hold for granted in grants if granted.paths or granted.origin)
         family = book.family
-        ended = not book.claims and (family.retired or (family.resource.auto and not has_hardware(family)))
-        if ended or (urgent and not self._holds.issuperset(unfollowed)):
+        has_ended = not book.claims and (family.retired or (family.resource.auto and not has_hardware(family)))
+        # A grant that was not made from the last survey may have a config which that survey did not look for.
+        own = (claim for claim in book.claims.values() if claim.name != book.slots_name)
+        unanswered = (claim.grant for claim in own if not claim.location or not claim.location.device)
+        if has_ended or not self._grants.issuperset(unanswered):
             self.wake.set()
 
 

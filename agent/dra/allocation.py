@@ -6,16 +6,19 @@ from collections import defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
 
-from msgspec import UNSET
+from msgspec.structs import replace
 
 from ..cluster import objects
 from ..cluster.objects import Result
-from ..grants.reply import is_renamed, place
+from ..grants.describe import grant_of
+from ..grants.portable.reply import without_links
+from ..grants.reply import is_renamed, live_folders, place
+from ..ledger.admission import Refused
 from ..ledger.book import Book
-from ..ledger.ledger import Refused
 from ..matching.main_file import with_mount_path
-from ..model.device import Device, Origin
+from ..model.device import Device
 from . import naming
+from .portable import portable_of
 from .record import Prepared, Share
 
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
@@ -23,8 +26,8 @@ _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
 _QUANTITY = re.compile(r"([0-9]+(?:\.[0-9]+)?(?:[eE][0-9]{1,2})?)(?:([KMGTPE])i|([kMGTPE]))?")
 
 
-class ResourceClaim(objects.ResourceClaim, frozen=False):  # type: ignore[misc]
-    """One that the driver may keep a record of. Unlike its base it can be changed, as it was released so."""
+class ResourceClaim(objects.ResourceClaim, frozen=True):
+    """One that the driver may keep a record of."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9-]{1,64}", self.metadata.uid):
@@ -46,7 +49,7 @@ class ResourceClaim(objects.ResourceClaim, frozen=False):  # type: ignore[misc]
         return self.metadata.uid == record.uid and allocated == recorded
 
 
-def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Prepared:
+def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book], portable_dir: str) -> Prepared:
     """Raises Refused. Whether the slots are free is for the ledger to say."""
     metadata = claim.metadata
     classes = {
@@ -54,40 +57,52 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book]) -> Pre
     }
     for request in claim.spec.devices.requests:
         classes |= {f"{request.name}/{choice.name}": choice.device_class_name for choice in request.first_available}
-    shares: list[Share] = []
+    units: list[tuple[Share, Device, Book]] = []
     placed: dict[str | None, dict[str, str]] = defaultdict(dict)
     for result in claim.results(driver):
         book, device = _locate(result, pools)
+        resource = book.family.resource
         container = _container(result.request) if _EXTENDED in metadata.annotations else None
         asked = (name for name in book.family.names if naming.class_name(driver, name) == classes.get(result.request))
         name = next(asked, book.name)
+        ids = _ids(result, book, device, {id for share, _, _ in units if not share.admin for id in share.grant.ids})
+        pinned = _with_free_paths(with_mount_path(resource, name, device), placed[container])
         share = Share(
             request=_request(result),
             pool=result.pool,
             device=result.device,
             share_id=result.share_id,
-            resource=book.name,
             name=name,
-            ids=_ids(result, book, device, {id for share in shares if not share.admin for id in share.ids}),
             admin=bool(result.admin_access),
             container=container,
-            paths=_paths(with_mount_path(book.family.resource, name, device), placed[container]),
-            # A folder lasts as long as its slot is held, and admin access takes none.
-            live=UNSET if result.admin_access else device.live or UNSET,
-            origin=Origin(book.family.resource, device.seed) if device.live and not result.admin_access else UNSET,
+            # A CDI spec has the numbers themselves.
+            grant=without_links(grant_of(resource, book.name, ids, pinned, book.shared.inventory)),
         )
-        shares.append(share)
-    if not shares:
+        units.append((share, device, book))
+    if not units:
         raise Refused(f"the claim has been allocated no device of {driver}")
-    pod = next((each for each in claim.status.reserved_for if each.resource == "pods"), None)
+    pod = next((consumer for consumer in claim.status.reserved_for if consumer.resource == "pods"), None)
     return Prepared(
         uid=metadata.uid,
         namespace=metadata.namespace,
         name=metadata.name,
         pod=pod.name if pod else None,
         pod_uid=pod.uid if pod else None,
-        shares=tuple(shares),
+        shares=tuple(_with_folders(share, book, units, metadata.uid, portable_dir) for share, _, book in units),
     )
+
+
+def _with_folders(
+    share: Share, book: Book, units: list[tuple[Share, Device, Book]], uid: str, portable_dir: str
+) -> Share:
+    """The devices of one request share them. They last as long as a slot is held, and admin access takes none."""
+    if share.admin:
+        return share
+    together = share.request, share.resource, False
+    peers = {peer.id: device for peer, device, _ in units if (peer.request, peer.resource, peer.admin) == together}
+    resource = book.family.resource
+    portable = portable_of(uid, resource, peers, portable_dir) if resource.portable else None
+    return replace(share, grant=replace(share.grant, live=live_folders(peers).get(share.id), portable=portable))
 
 
 def _container(request: str) -> str | None:
@@ -108,9 +123,9 @@ def _locate(result: Result, pools: Mapping[str, Book]) -> tuple[Book, Device]:
     if not (book := pools.get(result.pool)):
         raise Refused(f"the pool {result.pool} is of another node, or of a resource that has left the config")
     id = naming.id_of(result.device)
-    if place := book.locate(book.name, id):
-        return book, place[0]
-    gone = book.last_seen(id)
+    if found := book.devices.by_id(book.name, id):
+        return book, found[0]
+    gone = book.departed(id)
     raise Refused(f"{book.name}: device {id} " + (f"({gone.label}) was unplugged" if gone else "is not on this node"))
 
 
@@ -134,8 +149,8 @@ def _gib(quantity: str) -> int:
     return math.ceil(Decimal(number) * Decimal(1024 if binary else 1000) ** power / 2**30)
 
 
-def _paths(device: Device, taken: dict[str, str]) -> dict[str, str]:
-    """Container paths by host path. `taken` has the host's node for each path that the container has so far."""
+def _with_free_paths(device: Device, taken: dict[str, str]) -> Device:
+    """`taken` has the host's device file for each path that the container has so far."""
 
     def take(wanted: str, source: str) -> str:
         return place(wanted, lambda path: taken.setdefault(path, source) != source)
@@ -143,4 +158,4 @@ def _paths(device: Device, taken: dict[str, str]) -> dict[str, str]:
     paths: dict[str, str] = {}
     for node in sorted(device.nodes, key=is_renamed, reverse=True):
         paths.setdefault(node.host_path, take(node.container_path, node.entry.resolved))
-    return paths
+    return replace(device, nodes=tuple(replace(node, container_path=paths[node.host_path]) for node in device.nodes))

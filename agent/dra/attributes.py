@@ -57,7 +57,7 @@ def has(driver: str, attributes: Json, capability: str) -> bool:
     """What `selector` asks of a device."""
     kind, word = _entry(capability)
     lists = (value.get("string", "") for key, value in attributes.items() if key.startswith(f"{kind}.{driver}/"))
-    return any(f",{word}," in each for each in lists)
+    return any(f",{word}," in text for text in lists)
 
 
 def _value(key: str, text: str) -> Json:

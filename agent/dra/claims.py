@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -13,10 +13,11 @@ import msgspec
 
 from ..cluster.api import Api, ApiError
 from ..kubelet.dra import CdiDevice, ClaimName, Faults
-from ..kubelet.furnish import Furnish, ledgers_own
+from ..ledger.admission import Refused, check_room
 from ..ledger.book import Book
 from ..ledger.claim import Holder
-from ..ledger.ledger import Ledger, Refused
+from ..ledger.files import LedgerFiles
+from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
 from ..runtime.threads import aside
 from . import cdi, naming
@@ -41,9 +42,9 @@ class Claims:
         node: str,
         home: str,
         cdi_dir: str,
-        furnish: Furnish | None = None,
+        files: LedgerFiles,
     ):
-        self._furnish = furnish or ledgers_own(ledger)
+        self._files = files
         self._api, self._ledger, self._activity, self._driver, self._node = api, ledger, activity, driver, node
         self._records: dict[str, Prepared] = {}
         # By UID, with a warning. Their files are left as they are until the kubelet unprepares them.
@@ -82,24 +83,21 @@ class Claims:
         if not record or not claim.is_recorded_in(record, self._driver):
             self._forget(name.uid)
             try:
-                record = resolve(claim, self._driver, self._pools())
-                if any(self._ledger.books[share.resource].family.resource.portable for share in record.shares):
-                    from .portable import with_kits
-
-                    record = with_kits(record, self._ledger)
-                self._book(record)
+                record = resolve(claim, self._driver, self._pools(), self._ledger.portable_dir)
+                self._check_room(record)
             except Refused:
                 self._activity.refusals.update(book.name for book in self._books_of(claim))
                 raise
             self._records[name.uid] = record
+            self._adopt()
             self._activity.allocations.update(asked for _, asked in {(s.request, s.name) for s in record.shares})
             devices = [share.device for share in record.shares[:8]]
             log.info("claim prepared", extra={"claim": f"{name.namespace}/{name.name}", "devices": devices})
         self._note_pods(claim)
         if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
             raise Refused(error)
-        for resource in {share.resource for share in record.shares if share.live or share.kit}:
-            await self._furnish(resource)
+        for resource in {share.resource for share in record.booked if share.grant.live or share.grant.portable}:
+            await self._files.write_for_reply(resource)
         kind = naming.cdi_kind(self._driver)
         return [
             CdiDevice(s.request, s.pool, s.device, s.share_id, f"{kind}={naming.cdi_device(name.uid, s.request)}")
@@ -132,7 +130,7 @@ class Claims:
         specs = records.copy()
         for uid, record in self._records.items():
             records[uid] = msgspec.json.encode(record)
-            if _had_better_stay(record, books):
+            if any(cdi.is_unknown(share, books.get(share.resource)) for share in record.shares):
                 specs[uid] = None
             elif spec := cdi.spec(self._driver, record, books, self._records.values()):
                 specs[uid] = msgspec.json.encode(spec)
@@ -153,15 +151,12 @@ class Claims:
     def _fault(self, share: Share) -> str | None:
         if not (book := self._ledger.books.get(share.resource)):
             return f"{share.resource} has left the config"
-        if device := share.device_in(book):
+        if device := cdi.device_of(share, book):
             return device.fault
-        if share.live:
+        claim = cdi.claim_of(share, book)
+        if share.grant.live or (claim and claim.present):
             return None
-        if (claim := book.claims.get((book.name, share.ids[0]))) and claim.present:
-            return None
-        return f"{share.resource}: device {share.ids[0]} " + (
-            "is not found yet" if book.family.pending else "was unplugged"
-        )
+        return f"{share.resource}: device {share.id} {'is not found yet' if book.family.pending else 'was unplugged'}"
 
     def _pools(self) -> dict[str, Book]:
         return {naming.pool_name(self._driver, self._node, name): book for name, book in self._ledger.books.items()}
@@ -175,28 +170,25 @@ class Claims:
         ids = [naming.id_of(result.device) for result in claim.results(self._driver)]
 
         def pending(book: Book) -> bool:
-            return book.family.pending or any(place[0].pending for id in ids if (place := book.locate(book.name, id)))
+            return book.family.pending or any(
+                place[0].pending for id in ids if (place := book.devices.by_id(book.name, id))
+            )
 
         for _ in range(_PROBE_WAIT * 10):
             if not any(map(pending, self._books_of(claim))):
                 return
             await asyncio.sleep(0.1)
 
-    def _book(self, record: Prepared) -> None:
-        """All or nothing."""
+    def _check_room(self, record: Prepared) -> None:
         wanted: dict[Book, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for share in record.booked:
             book = self._ledger.books[share.resource]
             # The ledger would renew it. The scheduler gives a slot away as soon as its pod is deleted by force.
-            if held := book.claims.get((book.name, share.ids[0])):
-                raise Refused(f"{book.name}: device {share.ids[0]} is still held by {held.holder}")
-            wanted[book][share.container or share.request] += share.ids
-        try:
-            for book, containers in wanted.items():
-                self._ledger.allocate(book, book.name, list(containers.values()), time.monotonic(), kits=False)
-        except Refused:
-            self._release(record)
-            raise
+            if held := book.claims.get((book.name, share.id)):
+                raise Refused(f"{book.name}: device {share.id} is still held by {held.holder}")
+            wanted[book][share.container or share.request] += share.grant.ids
+        for book, containers in wanted.items():
+            check_room(book, book.name, list(containers.values()))
 
     def _adopt(self) -> None:
         """Names the holders and, after a restart, takes their slots again."""
@@ -206,7 +198,7 @@ class Claims:
         uid, namespace = claim.metadata.uid, claim.metadata.namespace
         if uid not in self._records:
             return
-        pods = (each for each in claim.status.reserved_for if each.resource == "pods")
+        pods = (consumer for consumer in claim.status.reserved_for if consumer.resource == "pods")
         self._pods[uid] = tuple(Holder(pod=pod.name, namespace=namespace, uid=pod.uid) for pod in pods)
         if claim.is_private:
             self._private.add(uid)
@@ -220,7 +212,7 @@ class Claims:
             log.info("claim unprepared", extra={"claim": f"{record.namespace}/{record.name}"})
 
     def _release(self, record: Prepared) -> None:
-        held = {(share.resource, id) for share in record.booked for id in share.ids}
+        held = {(share.resource, id) for share in record.booked for id in share.grant.ids}
         self._ledger.release([claim for claim in self._ledger.claims() if (claim.name, claim.id) in held])
 
     async def _fetch(self, name: ClaimName, waits: Sequence[float] = _PAUSES) -> ResourceClaim:
@@ -240,16 +232,3 @@ class Claims:
     async def _get(self, namespace: str, name: str) -> ResourceClaim:
         path = f"namespaces/{quote(namespace, safe='')}/resourceclaims/{quote(name, safe='')}"
         return await self._api.read(f"/apis/resource.k8s.io/v1/{path}", ResourceClaim)
-
-
-def _had_better_stay(record: Prepared, books: Mapping[str, Book]) -> bool:
-    """Whether its spec says more than could be said now: before a scan, or after a typo in the config."""
-    unfound = []
-    for share in record.shares:
-        book = books.get(share.resource)
-        if not book or book.family.pending or not book.family.resource.groups:
-            return True
-        if not share.live and not share.device_in(book):
-            unfound.append(book.claims.get((book.name, share.ids[0])))
-    # Numbers that its hardware has left may pass to other hardware.
-    return bool(unfound) and all(each and each.present and not (each.past and each.past.renumbered) for each in unfound)

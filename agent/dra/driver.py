@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from ..cluster.api import Api
 from ..kubelet import rpc
 from ..kubelet.dra import DraPlugin
-from ..kubelet.furnish import Furnish
 from ..kubelet.ownership import Ownership
+from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
@@ -60,8 +60,8 @@ class Driver:
         self,
         api: Api,
         watch: Callable[[Iterable[str]], object],
-        catch_up: Callable[[], Awaitable[None]] | None = None,
-        furnish: Furnish | None = None,
+        catch_up: Callable[[], Awaitable[None]],
+        files: LedgerFiles,
     ) -> None:
         """`watch` arranges for changes in the given folders to reach `on_file_event`.
 
@@ -75,11 +75,10 @@ class Driver:
             await self._take_ownership()
             await self.recover()
             self._note_names()
-            if catch_up:
-                await catch_up()
+            await catch_up()
             async with asyncio.TaskGroup() as tasks:
                 places = self._name, self._node, self._home, self._cdi_dir
-                claims = Claims(api, self._ledger, self._activity, *places, furnish)
+                claims = Claims(api, self._ledger, self._activity, *places, files)
                 claims.load()
                 self._claims = claims
                 # After a reboot the specs are gone, and the kubelet may start containers without asking again.

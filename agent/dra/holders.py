@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 
 from ..ledger.claim import Holder
 from ..ledger.ledger import Ledger, Record
-from ..model.device import Lease
 from .files import ClaimFiles
-from .record import Prepared, Share, decode
+from .record import Prepared, decode
 
 
 def record_files(home: str) -> ClaimFiles:
@@ -38,22 +37,10 @@ def adopt(ledger: Ledger, records: Collection[Prepared], pods: Mapping[str, tupl
             Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
         ]
         for share in record.booked:
-            paths, lease, origin = frozenset(share.paths), _lease(record, share), share.origin or None
-            for id in share.ids:
+            for id in share.grant.ids:
                 named.append(Record(share.resource, id, first, sharers=tuple(others)))
-                holder, kit = Holder(uid=first.uid), share.kit or None
-                located.append(Record(share.resource, id, holder, paths, True, lease, origin, kit=kit))
+                located.append(Record(share.resource, id, Holder(uid=first.uid), share.grant, ours=True))
     held = {(record.name, record.id) for record in named}
     ledger.release([claim for claim in ledger.claims() if (claim.name, claim.id) not in held])
     ledger.keep_for_holders(located)
     ledger.adopt(named, located, time.monotonic())
-
-
-def _lease(record: Prepared, share: Share) -> Lease | None:
-    """The devices of one request share their folders."""
-    if not share.live:
-        return None
-    from ..grants.live.layout import leases
-
-    peers = (each for each in record.shares if (each.request, each.resource) == (share.request, share.resource))
-    return leases({each.ids[0]: each.live for each in peers if each.live})[share.ids[0]]

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from ..cluster.api import Json
 from ..ledger.book import Book
-from ..ledger.locate import OnDevice
 from . import attributes, naming
 
 _PER_SLICE = 128
@@ -37,8 +36,8 @@ def pool_of(driver: str, book: Book) -> tuple[Pool, list[str]]:
         if device.withheld or device.fault or device.key in book.blocked:
             continue
         ids = device.ids
-        # The scheduler does not count a stray against this device, so the device lists one slot less for each.
-        if any(not isinstance(c.place, OnDevice) or c.devices[0] is not device for c in book.holders(device)):
+        # The scheduler does not know of a holder under another ID, so the device lists one slot less for each.
+        if any(claim.slot is None or claim.devices[0] is not device for claim in book.holders(device)):
             spare = [id for id in ids if (book.name, id) not in book.claims]
             hidden = set(spare[book.free(device) :])
             ids = tuple(id for id in ids if id not in hidden)

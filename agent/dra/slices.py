@@ -77,8 +77,8 @@ class Publisher:
                 # It may have been upgraded.
                 await self._read_node()
             found = defaultdict(list)
-            for each in self._watch.items.values():
-                found[each.spec.pool.name].append(each)
+            for stored in self._watch.items.values():
+                found[stored.spec.pool.name].append(stored)
             wanted = {} if self._pools is None else dict.fromkeys(found) | self._pools
             for name, pool in wanted.items():
                 try:
@@ -107,7 +107,7 @@ class Publisher:
         unused = list(found)
         for number, devices in enumerate(parts):
             spec = {"driver": self._driver, "nodeName": self._node, "pool": stamp, "devices": devices}
-            old = next((each for each in unused if each.metadata.name.startswith(_rank(number))), None)
+            old = next((one for one in unused if one.metadata.name.startswith(_rank(number))), None)
             if old:
                 unused.remove(old)
             stored = await self._write(number, old, spec, owner)
@@ -117,8 +117,8 @@ class Publisher:
                 # The next round follows at once, as the watch sees this write.
                 self._consumable = False
                 return
-        for each in unused:
-            await self._api.request("DELETE", f"{_PATH}/{each.metadata.name}")
+        for surplus in unused:
+            await self._api.request("DELETE", f"{_PATH}/{surplus.metadata.name}")
         self._written[name] = _Written(pool, generation, slices)
         if pool:
             self._activity.updates[pool.resource] += 1

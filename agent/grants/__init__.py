@@ -1,6 +1,12 @@
 """What a pod is given, where that hardware is now, and the files that lead to it.
 
-reply.py, variables.py, kubevirt.py   what a container gets
-writer.py, task.py                    the files on the host
-live/, portable/                      the two features that add to a grant
+grant.py                   what one container was given of one device, as it is stored; start here
+reply.py, describe.py      the reply to an allocation, and its grants
+variables.py, kubevirt.py  the variables in that reply
+locate.py, inventory.py    where a grant's hardware is now, among all that a survey found
+returns.py                 a granted USB device that comes back with other ids
+plan.py                    the files that should be on the host; no I/O
+task.py, writer.py         plan again after each change, and make the disk equal the plan
+migrate.py                 what earlier releases stored, as grants
+live/, portable/           the two features that add to a grant, and to the plan
 """

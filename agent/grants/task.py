@@ -1,248 +1,227 @@
-"""Keeps the files of live and portable grants in step with the ledger."""
+"""Keeps the files that grants name in step with the ledger: plans them after each change, and has them written."""
 
 import asyncio
-import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..host.events import FolderWatch
 from ..host.root import HostRoot
 from ..host.sysfs import UDEV_DATA
-from ..ledger.book import Book
-from ..ledger.ledger import Ledger, Refused, is_portable
-from ..runtime.activity import Activity
+from ..model.names import digest
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
-from . import writer as live_files
-from .live.layout import HIDDEN, home_of
-from .live.plan import Home, Stamp, clashes, live_nodes, plan, stamp_of
+from .grant import Grant
+from .live.layout import HIDDEN
+from .live.plan import add_live, clashes, live_files
+from .plan import FOLDER, File, Holding, Plan, Stamp, add_bus, add_links, stamp_of
+from .portable.pods import PortablePods, no_events
+from .writer import Writer
 
-if TYPE_CHECKING:
-    from .portable.pods import PortablePods
-
-# Mends what somebody else has changed.
+# In seconds: how often the disk is read again, to mend what somebody else has changed.
 _REVIEW = 30
 # The kubelet admits no other pod while it waits for a reply.
 _PATIENCE = 10
-# By resource: what is wrong, and the remedy.
-_Troubles = Mapping[str, tuple[str, str]]
+# By resource: why its files cannot be written, and the remedy.
+Troubles = Mapping[str, tuple[str, str]]
 
 
-class LiveFolders:
-    def __init__(
-        self,
-        folder: str,
-        ledger: Ledger,
-        activity: Activity,
-        keeper: str = "",
-        on_troubles: Callable[[_Troubles], None] = lambda _: None,
-        host_root: str | None = None,
-        proc: str = "/proc",
-    ) -> None:
-        """`keeper` tells this agent from others that use the folder. `on_troubles` is told after each round.
+class Places(Struct, frozen=True, kw_only=True):
+    state_dir: str
+    live_dir: str
+    host_root: str
+    proc_dir: str
+    # Tells this agent from others that use the live folder, and know nothing of its holders.
+    agent: str
 
-        With a `host_root` it watches the held nodes itself, so that one which leaves does not wait for a scan.
-        """
-        self._host_root, self._proc = host_root, proc
-        self._portable: PortablePods | None = None
-        self._watch = FolderWatch(self._on_host_event, ignores=self._is_unrelated)
-        # The nodes in the live folders, those of them that have left, and whether that is to be asked again.
-        self._nodes: set[Stamp] = set()
-        self._gone: set[Stamp] = set()
-        self._is_stale = False
-        self._folder, self._ledger, self._activity = folder, ledger, activity
-        self._keeper, self._on_troubles = keeper, on_troubles
-        # By resource. A book stays here after it has left the ledger, until its folders are gone.
-        self._books: dict[str, Book] = {}
+
+class Held(Struct, frozen=True):
+    """All that the ledger has."""
+
+    holdings: Sequence[Holding]
+    # As in Inventory.
+    majors: Mapping[str, int]
+    # Whether no other pod has files here. Otherwise the files that no grant names may be somebody's.
+    is_complete: bool
+    # Whether some resource is both live and portable.
+    may_send_events: bool
+
+
+class GrantFiles:
+    def __init__(self, places: Places, held: Callable[[], Held], report: Callable[[Troubles, list[str]], None]) -> None:
+        """`report` is given the troubles and the warnings after each round."""
+        self._places, self._held, self._report = places, held, report
+        self._mark = f"of-{digest(places.agent, 16)}"
+        self._writer, self._portable = Writer(), PortablePods(places.host_root, places.proc_dir)
         self._troubles: dict[str, tuple[str, str]] = {}
-        # By host path.
-        self._written: dict[str, tuple[Home, bool]] = {}
-        # What could not be written. It is tried again though its pod was refused, to learn when the next would not be.
-        self._failed: dict[str, Home] = {}
-        self._has_leftovers = False
+        # The grants that could not be written. They are tried again, to learn when the next pod would not be refused.
+        self._failed: list[Holding] = []
+        # The files of the last plan, and the resources that had holders then.
+        self._last_plan: Mapping[str, File] = {}
+        self._resources: set[str] = set()
+        # The device files of live grants are watched here, so that one which leaves does not wait for a scan.
+        self._watch = FolderWatch(self._on_host_event, ignores=self._is_unrelated)
+        self._live_files: set[Stamp] = set()
+        self._gone: set[Stamp] = set()
+        self._folders: set[str] = set()
+        self._host_has_changed = False
+        self._wake = Wake()
         # Each is set after the next round.
         self._waiting: list[asyncio.Event] = []
-        self._wake = Wake()
-        # Set while the files are as the ledger has them.
-        self._idle = asyncio.Event()
-        ledger.readers += self._wake.set, self._idle.clear
-        activity.readers.append(self._wake.set)
+        self._is_behind = True
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.run())
             await self._write_forever()
 
-    async def _write_forever(self) -> None:
-        """The one writer, so that a write which hangs is never joined by a second."""
-        retry, due = Backoff(0.5, 5), time.monotonic() + _REVIEW
-        while True:
-            await self._wake.next(max(0, due - time.monotonic()))
-            waiting, self._waiting = self._waiting, []
-            had_troubles, is_due = bool(self._troubles), time.monotonic() >= due
-            await self._sync(again=bool(waiting) or is_due)
-            for each in waiting:
-                each.set()
-            if not self._wake.is_set():
-                self._idle.set()
-            if not self._troubles:
-                retry.reset()
-            if is_due or (self._troubles and not had_troubles):
-                due = time.monotonic() + (retry.next() if self._troubles else _REVIEW)
-
-    def sweep(self) -> None:
-        """Once the holders are known, removes the folders of those that ended while no agent ran."""
-        self._has_leftovers = True
+    def on_change(self) -> None:
+        self._is_behind = True
         self._wake.set()
 
-    async def catch_up(self) -> bool:
-        """Waits until the folders are as the ledger has them now. False if that takes too long."""
+    async def settle(self, seconds: float = 1) -> bool:
+        """Waits until the files are as the ledger has them now. False if that takes too long."""
+        if not self._is_behind:
+            return True
         self._waiting.append(done := asyncio.Event())
         self._wake.set()
-        return await within(_PATIENCE, done.wait())
+        return await within(seconds, done.wait())
 
-    async def settle(self) -> None:
-        """Waits a moment for a round that is due, so that a reader hears of a node only once its holder has it."""
+    async def refusal(self, resource: str) -> str | None:
+        """Waits until the files of the resource's grants are there. Returns why not, if they are not."""
+        if not await self.settle(_PATIENCE):
+            reason = f"{resource}: {self._places.live_dir} or {self._places.state_dir} does not answer"
+            self._troubles[resource] = reason, "set --live-dir to a folder in the host's /dev, and check --state-dir"
+            self._report(dict(self._troubles), [])
+        return "; ".join(self._troubles[resource]) if resource in self._troubles else None
 
-        async def idle() -> None:
-            while not self._idle.is_set():
-                await self._idle.wait()
+    async def _write_forever(self) -> None:
+        """One round at a time, so that a write which hangs is never joined by a second."""
+        retry, review_at = Backoff(0.5, 5), 0.0
+        while True:
+            await self._wake.next(max(0, review_at - time.monotonic()))
+            waiting, self._waiting = self._waiting, []
+            had_troubles, is_review = bool(self._troubles), time.monotonic() >= review_at
+            await self._round(is_review)
+            self._is_behind = self._wake.is_set()
+            for done in waiting:
+                done.set()
+            if not self._troubles:
+                retry.reset()
+            if is_review or (self._troubles and not had_troubles):
+                review_at = time.monotonic() + (retry.next() if self._troubles else _REVIEW)
 
-        await within(1, idle())
+    async def _round(self, is_review: bool) -> None:
+        held = self._held()
+        elsewhere = [holding for holding in held.holdings if self._folder_elsewhere(holding.grant)]
+        held = replace(held, holdings=[holding for holding in held.holdings if holding not in elsewhere])
+        resources = {holding.grant.resource for holding in held.holdings}
+        await self._look_at_host(held.holdings, again=is_review)
+        # A resource that has no holder left may have passed to another agent, which has then marked its folders.
+        if is_review or not resources >= self._resources:
+            await aside(self._read_own_roots)
+        self._resources = resources
+        current = {(holding.grant.name, holding.grant.ids) for holding in held.holdings}
+        refused = [holding for holding in self._failed if (holding.grant.name, holding.grant.ids) not in current]
+        failed_before = {holding.grant.resource for holding in refused}
+        troubles = {resource: trouble for resource, trouble in self._troubles.items() if resource in failed_before}
+        if is_review and refused:
+            _, troubles = await self._write([*held.holdings, *refused], held)
+        plan, more_troubles = await self._write(held.holdings, held)
+        self._troubles = troubles | more_troubles
+        self._failed = [holding for holding in (*held.holdings, *refused) if holding.grant.resource in self._troubles]
+        warnings = [*plan.warnings, *await self._portable.send_events(), *clashes(held.holdings)]
+        warnings += (
+            f"a pod of {holding.grant.resource} has its files in {self._folder_elsewhere(holding.grant)}, which is not "
+            "in --live-dir or --state-dir, so they no longer follow its device; replace the pod"
+            for holding in elsewhere
+        )
+        if held.may_send_events and self._portable.lacking:
+            warnings.append(no_events(self._portable.lacking))
+        self._report(dict(self._troubles), warnings)
 
-    async def furnish(self, resource: str) -> None:
-        """Returns once the folders of the resource's claims are there. Raises Refused."""
-        self._ledger.begin_reply(resource)
-        try:
-            if not await self.catch_up():
-                reason = f"{resource}: {self._folder} does not answer"
-                self._troubles[resource] = reason, "set --live-dir to a folder in the host's /dev"
-                self._on_troubles(dict(self._troubles))
-        finally:
-            self._ledger.end_reply(resource, time.monotonic())
-        if trouble := self._troubles.get(resource):
-            raise Refused("; ".join(trouble))
+    async def _write(self, holdings: Sequence[Holding], held: Held) -> tuple[Plan, dict[str, tuple[str, str]]]:
+        plan = self._plan(holdings, held)
+        if not self._writer.roots.issuperset(plan.roots):
+            await aside(partial(self._writer.read, self._writer.roots.union(plan.roots)))
+            plan = self._plan(holdings, held)
+        planned = plan.files.copy()
+        wanted = plan.wanted(removable=plan.on_disk if held.is_complete else self._last_plan)
+        self._last_plan = planned
+        errors = await aside(partial(self._writer.write, wanted)) if wanted != plan.on_disk else {}
+        troubles = {}
+        for root, error in errors.items():
+            kind = "live folders" if root.startswith(f"{self._places.live_dir}/") else "files"
+            for resource in plan.roots.get(root, ()):
+                troubles[resource] = (
+                    f"cannot write the {kind} of {resource} in {root}: {error.strerror}",
+                    "the agent needs room there, the right to write, CAP_MKNOD and CAP_CHOWN",
+                )
+        return plan, troubles
 
-    async def _sync(self, *, again: bool) -> None:
-        """Unless `again`, it passes over the homes that should be as they were last written."""
-        await self._look(again)
-        books = self._ledger.books
-        ours = {name: book for name, book in books.items() if name in self._activity.owned}
-        # One that is no longer ours, and still has claims, has passed to another agent.
-        ended = {name: book for name, book in self._books.items() if not book.claims}
-        self._books = ended | {name: book for name, book in ours.items() if name in self._books or _has_files(book)}
-        homes, warnings = {}, []
-        for name, book in self._books.items():
-            homes[name], more = plan(book, self._gone)
-            warnings += more
-        if self._portable:
-            self._portable.plan(homes, books.values(), self._gone)
-        for name, planned in homes.items():
-            await self._keep(name, planned, again)
-            warnings += (
-                f"a pod of {name} has its folders in {other}, which is not in --live-dir or --state-dir, so they no "
-                "longer follow its device; replace the pod"
-                for other in planned.keys() - set(self._homes_of(name))
-            )
-        self._forget_all_but(self._books.keys() & ours.keys())
-        self._on_troubles(dict(self._troubles))
-        if self._portable:
-            warnings += await self._portable.tell(books.values())
-        self._activity.warn("live", *map("; ".join, self._troubles.values()), *warnings, *clashes(books.values()))
-        if self._has_leftovers and self._activity.holders_known:
-            self._has_leftovers = False
-            wanted = {home for name in self._ledger.books for home in self._homes_of(name)}
-            for folder in filter(None, (self._folder, self._ledger.portable_dir)):
-                await aside(partial(live_files.sweep, folder, self._keeper, wanted))
+    def _plan(self, holdings: Sequence[Holding], held: Held) -> Plan:
+        plan = Plan(self._writer.on_disk)
+        for holding in holdings:
+            add_links(plan, holding)
+            add_bus(plan, holding)
+        add_live(plan, holdings, held.majors, self._gone)
+        self._portable.add_to(plan, holdings, self._gone)
+        for root in list(plan.roots):
+            if root not in self._shared_roots:
+                plan.add(f"{root}/{self._mark}", FOLDER)
+        return plan
 
-    async def _look(self, again: bool) -> None:
-        """At the held nodes on the host, where they or the host may have changed."""
-        if self._host_root is None:
-            return
-        root, books = HostRoot(self._host_root), list(self._ledger.books.values())
-        again, self._is_stale = again or self._is_stale, False
-        if not self._portable and any(map(is_portable, books)):
-            from .portable.pods import PortablePods
+    def _folder_elsewhere(self, grant: Grant) -> str | None:
+        """One that the grant has files in, from a time when the agent had other settings."""
+        paths = [file.path for file in grant.files if file.kind == "link"]
+        if grant.bus:
+            paths.append(grant.bus)
+        if grant.live:
+            paths.append(grant.live.live.home)
+        if grant.portable:
+            paths.append(grant.portable.folder)
+        own = f"{self._places.state_dir}/", f"{self._places.live_dir.rstrip('/')}/"
+        return next((path.rpartition("/")[0] for path in paths if not path.startswith(own)), None)
 
-            self._portable = PortablePods(self._host_root, self._proc)
-        leases = ((book, claim, lease) for book in books for claim in book.claims.values() for lease in claim.leases)
-        nodes = {stamp_of(entry) for each in leases for entry in live_nodes(*each).values()}
-        if again or nodes != self._nodes:
-            self._nodes = nodes
-            folders = {path.rpartition("/")[0] for path, _ in nodes} | ({UDEV_DATA} if self._portable else set())
+    @property
+    def _shared_roots(self) -> list[str]:
+        return [f"{self._places.state_dir}/links", f"{self._places.state_dir}/bus"]
 
-            def look() -> set[Stamp]:
-                self._watch.follow(map(root.local, folders))
-                return live_files.gone(root, nodes)
+    def _read_own_roots(self) -> None:
+        """Among them are those of holders that ended while no agent ran."""
+        places = self._places
+        parents = places.live_dir, f"{places.live_dir}/{HIDDEN}", f"{places.state_dir}/portable"
+        marked = (str(mark.parent) for parent in parents for mark in Path(parent).glob(f"*/{self._mark}"))
+        self._writer.read({*self._shared_roots, *marked})
 
-            self._gone = await aside(look)
-        if self._portable:
-            await self._portable.look(books, again=again)
+    async def _look_at_host(self, holdings: Sequence[Holding], *, again: bool) -> None:
+        """At the held device files, where they or the host may have changed."""
+        again, self._host_has_changed = again or self._host_has_changed, False
+        stamps = {stamp_of(entry) for holding in holdings for entry in live_files(holding).values()}
+        await self._portable.ask_udev(holdings, again=again)
+        folders = {path.rpartition("/")[0] for path, _ in stamps}
+        if self._portable.has_files:
+            folders.add(UDEV_DATA)
+        if (again and folders) or stamps != self._live_files or folders != self._folders:
+            self._live_files, self._folders = stamps, folders
+            self._gone = await aside(self._watch_and_find_gone)
+
+    def _watch_and_find_gone(self) -> set[Stamp]:
+        root = HostRoot(self._places.host_root)
+        self._watch.follow(map(root.local, self._folders))
+        # The kernel has removed these, or made them again for another device.
+        return {(path, inode) for path, inode in self._live_files if root.entry(path).inode != inode}
 
     def _on_host_event(self, name: str | None) -> None:
-        self._is_stale = True
-        self._wake.set()
+        self._host_has_changed = True
+        self.on_change()
 
     def _is_unrelated(self, folder: str, name: str) -> bool:
         if folder.endswith(UDEV_DATA):
-            return not (self._portable and self._portable.reads(name))
-        return not any(path.endswith(f"/{name}") for path, _ in self._nodes)
-
-    def _homes_of(self, name: str) -> list[str]:
-        folders = self._folder, f"{self._folder}/{HIDDEN}", self._ledger.portable_dir
-        return [home_of(folder, name) for folder in folders if folder]
-
-    def _forget_all_but(self, names: set[str]) -> None:
-        homes = {home for name in names for home in self._homes_of(name)}
-        self._books = {name: book for name, book in self._books.items() if name in names}
-        self._troubles = {name: trouble for name, trouble in self._troubles.items() if name in names}
-        self._written = {path: written for path, written in self._written.items() if path in homes}
-        self._failed = {path: home for path, home in self._failed.items() if path in homes}
-
-    async def _keep(self, name: str, homes: Mapping[str, Home], again: bool) -> None:
-        planned = {path: homes.get(path, Home()) for path in self._homes_of(name)}
-        known = self._activity.holders_known
-        if not again and all(self._written.get(path) == (home, known) for path, home in planned.items()):
-            return
-        trouble = None
-        for path, home in planned.items():
-            error = None
-            if failed := self._failed.get(path):
-                both = Home(failed.ranges | home.ranges, failed.folders | home.folders, failed.dynamic | home.dynamic)
-                error = await self._write(path, both)
-            if error := await self._write(path, home) or error:
-                self._failed.setdefault(path, home)
-                kind = "live folders" if path.startswith(f"{self._folder}/") else "portable nodes"
-                trouble = (
-                    f"cannot write the {kind} of {name} in {path}: {error.strerror}",
-                    "the agent needs room there, the right to write, CAP_MKNOD and CAP_CHOWN",
-                )
-            else:
-                self._failed.pop(path, None)
-        if trouble:
-            self._troubles[name] = trouble
-        else:
-            self._troubles.pop(name, None)
-
-    async def _write(self, path: str, home: Home) -> OSError | None:
-        known, before = self._activity.holders_known, self._written.get(path)
-        self._written[path] = home, known
-        # A folder that we did not make may be that of a holder whom we have yet to hear of.
-        ours = None if known else set(before[0].folders if before else ())
-
-        def write() -> None:
-            if home.folders or os.path.exists(path):
-                live_files.sync(path, home, removable=ours, keeper=self._keeper)
-
-        try:
-            await aside(write)
-        except OSError as error:
-            return error
-        return None
-
-
-def _has_files(book: Book) -> bool:
-    return book.is_live or is_portable(book)
+            return not self._portable.reads(name)
+        return not any(path.endswith(f"/{name}") for path, _ in self._live_files)

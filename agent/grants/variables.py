@@ -36,7 +36,7 @@ def _facts(resource: Resource, name: str, device: Device, paths: Sequence[str]) 
     is_node = entry.kind != "interface"
     return {
         "PATH": path if is_node else "",
-        "INTERFACE": next((each.name for each in device.entries if each.kind == "interface"), ""),
+        "INTERFACE": next((entry.name for entry in device.entries if entry.kind == "interface"), ""),
         "SERIAL": seen.get("serial", "").strip(),
         "PORT": seen.get("port") or seen.get("pciAddress", ""),
         "VENDOR": seen.get("vendor", ""),

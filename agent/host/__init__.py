@@ -5,5 +5,6 @@ lasting.py                          a sysfs folder's path without this boot's nu
 udev.py                             udev's records, and whether it is done with a device file
 ioctl.py, wedges.py                 requests to a driver, such as whether it has given up on a GPU
 events.py                           when to look again
-state.py, state_file.py, files.py   the state folder, one JSON file in it, and the one way to make a file
+state_folder.py, state_file.py      the state folder, and one JSON file in it
+files.py                            the one way to make a file
 """

@@ -23,8 +23,8 @@ def make_link(path: str, target: str, *, draft: str) -> None:
         os.symlink(target, draft)
 
 
-def make_node(path: str, numbers: int, mode: int, gid: int, *, draft: str, block: bool = False) -> None:
-    """A device node, which is never seen without its mode and group."""
+def make_device_file(path: str, numbers: int, mode: int, gid: int, *, draft: str, block: bool = False) -> None:
+    """A device file, which is never seen without its mode and group."""
     with _replacing(path, draft):
         os.mknod(draft, stat.S_IFBLK if block else stat.S_IFCHR, numbers)
         label_for_containers(draft)
@@ -33,7 +33,7 @@ def make_node(path: str, numbers: int, mode: int, gid: int, *, draft: str, block
 
 
 def label_for_containers(path: str | os.PathLike[str]) -> None:
-    """SELinux lets a container use a bound file only with this label, which the nodes in its own /dev have too."""
+    """SELinux lets a container use a bound file only with this label, which those in its own /dev have too."""
     # Most hosts have no SELinux.
     with suppress(OSError):
         os.setxattr(path, "security.selinux", b"system_u:object_r:container_file_t:s0\0")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -34,10 +34,9 @@ def record_of(entry: Entry) -> str:
 class Sysfs:
     """One look. A folder that vanishes or cannot be read spoils only the devices in it."""
 
-    def __init__(self, root: HostRoot, attributes: Collection[str] = (), *, usb_strings: bool = True) -> None:
-        """`attributes` are read beside the standard ones. Reading others could wake or disturb a device."""
-        self._root, self._attributes = root, attributes
-        self._strings = USB_STRINGS if usb_strings else ()
+    def __init__(self, root: HostRoot) -> None:
+        """It reads only the standard attributes. Reading others could wake or disturb a device, or block."""
+        self._root = root
         self._by_path: dict[str, str] | None = None
         self._chains: dict[str, tuple[SysDir, ...]] = {}
         self.problems: list[str] = []
@@ -53,10 +52,6 @@ class Sysfs:
         link = f"/sys/bus/pci/devices/{address}"
         return self._chain(self._root.resolve(link)) if address and self._root.readlink(link) else ()
 
-    def usb(self) -> Iterator[Entry]:
-        """The raw bus node of each USB device. Released, and only for other programs: a scan goes link by link."""
-        return filter(None, map(self.raw_node, self.usb_links()))
-
     def usb_links(self) -> list[str]:
         return [f"/sys/bus/usb/devices/{name}" for name in self._root.names("/sys/bus/usb/devices") if ":" not in name]
 
@@ -71,13 +66,8 @@ class Sysfs:
             self.problems.append(f"USB device {chain[0].name} has an unreadable {', '.join(errors)}")
         return None
 
-    def nodes(self, subsystems: Collection[str] | None, properties: bool) -> Iterator[Entry]:
-        """The device nodes of the subsystems that fit these globs, or of all. Kept as `usb` is."""
-        paths = dict.fromkeys(map(self._root.resolve, self.links(subsystems)))
-        return filter(None, (self.node(path, properties) for path in paths))
-
     def links(self, subsystems: Collection[str] | None) -> list[str]:
-        """To the folders that `nodes` looks at. Two may lead to one."""
+        """To the folders of the subsystems that fit these globs, or of all. Two may lead to one."""
         root = self._root
         if subsystems is None:
             folders = ["/sys/dev/char", "/sys/dev/block"]
@@ -123,7 +113,7 @@ class Sysfs:
         in_use = (chain[0] for chain in chains if chain not in given and chain[0].driver not in _IDLE_DRIVERS)
         attributes = {
             FIRST_FUNCTION: given[0][0].path,
-            HOST_FUNCTIONS: ", ".join(f"{each.name} under {each.driver}" for each in in_use),
+            HOST_FUNCTIONS: ", ".join(f"{function.name} under {function.driver}" for function in in_use),
         }
         own = replace(entry.chain[0], attributes=entry.chain[0].attributes | attributes)
         return [replace(entry, chain=(own, *chain)) for chain in given]
@@ -216,7 +206,7 @@ class Sysfs:
         elif subsystem in ("usb", None):
             folder = self.extended(folder, ("idVendor", "bInterfaceNumber"))
             if folder.bus == "usb":
-                folder = self.extended(folder, (*USB_IDS, *self._strings))
+                folder = self.extended(folder, USB_IDS)
         elif subsystem == "video4linux":
             folder = self.extended(folder, ("index", "name"))
         elif subsystem == "net":
@@ -225,4 +215,4 @@ class Sysfs:
                 folder = replace(folder, attributes=folder.attributes | {"ifindex": index})
         elif subsystem == "sound":
             folder = self.extended(folder, ("id",))
-        return replace(self.extended(folder, self._attributes), path=printable(path))
+        return replace(folder, path=printable(path))

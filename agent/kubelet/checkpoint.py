@@ -9,16 +9,15 @@ from pathlib import Path
 
 import msgspec
 
+from ..grants import migrate
+from ..grants.grant import ANNOTATION, Grant, grants_in
 from ..ledger.claim import Holder
-from ..ledger.granted import Kit
 from ..ledger.ledger import Record
-from ..model.device import Lease, Origin
-from ..model.names import INTERFACES_ANNOTATION, LIVE_ANNOTATION, PORTABLE_ANNOTATION, env_name
+from ..model.names import env_name
 from ..runtime.threads import in_thread
 from .generated import v1beta1 as api
 
 FILE = "kubelet_internal_checkpoint"
-_LiveUnit = tuple[Lease, frozenset[str], Origin | None]
 
 
 class _Entry(msgspec.Struct):
@@ -40,15 +39,13 @@ class Checkpoint(msgspec.Struct):
     Data: _Data
 
     def records(self) -> list[Record]:
-        records = []
+        records: list[Record] = []
         for entry in self.Data.PodDeviceEntries or ():
             holder = Holder(entry.ContainerName, uid=entry.PodUID)
-            paths, variables, live, kit = _given(entry.AllocResp or "")
-            ours = env_name(entry.ResourceName) in variables
             lists = entry.DeviceIDs.values() if isinstance(entry.DeviceIDs, dict) else [entry.DeviceIDs]
-            for id in filter(None, (id for ids in lists for id in ids or ())):
-                lease, own, origin = live.get(id, (None, paths, None))
-                records.append(Record(entry.ResourceName, id, holder, own, ours, lease, origin, kit=kit))
+            ids = tuple(id for ids in lists for id in ids or () if id)
+            grants, is_ours = _given(entry.ResourceName, ids, entry.AllocResp or "")
+            records += (Record(entry.ResourceName, id, holder, grants.get(id), is_ours) for id in ids)
         return records
 
     def healthy(self, name: str) -> int | None:
@@ -72,29 +69,21 @@ async def read(folder: str) -> Checkpoint:
 
 
 @lru_cache(maxsize=256)
-def _given(reply: str) -> tuple[frozenset[str], frozenset[str], dict[str, _LiveUnit], Kit | None]:
-    """The host paths, the names of the variables, the lease, links and origin of each live ID, and the kit."""
-    live, kit = {}, None
+def _given(name: str, ids: tuple[str, ...], encoded: str) -> tuple[dict[str, Grant], bool]:
+    """The grant of each ID, and whether the reply was a device-agent's."""
     try:
-        grant = api.ContainerGrant.parse(base64.b64decode(reply))
-        paths = [device.host_path for device in grant.devices] + [mount.host_path for mount in grant.mounts]
-        for key, value in grant.annotations.items():
-            if key.startswith(LIVE_ANNOTATION):
-                from ..grants.live.reply import origins, recalled
-
-                found_by = origins(value)
-                live = {id: (*unit, found_by[id]) for id, unit in recalled(value).items()}
-            elif key.startswith(INTERFACES_ANNOTATION):
-                paths += value.split()
-            elif key.startswith(PORTABLE_ANNOTATION):
-                from ..grants.portable import reply as portable
-
-                kit = portable.recalled(value)
-                paths = [path for path in paths if not path.startswith(kit.folder)]
-                paths += (each.source for each in kit.given)
+        reply = api.ContainerGrant.parse(base64.b64decode(encoded))
+        paths = {file.host_path: file.container_path for file in reply.devices}
+        paths |= {mount.host_path: mount.container_path for mount in reply.mounts}
+        paths = {path: inside for path, inside in paths.items() if path.startswith("/")}
     except Exception:
-        # betterproto2 has no error class of its own. The IDs still count without their paths.
-        return frozenset(), frozenset(), {}, None
-    homes = tuple(lease.live.home for lease, _, _ in live.values())
-    fixed = (path for path in paths if path and isinstance(path, str) and not path.startswith(homes))
-    return frozenset(fixed), frozenset(grant.envs), live, kit
+        # betterproto2 has no error class of its own. The IDs still count without their grants.
+        return {}, False
+    recorded = next((text for key, text in reply.annotations.items() if key.startswith(ANNOTATION)), None)
+    try:
+        grants = (
+            grants_in(recorded) if recorded else migrate.from_reply(name, ids, paths, reply.envs, reply.annotations)
+        )
+    except ValueError:
+        grants = []
+    return {id: grant for grant in grants for id in grant.ids}, env_name(name) in reply.envs

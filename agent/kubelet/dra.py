@@ -11,7 +11,7 @@ from grpclib.const import Handler
 from grpclib.server import Stream
 from msgspec import Struct
 
-from ..ledger.ledger import Refused
+from ..ledger.admission import Refused
 from ..runtime.wake import Wake
 from . import rpc
 from .generated import pluginregistration as registry

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from ..ledger.claim import Claim, Holder
 from ..ledger.deleted_pods import DeletedPods
-from ..ledger.ledger import GRACE, Ledger, Record, is_portable
+from ..ledger.ledger import GRACE, Ledger, Record
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
 from ..runtime.wake import Wake, within
@@ -121,8 +121,8 @@ class Holders:
         if any(claim.renewed > self._last_round - GRACE for claim in ledger.claims()):
             return 1
         # Elsewhere a holder that has ended costs nothing until somebody looks.
-        watched = (book for book in ledger.books.values() if book.is_shared() or book.is_live or is_portable(book))
-        return 10 if any(book.claims for book in watched) else None
+        has_shared = any(book.claims and book.is_shared() for book in ledger.books.values())
+        return 10 if has_shared or any(claim.grant.live or claim.grant.portable for claim in ledger.claims()) else None
 
     async def _check(self) -> None:
         """One round. An error releases nothing."""
@@ -173,7 +173,7 @@ class Holders:
     def _is_due(self, suspects: list[Claim], pods: frozenset[str] | None) -> bool:
         """A refresh is a disk write, and an init container's claim is missing from List for as long as its pod runs."""
         now = time.monotonic()
-        if (situation := ({(each.name, each.id, each.renewed) for each in suspects}, pods)) != self._suspects:
+        if (situation := ({(claim.name, claim.id, claim.renewed) for claim in suspects}, pods)) != self._suspects:
             self._suspects, self._not_before = situation, 0
             self._patience.reset()
         if now < self._not_before:

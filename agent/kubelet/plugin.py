@@ -8,15 +8,16 @@ from grpclib import GRPCError, Status
 from grpclib.const import Handler
 from grpclib.server import Stream
 
-from ..grants.reply import Grant
+from ..grants.reply import Reply
+from ..ledger.admission import Refused
 from ..ledger.book import Book
-from ..ledger.ledger import Ledger, Refused
+from ..ledger.files import LedgerFiles
+from ..ledger.ledger import Ledger
 from ..ledger.placement import prefer
 from ..ledger.start_check import check_start
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake, within
 from . import wire
-from .furnish import Furnish
 from .generated import v1beta1 as api
 from .holders import Holders
 
@@ -39,7 +40,7 @@ class Plugin(api.DevicePluginBase):
         ledger: Ledger,
         activity: Activity,
         holders: Holders,
-        furnish: Furnish,
+        files: LedgerFiles,
     ) -> None:
         self.name, self.book = name, book
         # The kubelet reads them once for each registration.
@@ -48,7 +49,7 @@ class Plugin(api.DevicePluginBase):
         # Set when the last stream has ended. The kubelet does not dial again.
         self.dropped = asyncio.Event()
         self.payload = b""
-        self._ledger, self._activity, self._holders, self._furnish = ledger, activity, holders, furnish
+        self._ledger, self._activity, self._holders, self._files = ledger, activity, holders, files
         # Each open stream, and whether it has yet to send the payload.
         self._streams: dict[Wake, bool] = {}
         self._ending = False
@@ -126,31 +127,31 @@ class Plugin(api.DevicePluginBase):
         """Answers from memory: the kubelet sets no deadline, and admits no other pod meanwhile."""
         containers = [container.ids for container in message.containers]
         try:
-            grants = await self._grant(containers)
+            replies = await self._replies(containers)
         except Refused as refusal:
             self._activity.refusals[self.name] += 1
             log.warning("allocation refused", extra={"resource": self.name, "reason": str(refusal)})
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         finally:
             self._holders.note_allocation()
-        self._activity.allocations[self.name] += len(grants)
-        for ids, grant in zip(containers, grants, strict=True):
-            paths = [node.entry.path for node in grant.nodes[:8] if not (grant.leases and node.placeholder)]
+        self._activity.allocations[self.name] += len(replies)
+        for ids, reply in zip(containers, replies, strict=True):
+            paths = [node.entry.path for node in reply.nodes[:8] if node.link or not node.placeholder]
             details: dict[str, object] = {"resource": self.name, "paths": paths, "ids": ids[:8]}
             # After the reply has gone out.
             asyncio.get_running_loop().call_later(0, _log_allocation, details)
-        return wire.allocate_reply(grants)
+        return wire.allocate_reply(replies)
 
-    async def _grant(self, containers: list[list[str]]) -> list[Grant]:
+    async def _replies(self, containers: list[list[str]]) -> list[Reply]:
         earlier = {id: self.book.claims.get((self.name, id)) for ids in containers for id in ids}
-        grants = self._ledger.allocate(self.book, self.name, containers, time.monotonic())
-        if any(grant.leases or grant.kit for grant in grants):
+        replies = self._ledger.allocate(self.book, self.name, containers, time.monotonic())
+        if any(grant.has_files_to_keep for reply in replies for grant in reply.grants):
             try:
-                await self._furnish(self.book.name)
+                await self._files.write_for_reply(self.book.name)
             except Refused:
                 self._ledger.take_back(self.name, earlier)
                 raise
-        return grants
+        return replies
 
     async def pre_start_container(self, message: api.Ids) -> api.Empty:
         if not self.options.pre_start_required:

@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from ..ledger.book import Book
+from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
 from . import rpc
-from .furnish import Furnish
 from .holders import Holders
 from .ownership import Ownership
 from .plugin import Plugin
@@ -29,9 +29,9 @@ class DevicePlugins:
         folder: str,
         kubelet_root: str,
         max_names: int,
-        furnish: Furnish,
+        files: LedgerFiles,
     ) -> None:
-        self._furnish = furnish
+        self._files = files
         self._ledger, self._activity, self._folder, self._max_names = ledger, activity, folder, max_names
         self._holders = Holders(ledger, activity, folder, kubelet_root, self._resend)
         self._ownership = Ownership(folder)
@@ -127,24 +127,30 @@ class DevicePlugins:
     def _drop_others_books(self) -> None:
         """The holders of an agent beside us are its own affair. Those of the one that we replace are in our state."""
         for name, book in list(self._ledger.books.items()):
-            if book.family.retired and self._ownership.is_taken(name) and not any(c.past for c in book.claims.values()):
+            if (
+                book.family.retired
+                and self._ownership.is_taken(name)
+                and not any(key in self._ledger.recalled for key in book.claims)
+            ):
                 self._ledger.drop(name)
 
     async def _supervise(self, tasks: asyncio.TaskGroup) -> None:
         self._follow_names()
         kubelet = rpc.signature(f"{self._folder}/kubelet.sock")
-        wanted = {each for each in self._registrations.values() if each.book.name in self._ours}
-        ending = [each for each in self._tasks if each not in wanted or each.is_stale(kubelet)]
-        for each in ending:
-            if each not in wanted and each.plugin:
+        wanted = {registration for registration in self._registrations.values() if registration.book.name in self._ours}
+        ending = [
+            registration for registration in self._tasks if registration not in wanted or registration.is_stale(kubelet)
+        ]
+        for registration in ending:
+            if registration not in wanted and registration.plugin:
                 # Takes the name's capacity to 0 now, where the kubelet would wait five minutes.
-                each.plugin.refresh()
-            self._tasks[each].cancel()
+                registration.plugin.refresh()
+            self._tasks[registration].cancel()
         if ending:
-            await asyncio.wait([self._tasks.pop(each) for each in ending])
-        for each in self._registrations.values():
-            if each in wanted and each not in self._tasks:
-                self._tasks[each] = tasks.create_task(each.run())
+            await asyncio.wait([self._tasks.pop(registration) for registration in ending])
+        for registration in self._registrations.values():
+            if registration in wanted and registration not in self._tasks:
+                self._tasks[registration] = tasks.create_task(registration.run())
 
     def _follow_names(self) -> None:
         books = self._ledger.books
@@ -155,15 +161,15 @@ class DevicePlugins:
             for name in book.names():
                 wanted.setdefault(name, book)
         # A name whose devices have left stays with an empty list, as they may be back in a moment.
-        for name, each in self._registrations.items():
-            kept = each.book in served and each.book.family.resource == each.resource
+        for name, registration in self._registrations.items():
+            kept = registration.book in served and registration.book.family.resource == registration.resource
             if kept and name not in wanted and len(wanted) < self._max_names:
-                wanted[name] = each.book
+                wanted[name] = registration.book
         old, self._registrations = self._registrations, {}
         for name, book in wanted.items():
-            each = old.pop(name) if name in old and old[name].book is book else self._register(name, book)
-            each.resource = book.family.resource
-            self._registrations[name] = each
+            registration = old.pop(name) if name in old and old[name].book is book else self._register(name, book)
+            registration.resource = book.family.resource
+            self._registrations[name] = registration
         for name in old:
             self._activity.forget(name)
         self._activity.retired = {name for name, book in wanted.items() if book.family.retired}
@@ -174,7 +180,7 @@ class DevicePlugins:
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:
-            return Plugin(name, book, self._ledger, self._activity, self._holders, self._furnish)
+            return Plugin(name, book, self._ledger, self._activity, self._holders, self._files)
 
         return Registration(name, book, self._folder, self._activity, self._turns, new_plugin)
 
@@ -189,17 +195,23 @@ class DevicePlugins:
     async def _send_lists(self) -> None:
         while True:
             await self._publish.next()
+            # The kubelet may start a container as soon as it hears that its device is back.
+            await self._files.settle()
             self._hurry.clear()
             changed, self._changed = self._changed, {}
-            for each in list(self._registrations.values()):
-                if each.book in changed and each.plugin and each.plugin.watched.is_set():
-                    each.plugin.refresh()
+            for registration in list(self._registrations.values()):
+                if registration.book in changed and registration.plugin and registration.plugin.watched.is_set():
+                    registration.plugin.refresh()
                     await asyncio.sleep(0)
             # Each list costs the kubelet a disk write, so changes that can wait are gathered.
             await self._hurry.next(0.5)
 
     def _resend(self) -> bool:
-        plugins = [each.plugin for each in self._registrations.values() if each.plugin and each.plugin.watched.is_set()]
+        plugins = [
+            registration.plugin
+            for registration in self._registrations.values()
+            if registration.plugin and registration.plugin.watched.is_set()
+        ]
         if plugins:
             min(plugins, key=lambda plugin: len(plugin.payload)).resend()
         return bool(plugins)

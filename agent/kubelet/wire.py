@@ -1,4 +1,4 @@
-"""Lists and grants as protobuf. betterproto2 takes 14 microseconds a device, so repeated parts are encoded once.
+"""Lists and replies as protobuf. betterproto2 takes 14 microseconds a device, so repeated parts are encoded once.
 
 betterproto 1.2.5 is no alternative: it drops empty repeated elements, such as NUMA node 0.
 """
@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 
-from ..grants.reply import Grant
+from ..grants.grant import annotation_of
+from ..grants.reply import Reply
 from ..ledger.book import Run
 from .generated import v1beta1 as api
 
@@ -34,7 +35,7 @@ def device_list(runs: Iterable[Run]) -> bytes:
     """Protobuf messages merge by concatenation, and two entries of one run differ only in the ID's characters."""
     parts = []
     for run in runs:
-        # A stray ID comes from the kubelet's records, and could be any text.
+        # A held ID that no device has comes from the kubelet's records, and could be any text.
         if not (run.ids[0].isascii() and 0 < len(run.ids[0]) < 64):
             parts.append(_entry(run.ids[0] + run.suffix, run.healthy, run.numa))
             continue
@@ -56,13 +57,14 @@ def _entry(id: str, healthy: bool, numa: int | None) -> str:
     return bytes(api.DeviceList([api.Device(id, "Healthy" if healthy else "Unhealthy", topology)])).decode("latin-1")
 
 
-def allocate_reply(grants: Iterable[Grant]) -> EncodedReply:
-    def nodes(grant: Grant) -> tuple[tuple[str, str, str | None, bool], ...]:
-        return tuple(
-            (n.container_path, n.host_path, None if n.mount else n.permissions, n.read_only) for n in grant.nodes
+def allocate_reply(replies: Iterable[Reply]) -> EncodedReply:
+    parts = []
+    for reply in replies:
+        files = tuple(
+            (node.container_path, node.host_path, None if node.mount else node.permissions, node.read_only)
+            for node in reply.nodes
         )
-
-    parts = (_container(nodes(each), tuple(each.env.items()), tuple(each.annotations.items())) for each in grants)
+        parts.append(_container(files, tuple(reply.env.items()), tuple(annotation_of(reply.grants).items())))
     return EncodedReply(b"".join(parts))
 
 

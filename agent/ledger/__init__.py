@@ -1,18 +1,13 @@
-"""Who holds what. A claim is a fact, which is frozen, and a question, which one pure function answers.
+"""Who holds what. A claim joins a slot, its holder and its grant.
 
-granted.py, locate.py       what a holder was given, and where that is now
-claim.py                    both, with the holder
-ledger.py, book.py          the one writer, and its page for each resource, from which the lists follow
+ledger.py, book.py          the one writer of claims, and each resource's share of them; start here
+claim.py, devices.py        what a book holds
 tokens.py                   the list of `.slots`
 placement.py, admission.py  which IDs a container should get, and whether it may
-reply.py, variables.py      what it is then given
-kubevirt.py                 and what KubeVirt is told of it
-holds.py, trace.py          how a survey follows a holder's paths and links
-old_places.py               also where an earlier release named them by a number of that boot
-returns.py                  a held USB device that comes back as something else
-reach.py                    which of them matter, and whether they have gone astray
+live_all.py                 which devices of `live: all` a holder stands in the way of
 start_check.py              whether a container may start with its pod's first reply
 deleted_pods.py             what an old kubelet's checkpoint is wrong about
-describe.py, feed.py  the view of it
-held_files.py, held_task.py  what was last seen of held devices
+files.py                    hands the grants to grants/task.py
+describe.py, feed.py        the view that all readers get
+held_files.py               stores what was last seen of held devices
 """

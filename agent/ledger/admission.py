@@ -3,60 +3,60 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from ..grants.reply import Grant, grant
+from ..grants.grant import Grant
+from ..grants.portable.reply import made_portable
+from ..grants.reply import Reply, reply_for
 from ..model.device import Device
 from ..model.names import NO_SLOT
 from .book import Book
-from .claim import Claim, Holder, Past
-from .granted import Granted
-from .locate import Moved
+from .claim import Claim, Holder
 
 
 class Refused(Exception):
     """The text reaches the pod's events."""
 
 
-def admit(book: Book, name: str, containers: Sequence[Sequence[str]], now: float) -> tuple[list[Grant], list[Claim]]:
-    """Each container's grant, and the claims that they stand on. Raises Refused."""
+def admit(
+    book: Book, name: str, containers: Sequence[Sequence[str]], now: float, portable_dir: str
+) -> tuple[list[Reply], list[Claim]]:
+    """Each container's reply, and the claims that they stand on. Raises Refused."""
     if name == book.slots_name:
-        tokens = [id for ids in containers for id in ids]
-        for id in tokens:
-            if not id.startswith("slot-"):
-                raise Refused(f"unknown device ID {id!r} for {name}")
-        return [Grant() for _ in containers], [_token(book, id, now) for id in tokens]
+        return [Reply() for _ in containers], [_token(book, id, now) for ids in containers for id in ids]
+    resource, replies = book.family.resource, []
+    for units in check_room(book, name, containers):
+        reply = reply_for(resource, name, units, book.shared.inventory)
+        replies.append(made_portable(reply, resource, units, portable_dir) if resource.portable and units else reply)
+    claims: dict[str, Claim] = {}
+    for grant in (grant for reply in replies for grant in reply.grants):
+        for id in grant.ids:
+            # The ID's earlier holder may be an init container of the same pod, which has yet to run.
+            earlier = claims.get(id) or book.claims.get((name, id))
+            others = [other for other in earlier.recorded if other != grant] if earlier else []
+            claims[id] = Claim(id=id, grant=grant, recorded=(*others, grant), renewed=now)
+    return replies, list(claims.values())
+
+
+def check_room(book: Book, name: str, containers: Sequence[Sequence[str]]) -> list[dict[str, Device]]:
+    """For each container, the device of each of its IDs. Raises Refused."""
     requests = [{id: _resolve(book, name, id) for id in ids} for ids in containers]
     for request in requests:
         _check_units(book, name, list(request.values()))
-    devices = {id: device for request in requests for id, device in request.items()}
-    _check_room(book, name, devices)
-    grants = [grant(book.family.resource, name, list(request.values()), list(request)) for request in requests]
-    return grants, [_claim(book, name, id, device, grants, now) for id, device in devices.items()]
+    _check_slots(book, name, {id: device for request in requests for id, device in request.items()})
+    return requests
 
 
 def _token(book: Book, id: str, now: float) -> Claim:
+    if not id.startswith("slot-"):
+        raise Refused(f"unknown device ID {id!r} for {book.slots_name}")
     earlier = book.claims.get((book.slots_name, id))
-    granted = Granted(resource=book.name, name=book.slots_name, id=id)
-    return Claim(granted, now, former=earlier.last_known_holder if earlier else Holder())
-
-
-def _claim(book: Book, name: str, id: str, device: Device, grants: Sequence[Grant], now: float) -> Claim:
-    leases = frozenset(each.leases[id] for each in grants if id in each.leases)
-    # The ID's earlier holder may be an init container of the same pod, which has yet to run.
-    if leases and (earlier := book.claims.get((name, id))):
-        leases |= earlier.leases
-    # Of its extras, only placeholders are files of ours, which must stay for as long as it does.
-    paths = frozenset(node.host_path for node in (*device.nodes, *(one for one in device.extras if one.placeholder)))
-    config = book.family.resource
-    granted = Granted(resource=book.name, name=name, id=id, paths=paths, leases=leases).completed(device, config)
-    nodes = [node for node in device.nodes if node.entry.is_device and not node.placeholder]
-    numbers = {node.host_path: (node.entry.major, node.entry.minor) for node in nodes}
-    past = Past(resource=book.name, device=device, numbers=numbers, config=config if leases else None)
-    return Claim(granted, now, place=Moved(), past=past)
+    grant = Grant(resource=book.name, name=book.slots_name, ids=(id,))
+    former = earlier.last_known_holder if earlier else Holder()
+    return Claim(id=id, grant=grant, recorded=(grant,), renewed=now, former=former)
 
 
 def _resolve(book: Book, name: str, id: str) -> Device:
     claim, device = book.claims.get((name, id)), book.device_for(name, id)
-    if not device and (gone := book.last_seen(id)):
+    if not device and (gone := book.departed(id)):
         raise Refused(f"{name}: device {id} ({gone.label}) was unplugged")
     if not device and claim:
         raise Refused(f"{name}: device {id} was unplugged, or the config no longer describes it")
@@ -71,7 +71,7 @@ def _resolve(book: Book, name: str, id: str) -> Device:
     return device
 
 
-def _check_room(book: Book, name: str, devices: Mapping[str, Device]) -> None:
+def _check_slots(book: Book, name: str, devices: Mapping[str, Device]) -> None:
     """A renewal takes no further slot, unless it passes to another device."""
     new: Counter[str] = Counter()
     arriving: Counter[str] = Counter()

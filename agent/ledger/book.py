@@ -5,17 +5,22 @@ slots, one held through `dri` and two through H264, `dri` has 2 Healthy IDs, H26
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ..grants.inventory import Inventory, reach_of
+from ..grants.locate import locate
 from ..model import names
 from ..model.device import Device, Family
-from .claim import Claim
-from .holds import Hold, Trail
-from .locate import Awaited, Inventory, Moved, OnDevice, Place, locate
+from .claim import Claim, seen_now
+from .devices import Devices
+from .live_all import contested, has_same_match
 from .tokens import tokens_for
 
+# How many unplugged devices are remembered, to name them in a refusal.
 _DEPARTED = 64
 
 
@@ -28,9 +33,21 @@ class Run(Struct, frozen=True):
     numa: int | None = None
 
 
+class Shared(Struct):
+    """What the ledger knows for all its books."""
+
+    inventory: Inventory
+    # When that was made, in seconds since 1970.
+    surveyed: float = 0
+    # Just after the agent's start, hardware that has not been seen may only be late.
+    in_grace: bool = False
+    # A kubelet that starts admits its pods again, and fails those whose IDs are not Healthy.
+    kubelet_is_starting: bool = False
+
+
 class Book:
-    def __init__(self, family: Family) -> None:
-        self.family, self.inventory = family, Inventory(family)
+    def __init__(self, family: Family, shared: Shared) -> None:
+        self.family, self.devices, self.shared = family, Devices(family), shared
         self.name = family.name
         self.slots_name = names.slots_name(family.name)
         self.claims: dict[tuple[str, str], Claim] = {}
@@ -38,33 +55,22 @@ class Book:
         self.charges: dict[str, list[Claim]] = {}
         self.held_ids: Counter[str] = Counter()
         # By device key: claims on its hardware that their own resource does not count against it.
-        self.guests: dict[str, list[Claim]] = {}
+        self.foreign: dict[str, list[Claim]] = {}
         # How many claims go by each name.
         self.held_names: Counter[str] = Counter()
-        # Just after a start, hardware that has not been seen may only be late.
-        self.in_grace = False
-        # A kubelet that starts admits its pods again, and fails those whose IDs are not Healthy.
-        self.kubelet_is_starting = False
-        # When the last survey that changed anything was made, in seconds since 1970.
-        self.surveyed = 0.0
-        self.departed: dict[str, Device] = {}
         # Devices whose hardware another resource has given out, by key, with that resource's name.
         self.blocked: dict[str, str] = {}
+        self._departed: dict[str, Device] = {}
 
-    def update(self, family: Family, trails: Mapping[Hold, Trail] | None = None, now: float = 0) -> bool:
-        """Takes a survey's answers, and returns whether any is new. `now` is in seconds since 1970."""
-        followed = {
-            key: claim.followed(trail, now)
-            for key, claim in self.claims.items()
-            if trails and (trail := trails.get(claim.granted.hold)) and trail != claim.trail
-        }
-        if family is self.family and not followed:
+    def update(self, family: Family) -> bool:
+        """Follows a new survey, and returns whether that changes anything."""
+        own = (claim for claim in self.claims.values() if claim.name != self.slots_name)
+        has_moved = any(locate(claim.grant, self.shared.inventory) not in (None, claim.location) for claim in own)
+        if family is self.family and not has_moved:
             return False
-        self.claims |= followed
-        self.surveyed = now
-        old, self.family, self.inventory = self.inventory, family, Inventory(family, self.inventory)
-        gone = [pair for pair in (self.departed | old.devices).items() if pair[0] not in self.inventory.devices]
-        self.departed = dict(gone[-_DEPARTED:])
+        old, self.family, self.devices = self.devices, family, Devices(family, self.devices)
+        gone = [pair for pair in (self._departed | old.by_key).items() if pair[0] not in self.devices.by_key]
+        self._departed = dict(gone[-_DEPARTED:])
         self.charge_again()
         return True
 
@@ -79,7 +85,7 @@ class Book:
         self._charge(claim)
 
     def amend(self, claim: Claim) -> None:
-        """For a claim that has its place, and differs only in what is known of its holder."""
+        """For a claim that differs only in what is known of its holder."""
         old, self.claims[claim.name, claim.id] = self.claims[claim.name, claim.id], claim
         for charges in (self.charges[device.key] for device in claim.devices):
             charges[charges.index(old)] = claim
@@ -89,26 +95,21 @@ class Book:
             self.held_names -= Counter([name])
             for device in claim.devices:
                 self.charges[device.key].remove(claim)
-            if found := self.locate(name, id):
+            if found := self.devices.by_id(name, id):
                 self.held_ids[found[0].key] -= 1
 
     def owns(self, name: str, id: str) -> bool:
         return name in (self.name, self.slots_name) or id[names.ID_LENGTH :] == names.id_suffix(self.name, name)
 
-    def locate(self, name: str, id: str) -> tuple[Device, int] | None:
-        return self.inventory.by_id(name, id)
-
-    def reached(self, reach: frozenset[str]) -> tuple[Device, ...]:
-        return self.inventory.reached(reach)
-
-    def last_seen(self, id: str) -> Device | None:
-        return next((device for device in self.departed.values() if id[: names.ID_LENGTH] in device.ids), None)
+    def departed(self, id: str) -> Device | None:
+        """The unplugged device that had this ID."""
+        return next((device for device in self._departed.values() if id[: names.ID_LENGTH] in device.ids), None)
 
     def holders(self, device: Device) -> list[Claim]:
-        return [*self.charges.get(device.key, ()), *self.guests.get(device.key, ())]
+        return [*self.charges.get(device.key, ()), *self.foreign.get(device.key, ())]
 
     def used(self, device: Device) -> int:
-        return len(self.charges.get(device.key, ())) + len(self.guests.get(device.key, ()))
+        return len(self.charges.get(device.key, ())) + len(self.foreign.get(device.key, ()))
 
     def free(self, device: Device) -> int:
         if device.fault or device.cordoned or device.key in self.blocked:
@@ -116,28 +117,31 @@ class Book:
         # After an edit, a holder of `live: all` can have this device's ID and another's slot.
         return max(0, device.slots - max(self.used(device), self.held_ids.get(device.key, 0)))
 
-    def strays(self) -> list[Claim]:
-        """The claims whose ID does not lead to their hardware."""
-        return [c for c in self.claims.values() if not isinstance(c.place, OnDevice) and c.name != self.slots_name]
+    def off_their_ids(self) -> list[Claim]:
+        """The claims whose ID does not lead to their hardware, as after an unplug or an edit."""
+        return [claim for claim in self.claims.values() if claim.slot is None and claim.name != self.slots_name]
 
     def names(self) -> list[str]:
         """A held name stays, though no device offers it: the kubelet checks it when it admits the pod again."""
         slots = [self.slots_name] if self.family.resource.probes else []
         return list(dict.fromkeys([*self.family.names, *slots, *self.held_names]))
 
-    @property
-    def is_live(self) -> bool:
-        return self.family.resource.is_live or any(claim.leases for claim in self.claims.values())
-
     def is_shared(self) -> bool:
         """Whether a claim changes any list. With one name and its own IDs, the kubelet counts rightly by itself."""
         return (
             bool(self.family.resource.probes)
             or any(group.nvidia for group in self.family.resource.groups)
-            or bool(self.guests)
+            or bool(self.foreign)
             or bool(self.held_names.keys() - {self.name})
-            or not all(_is_alone_on_its_device(claim.place) for claim in self.claims.values())
+            or not all(map(_is_alone_on_its_device, self.claims.values()))
         )
+
+    def device_for(self, name: str, id: str) -> Device | None:
+        """The device that a pod would get for this ID."""
+        claim, found = self.claims.get((name, id)), self.devices.by_id(name, id)
+        if claim and claim.present and claim.slot is None and len(claim.devices) == 1:
+            return claim.devices[0]
+        return found[0] if found else None
 
     def listing(self, name: str) -> list[Run]:
         """Healthy are the name's own claimed IDs, and as many others as the device has free slots."""
@@ -146,85 +150,117 @@ class Book:
         runs = []
         # By device key and slot: whether that held ID is Healthy.
         held: dict[str, dict[int, bool]] = defaultdict(dict)
-        for (held_as, id), claim in self.claims.items():
-            if held_as != name:
+        for claim in self.claims.values():
+            if claim.name != name:
                 continue
-            if found := self.locate(name, id):
-                held[found[0].key][found[1]] = not found[0].fault and self._is_healthy(claim)
+            if found := self.devices.by_id(name, claim.id):
+                device, slot = found
+                held[device.key][slot] = not device.fault and self._is_healthy(claim)
             else:
-                runs.append(Run((id,), "", self._is_healthy(claim)))
-        suffix = names.id_suffix(self.name, name)
-        for device in (each for each in self.family.devices if not each.draining):
-            ids, mine = device.ids, dict(sorted(held.get(device.key, {}).items()))
-            numa = int(text) if (text := device.attributes.get("numaNode")) else None
-            if not self.family.offers(name, device):
-                runs += (Run((ids[slot],), suffix, is_healthy, numa) for slot, is_healthy in mine.items())
-                continue
-            # The lowest free slots, so that a claim on a Healthy ID leaves this name's own list as it was.
-            edge = self.free(device)
-            for slot in mine:
-                if slot <= edge:
-                    edge += 1
-            start = 0
-            for slot, is_healthy in mine.items():
-                runs += _unheld(ids, start, slot, edge, suffix, numa)
-                runs.append(Run((ids[slot],), suffix, is_healthy, numa))
-                start = slot + 1
-            runs += _unheld(ids, start, len(ids), edge, suffix, numa)
+                runs.append(Run((claim.id,), "", self._is_healthy(claim)))
+        for device in self.family.devices:
+            if not device.draining:
+                runs += self._runs_of(device, name, dict(sorted(held.get(device.key, {}).items())))
         return [run for run in runs if run.ids]
 
-    def device_for(self, name: str, id: str) -> Device | None:
-        """The device that a pod would get for this ID."""
-        claim, found = self.claims.get((name, id)), self.locate(name, id)
-        if claim and isinstance(claim.place, Moved) and len(claim.devices) == 1:
-            return claim.devices[0]
-        return found[0] if found else None
+    def _runs_of(self, device: Device, name: str, held: dict[int, bool]) -> Iterator[Run]:
+        ids, suffix = device.ids, names.id_suffix(self.name, name)
+        numa = int(device.attributes["numaNode"]) if "numaNode" in device.attributes else None
+        is_offered = self.family.offers(name, device)
+        # The lowest free slots are Healthy, so that a claim on one leaves this name's own list as it was.
+        healthy_below = self.free(device)
+        for slot in held:
+            if slot <= healthy_below:
+                healthy_below += 1
+        start = 0
+        for end in (*held, len(ids)):
+            if is_offered:
+                edge = min(max(healthy_below, start), end)
+                yield Run(ids[start:edge], suffix, True, numa)
+                yield Run(ids[edge:end], suffix, False, numa)
+            if end in held:
+                yield Run((ids[end],), suffix, held[end], numa)
+            start = end + 1
 
     def _is_healthy(self, claim: Claim) -> bool:
         """The scheduler counts a Healthy ID as free as soon as its pod has ended, long before the agent can say no.
 
         So a held ID is Healthy only if the next pod may have it, or while the kubelet may be about to check it.
         """
-        if isinstance(claim.place, Awaited):
+        if claim.state == "awaited":
             return True
         device = self.device_for(claim.name, claim.id)
         is_offered = device and (self.family.offers(claim.name, device) or device.pending) and not device.cordoned
         if device and is_offered and self.used(device) <= device.slots:
             return True
         # A live holder can do without its device.
-        can_run = claim.present or bool(claim.leases)
-        return can_run and self.kubelet_is_starting
+        can_run = claim.present or claim.grant.live is not None
+        return can_run and self.shared.kubelet_is_starting
 
     def _slot_tokens(self) -> list[str]:
         # A holder whose device is gone still has its token, which must not come out of the other devices' share.
-        total = sum(not claim.devices for claim in self.strays())
+        total = sum(not claim.devices for claim in self.off_their_ids())
         for device in self.family.devices:
             closed = device.withheld or device.fault or device.key in self.blocked
             total += self.used(device) if closed else device.slots
         tokens = [claim for claim in self.claims.values() if claim.name == self.slots_name]
         own = [claim for claim in self.claims.values() if claim.name != self.slots_name]
-        return tokens_for(total, [*own, *(claim for each in self.guests.values() for claim in each)], tokens)
+        foreign = [claim for claims in self.foreign.values() for claim in claims]
+        return tokens_for(total, own + foreign, tokens)
 
     def _charge(self, claim: Claim) -> None:
         if claim.name != self.slots_name:
-            claim = claim.placed(self._place_of(claim), self.family.resource, self.surveyed)
+            claim = self._placed(claim)
         self.claims[claim.name, claim.id] = claim
         for device in claim.devices:
             self.charges.setdefault(device.key, []).append(claim)
-        if found := self.locate(claim.name, claim.id):
+        if found := self.devices.by_id(claim.name, claim.id):
             self.held_ids[found[0].key] += 1
 
-    def _place_of(self, claim: Claim) -> Place:
-        is_unsure = self.in_grace or self.family.pending or self.family.waiting is not None
-        may_be_late = is_unsure and isinstance(claim.place, Awaited)
-        return locate(claim.granted, claim.trail, self.inventory, may_be_late=may_be_late)
+    def _placed(self, claim: Claim) -> Claim:
+        """With its location, and the devices that it takes a slot of."""
+        was_located = claim.location is not None
+        if location := locate(claim.grant, self.shared.inventory):
+            claim = replace(claim, grant=location.grant, location=location)
+        found = self.devices.by_id(claim.name, claim.id)
+        if found and self._is_its_hardware(claim, found[0]):
+            device, slot = found
+            claim = replace(claim, state="present", devices=(device, *self._further(claim, device)), slot=slot)
+        else:
+            devices = self.devices.reached(claim.reach)
+            if claim.grant.is_live_all:
+                devices = _distinct([*contested(claim.grant, self.family), *devices])
+            claim = replace(claim, state=self._state_off_its_id(claim, devices), devices=devices, slot=None)
+        return replace(claim, last_seen=seen_now(claim, was_located, self.shared.surveyed))
+
+    def _is_its_hardware(self, claim: Claim, device: Device) -> bool:
+        """An ID follows from the hardware, but says less than a grant. Under `live: all` it only counts the groups."""
+        grant, location = claim.grant, claim.location
+        if grant.config and (grant.is_live_all or (device.live and device.live.standing)):
+            return has_same_match(grant, self.family, device)
+        if grant.names_hardware and location:
+            return any(entry.path in device.marks for entry in location.files.values())
+        return True
+
+    def _further(self, claim: Claim, device: Device) -> tuple[Device, ...]:
+        """An earlier config may have given it files that are now other devices'."""
+        entries = claim.location.files.values() if claim.location and claim.grant.names_hardware else ()
+        reached = self.devices.reached(reach_of(entry for entry in entries if entry.path not in device.marks))
+        return tuple(other for other in reached if other.seed != device.seed)
+
+    def _state_off_its_id(self, claim: Claim, devices: Sequence[Device]) -> Literal["present", "away", "awaited"]:
+        is_there = claim.location.present if claim.location else bool(devices) and not claim.grant.is_live_all
+        if is_there:
+            return "present"
+        is_unsure = self.shared.in_grace or self.family.pending or self.family.waiting is not None
+        if is_unsure and claim.state == "awaited":
+            return "awaited"
+        return "present" if claim.grant.is_live_all else "away"
 
 
-def _unheld(ids: Sequence[str], start: int, end: int, edge: int, suffix: str, numa: int | None) -> list[Run]:
-    """The IDs from `start` to `end`, of which those below `edge` are Healthy."""
-    edge = min(max(edge, start), end)
-    return [Run(ids[start:edge], suffix, True, numa), Run(ids[edge:end], suffix, False, numa)]
+def _distinct(devices: Iterable[Device]) -> tuple[Device, ...]:
+    return tuple({device.key: device for device in devices}.values())
 
 
-def _is_alone_on_its_device(place: Place) -> bool:
-    return isinstance(place, OnDevice) and len(place.devices) == 1 and not place.devices[0].withheld
+def _is_alone_on_its_device(claim: Claim) -> bool:
+    return claim.slot is not None and len(claim.devices) == 1 and not claim.devices[0].withheld

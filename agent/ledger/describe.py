@@ -26,9 +26,7 @@ from ..runtime.activity import Activity
 from .book import Book
 from .claim import Claim, Holder
 from .ledger import Ledger
-from .locate import Awaited, Away
-from .reach import astray, needed
-from .start_check import needs_new_pod
+from .start_check import astray, needed, needs_new_pod
 
 # By resource and key: a device, the config that found it, and its view.
 Kept = dict[tuple[str, str], tuple[Device, Resource, DeviceView]]
@@ -78,9 +76,9 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView, kept: Kept | No
 def _hardware(book: Book) -> Iterator[HardwareView]:
     for device in book.family.devices:
         yield from device.hardware
-    for claim in book.strays():
-        if claim.past and not claim.devices:
-            yield from (replace(each, present=False) for each in claim.past.device.hardware)
+    for claim in book.off_their_ids():
+        if claim.last_seen and not claim.devices:
+            yield from (replace(part, present=False) for part in claim.last_seen.device.hardware)
 
 
 def _listed_names(ledger: Ledger, activity: Activity) -> list[tuple[Book, str]]:
@@ -129,9 +127,13 @@ def _devices(book: Book, before: Kept, kept: Kept, cordons: Iterable[CordonView]
             kept[key] = old
             yield old[2]
     homeless: dict[frozenset[str] | str, list[Claim]] = defaultdict(list)
-    for claim in book.strays():
+    for claim in book.off_their_ids():
         if not claim.devices:
-            homeless[claim.past.device.key if claim.past else claim.granted.paths or claim.id].append(claim)
+            homeless[
+                claim.last_seen.device.key
+                if claim.last_seen
+                else frozenset(file.path for file in claim.grant.files) or claim.id
+            ].append(claim)
     for claims in homeless.values():
         yield _not_offered(book, claims, cordons)
 
@@ -139,19 +141,19 @@ def _devices(book: Book, before: Kept, kept: Kept, cordons: Iterable[CordonView]
 def _not_offered(book: Book, claims: list[Claim], cordons: Iterable[CordonView]) -> DeviceView:
     """A held device that is unplugged, or that the config no longer finds."""
     first = claims[0]
-    last = first.past.device if first.past else book.last_seen(first.id)
+    last = first.last_seen.device if first.last_seen else book.departed(first.id)
     reason = f"{last.label} was unplugged" if last else "the device is unplugged, or the config no longer finds it"
     blank = Device(seed="", slots=len(claims), group=0, nodes=())
-    view = _device(book, last or blank, claims, reason if isinstance(first.place, Away) else None, cordons)
+    view = _device(book, last or blank, claims, reason if first.state == "away" else None, cordons)
     # One that was lost before the agent started is no news, and stays lost.
-    awaited = isinstance(first.place, Awaited) and not (first.past and first.past.lost)
+    awaited = first.state == "awaited" and not (first.last_seen and first.last_seen.lost)
     if view.reason:
         view = replace(view, remedy=_PLUG_IN if last else f"{_PLUG_IN}; if it is there, check the config's match")
-    if first.leases:
+    if first.grant.live:
         view = replace(view, health="Healthy")
     id = last.key if last else first.id
     # Under `live: all`, an edit can pass an ID on to another match.
-    id += "-held" if id in book.inventory.devices else ""
+    id += "-held" if id in book.devices.by_key else ""
     doubt = None if last else "the agent has no record of the device; --state-dir may have changed"
     view = replace(view, id=id, free=0, present=first.present, awaited=awaited, withheld=None, doubt=doubt, numbers=())
     return _left_out(book, first, view) if first.present else view
@@ -161,14 +163,14 @@ def _left_out(book: Book, claim: Claim, view: DeviceView) -> DeviceView:
     """With why it has no free slot. What excludes it knows its name, also where no record of it was kept."""
     for skip in book.family.skipped:
         if not skip.marks.isdisjoint(claim.reach):
-            return replace(view, withheld=skip.reason, name=view.name if claim.past else skip.title)
+            return replace(view, withheld=skip.reason, name=view.name if claim.last_seen else skip.title)
     return replace(view, withheld=RETIRED if book.family.retired else "the config no longer offers it here")
 
 
 def _device(
     book: Book, device: Device, claims: list[Claim], reason: str | None, cordons: Iterable[CordonView] = ()
 ) -> DeviceView:
-    lives = [lease.live for claim in claims for lease in claim.leases] + ([device.live] if device.live else [])
+    lives = [claim.grant.live.live for claim in claims if claim.grant.live] + ([device.live] if device.live else [])
     standing = any(live.standing for live in lives)
     return DeviceView(
         resource=book.name,
@@ -184,7 +186,9 @@ def _device(
         capabilities=tuple(sorted(device.capabilities)),
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),
         claims=tuple(_holder(book, claim, holder) for claim in claims for holder in (claim.holder, *claim.sharers)),
-        renumbered=max((c.past.renumbered for c in claims if c.past and c.past.renumbered), default=None),
+        renumbered=max(
+            (c.last_seen.renumbered for c in claims if c.last_seen and c.last_seen.renumbered), default=None
+        ),
         heal_after=None if book.family.retired or standing else _heal_after(book.family.resource),
         live="all" if standing else bool(lives),
         doubt=device.doubt or None,
@@ -192,7 +196,7 @@ def _device(
         numbers=tuple(f"{entry.major}:{entry.minor}" for entry in device.entries if entry.is_device),
         withheld=device.withheld,
         portable=book.family.resource.portable and not book.family.resource.real_paths,
-        cordons=tuple(each.key for each in device.covered_by(cordons)),
+        cordons=tuple(cordon.key for cordon in device.covered_by(cordons)),
         remedy=_remedy(device) if reason else "",
     )
 
@@ -221,25 +225,25 @@ def _holder(book: Book, claim: Claim, holder: Holder) -> HolderView:
         container=holder.container,
         outdated=needs_new_pod(book, claim),
         paths=_held_paths(claim),
-        first_until=claim.past.first_until if claim.past and claim.past.first else None,
+        first_until=claim.last_seen.first_until if claim.last_seen and claim.last_seen.first else None,
         astray=astray(claim),
-        portable=bool(claim.granted.kits) and not book.family.resource.real_paths,
+        portable=bool(claim.grant.portable) and not book.family.resource.real_paths,
     )
 
 
 def _held_paths(claim: Claim) -> tuple[HeldPathView, ...]:
-    if not (past := claim.past) or claim.leases:
+    if not (seen := claim.last_seen) or claim.grant.live:
         return ()
-    first = past.numbers | past.first
+    first = seen.numbers | seen.first
     return tuple(
         HeldPathView(
             path=path,
-            numbers="{}:{}".format(*past.numbers[path]),
+            numbers="{}:{}".format(*seen.numbers[path]),
             first="{}:{}".format(*first[path]),
-            present=not claim.trail or path in claim.trail.numbers,
+            present=not claim.location or path in claim.location.files,
         )
-        for path in needed(claim.granted.paths)
-        if path in past.numbers
+        for path in (file.path for file in needed(claim.grant))
+        if path in seen.numbers
     )
 
 

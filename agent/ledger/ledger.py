@@ -15,22 +15,25 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..grants.reply import Grant
-from ..model.device import RETIRED, Device, Family, Lease, Origin
-from ..model.names import ID_LENGTH, id_suffix
+from ..grants import migrate
+from ..grants.grant import Grant
+from ..grants.inventory import Inventory
+from ..grants.reply import Reply
+from ..model.device import RETIRED, Device, Family
+from ..model.facts import Facts
+from ..model.names import ID_LENGTH
 from ..model.spec import Resource
-from .admission import Refused, admit
-from .book import Book, Run
-from .claim import Claim, Holder, Past
-from .granted import Granted, Kit
-from .holds import Hold, Trail
-from .locate import Moved, OnDevice
+from .admission import admit
+from .book import Book, Run, Shared
+from .claim import Claim, Holder, LastSeen
+from .live_all import contested, would_be_found
 
-__all__ = ["GRACE", "Ledger", "Record", "Refused", "is_portable"]
 # The kubelet records an allocation only after Allocate has returned.
 GRACE = 1.0
 # With more free slots than this, a list that is a moment late cannot get a pod refused.
 _PLENTY = 16
+# By name and ID.
+Recalled = Mapping[tuple[str, str], tuple[Grant, LastSeen]]
 
 
 class Record(Struct, frozen=True):
@@ -39,33 +42,37 @@ class Record(Struct, frozen=True):
     name: str
     id: str
     holder: Holder
-    paths: frozenset[str] = frozenset()
+    # Pod-resources does not tell it.
+    grant: Grant | None = None
     # The answer that the holder got was a device-agent's, and not another plugin's.
     ours: bool = False
-    lease: Lease | None = None
-    origin: Origin | None = None
     # The further pods of a DRA claim.
     sharers: tuple[Holder, ...] = ()
-    kit: Kit | None = None
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, portable_dir: str = "") -> None:
+        """`portable_dir` is where the files of portable grants are kept."""
         self.books: dict[str, Book] = {}
+        self.portable_dir = portable_dir
         # Called with each book whose lists may have changed, and whether it is urgent that the kubelet knows.
         self.observers: list[Callable[[Book, bool], None]] = []
         # Called after any change at all, a holder's name included.
         self.readers: list[Callable[[], None]] = []
-        # What an earlier run stored of its claims, by name and ID.
-        self.recalled: Mapping[tuple[str, str], Past] = {}
-        # Where the files of portable grants are kept. While it is empty, `allocate` makes none.
-        self.portable_dir = ""
-        # By resource: how many replies are waiting for their live folders.
+        # What an earlier run stored of its claims.
+        self.recalled: Recalled = {}
+        self._shared = Shared(Inventory(Facts()))
+        # By resource: how many replies are waiting for their files.
         self._unsent: Counter[str] = Counter()
-        self._in_grace = self._kubelet_is_starting = False
 
-    def update(self, families: Sequence[Family], trails: Mapping[Hold, Trail] | None = None, now: float = 0) -> None:
-        """Takes a full snapshot, made at `now` in seconds since 1970. An unchanged family is the same object."""
+    @property
+    def inventory(self) -> Inventory:
+        return self._shared.inventory
+
+    def update(self, families: Sequence[Family], inventory: Inventory, now: float = 0) -> None:
+        """Takes a survey's result, made at `now` in seconds since 1970. An unchanged family is the same object."""
+        has_other_majors = inventory.majors != self.inventory.majors
+        self._shared.inventory, self._shared.surveyed = inventory, now
         old, self.books = self.books, {}
         given = {family.name for family in families}
         kept = [_retired(book.family) for book in old.values() if book.claims and book.name not in given]
@@ -73,10 +80,9 @@ class Ledger:
         for family in (*families, *kept):
             book = old.pop(family.name, None)
             if book is None:
-                book = self._new_book(family)
-                book.in_grace, book.surveyed = self._in_grace, now
+                book = Book(family, self._shared)
                 changed.append(book)
-            elif book.update(family, trails, now):
+            elif book.update(family) or has_other_majors:
                 changed.append(book)
             self.books[family.name] = book
         self._announce([*changed, *old.values()])
@@ -84,33 +90,29 @@ class Ledger:
     def keep_for_holders(self, records: Iterable[Record]) -> None:
         """Opens a retired book for each resource that left the config while the agent was down, and is still held."""
         for record in records:
-            past = self.recalled.get((record.name, record.id))
-            name = past.resource if past else _parent_of(record.name, record.id)
-            if (past or record.ours) and name not in self.books:
-                # With its config, a live device is still shown and its CDI spec still made.
-                resource = record.origin.config if record.origin else (past and past.config) or Resource(name=name)
-                family = Family(resource=resource, names={name: frozenset()}, pending=True, retired=True)
-                self.books[name] = self._new_book(family)
-                self.books[name].in_grace = self._in_grace
-                self._announce([self.books[name]])
+            if not record.ours and (record.name, record.id) not in self.recalled:
+                continue
+            grant = self._known_grant(record)
+            if grant.resource not in self.books:
+                resource = grant.config or Resource(name=grant.resource)
+                family = Family(resource=resource, names={grant.resource: frozenset()}, pending=True, retired=True)
+                self.books[grant.resource] = Book(family, self._shared)
+                self._announce([self.books[grant.resource]])
 
     def drop(self, name: str) -> None:
         """For a retired book that has turned out to be another agent's."""
         self._announce([self.books.pop(name)])
 
-    def set_grace(self, on: bool) -> None:
+    def set_grace(self, is_on: bool) -> None:
         """While it is on, a held ID whose hardware has not been seen is Healthy."""
-        self._in_grace = on
+        self._shared.in_grace = is_on
         for book in self.books.values():
-            book.in_grace = on
             book.charge_again()
-        self._announce([book for book in self.books.values() if book.strays()])
+        self._announce([book for book in self.books.values() if book.off_their_ids()])
 
     def set_kubelet_starting(self, is_starting: bool) -> None:
-        if is_starting != self._kubelet_is_starting:
-            self._kubelet_is_starting = is_starting
-            for book in self.books.values():
-                book.kubelet_is_starting = is_starting
+        if is_starting != self._shared.kubelet_is_starting:
+            self._shared.kubelet_is_starting = is_starting
             self._announce([book for book in self.books.values() if book.claims])
 
     def book_of(self, name: str, id: str) -> Book | None:
@@ -123,48 +125,40 @@ class Ledger:
     def claims(self) -> list[Claim]:
         return [claim for book in self.books.values() for claim in book.claims.values()]
 
-    def holds(self) -> set[Hold]:
-        return {claim.granted.hold for claim in self.claims() if claim.granted.paths or claim.granted.origin}
+    def grants(self) -> set[Grant]:
+        """Those that a survey must answer for. A token of `.slots` has no hardware."""
+        books = self.books.values()
+        return {claim.grant for book in books for claim in book.claims.values() if claim.name != book.slots_name}
 
     def listing(self, book: Book, name: str) -> list[Run]:
         """The name's whole list, with the IDs that are still held through it of a book that had the name before."""
         if self.books.get(book.name) is not book:
             return []
-        former = (other for other in self.books.values() if other is not book and name in other.held_names)
-        return [run for each in (book, *former) for run in each.listing(name)]
+        former = [other for other in self.books.values() if other is not book and name in other.held_names]
+        return [run for source in (book, *former) for run in source.listing(name)]
 
-    def allocate(
-        self, book: Book, name: str, containers: Sequence[Sequence[str]], now: float, *, kits: bool = True
-    ) -> list[Grant]:
-        """All or nothing. A known claim is renewed: the kubelet hands an ID on without asking for it back.
-
-        Without `kits` the caller makes its own, and has them adopted.
-        """
-        grants, claims = admit(book, name, containers, now)
-        if kits and self.portable_dir and book.family.resource.portable and name != book.slots_name:
-            from ..grants.portable.reply import with_kits
-
-            grants, claims = with_kits(book, containers, grants, claims, self.portable_dir)
+    def allocate(self, book: Book, name: str, containers: Sequence[Sequence[str]], now: float) -> list[Reply]:
+        """All or nothing. A known claim is renewed: the kubelet hands an ID on without asking for it back."""
+        replies, claims = admit(book, name, containers, now, self.portable_dir)
         earlier = [book.claims.get((name, claim.id)) for claim in claims]
         for claim in claims:
             book.add(claim)
-        if name != book.slots_name and book.is_shared():
+        # A renewal changes no list, unless its ID did not lead to its hardware.
+        is_renewal = all(claim and claim.slot is not None for claim in earlier)
+        if name != book.slots_name and book.is_shared() and not is_renewal:
             devices = [device for claim in claims for device in book.claims[name, claim.id].devices]
-            # A renewal changes no list, unless its ID had strayed.
-            if not all(each and isinstance(each.place, OnDevice) for each in earlier):
-                self._announce([book], urgent=any(book.free(device) < _PLENTY for device in devices))
+            self._announce([book], urgent=any(book.free(device) < _PLENTY for device in devices))
         self._announce_holders()
-        return grants
+        return replies
 
     def take_back(self, name: str, earlier: Mapping[str, Claim | None]) -> None:
         """Undoes an allocation whose reply could not be given. `earlier` has the claim that each ID had before."""
         books = []
         for id, claim in earlier.items():
             if book := self.book_of(name, id):
-                trail = book.claims[name, id].trail if (name, id) in book.claims else None
                 book.remove(name, id)
                 if claim:
-                    book.add(replace(claim, trail=trail or claim.trail))
+                    book.add(claim)
                 books.append(book)
         self._announce(books)
 
@@ -183,38 +177,33 @@ class Ledger:
         named = {(record.name, record.id): record.holder for record in listed}
         # An init container is only in the checkpoint, but another container of its pod may lend it the pod's name.
         pods = {record.holder.uid: named[key] for record in checkpoint if (key := (record.name, record.id)) in named}
-        leases: dict[tuple[str, str], frozenset[Lease]] = defaultdict(frozenset)
-        kits: dict[tuple[str, str], frozenset[Kit]] = defaultdict(frozenset)
+        grants: dict[tuple[str, str], tuple[Grant, ...]] = defaultdict(tuple)
         for record in checkpoint:
-            kits[record.name, record.id] |= {record.kit} if record.kit else set()
-            leases[record.name, record.id] |= {record.lease} if record.lease else set()
-        changed, renamed = [], False
+            grants[record.name, record.id] += (record.grant,) if record.grant else ()
+        changed, is_renamed = [], False
         for record in (*checkpoint, *listed):
             key = record.name, record.id
             if not (book := self.book_of(*key)):
                 continue
-            claim = book.claims.get(key) or self._adopted(book, record, now)
-            is_recorded = self._is_recorded(claim, now)
-            granted = _as_recorded(claim.granted, record, leases.get(key), is_recorded)
-            if kits.get(key, granted.kits) != granted.kits and (is_recorded or not granted.kits):
-                granted = replace(granted, kits=kits[key])
-            if key not in book.claims or granted is not claim.granted:
-                book.add(replace(claim, granted=granted))
+            if claim := self._as_recorded(book.claims.get(key), record, grants[key], now):
+                book.add(claim)
                 changed.append(book)
-            if claim_with_holder := _with_holder(book.claims[key], record, pods, is_recorded):
+            claim = book.claims[key]
+            if claim_with_holder := _with_holder(claim, record, pods, self._is_recorded(claim, now)):
                 book.amend(claim_with_holder)
-                renamed = True
+                is_renamed = True
                 # Who holds a slot decides how many tokens `.slots` lists.
                 if book.family.resource.probes:
                     changed.append(book)
         self._announce(changed)
-        if renamed:
+        if is_renamed:
             self._announce_holders()
 
     def unconfirmed(self, records: Iterable[Record], began: float) -> list[Claim]:
         """The claims that the kubelet has had time to record, and that these records lack."""
         held = {(record.name, record.id) for record in records}
-        return [c for c in self.claims() if (c.name, c.id) not in held and self._is_recorded(c, began)]
+        lacking = (claim for claim in self.claims() if (claim.name, claim.id) not in held)
+        return [claim for claim in lacking if self._is_recorded(claim, began)]
 
     def settle(self, listed: Sequence[Record], checkpoint: Sequence[Record], began: float) -> list[Claim]:
         """Releases what both lack. The checkpoint must have been written after the List call that began at `began`.
@@ -236,74 +225,70 @@ class Ledger:
 
     def is_contended(self) -> bool:
         """Whether a claim keeps some name from offering a device at all, or has it offer one that is away."""
-        return any(
-            book.blocked
-            or book.guests
-            or any(claim.leases and not claim.present for claim in book.claims.values())
-            or (book.is_shared() and any(not book.free(one) for c in book.claims.values() for one in c.devices))
-            for book in self.books.values()
-        )
-
-    def tell_readers(self) -> None:
-        for reader in self.readers:
-            reader()
-
-    def _new_book(self, family: Family) -> Book:
-        book = Book(family)
-        book.kubelet_is_starting = self._kubelet_is_starting
-        return book
+        for book in self.books.values():
+            claims = book.claims.values()
+            if book.blocked or book.foreign or any(claim.grant.live and not claim.present for claim in claims):
+                return True
+            if book.is_shared() and any(not book.free(device) for claim in claims for device in claim.devices):
+                return True
+        return False
 
     def _is_recorded(self, claim: Claim, now: float) -> bool:
         """Whether the kubelet has had the time."""
-        return claim.renewed <= now - GRACE and (claim.confirmed or not self._unsent[claim.granted.resource])
+        return claim.renewed <= now - GRACE and (claim.confirmed or not self._unsent[claim.grant.resource])
 
-    def _adopted(self, book: Book, record: Record, now: float) -> Claim:
-        granted = Granted(resource=book.name, name=record.name, id=record.id, paths=record.paths)
-        if past := self.recalled.get((record.name, record.id)):
-            device = past.device
-            granted = replace(
-                granted,
-                resource=past.resource,
-                paths=record.paths or frozenset(node.host_path for node in device.nodes),
-                seed=device.seed,
-                attributes=device.attributes,
-                origin=past.config and Origin(past.config, device.seed),
-            )
-        return Claim(granted, now, confirmed=True, past=past)
+    def _known_grant(self, record: Record) -> Grant:
+        grant = record.grant or migrate.from_paths(migrate.resource_of(record.name, record.id), record.name, record.id)
+        recalled, _ = self.recalled.get((record.name, record.id), (None, None))
+        return migrate.with_recalled(grant, recalled)
+
+    def _as_recorded(self, claim: Claim | None, record: Record, grants: tuple[Grant, ...], now: float) -> Claim | None:
+        """None where the record adds nothing. For a moment after an allocation, it may tell of the last holder."""
+        if claim and (not grants or grants == claim.recorded or (claim.recorded and not self._is_recorded(claim, now))):
+            return None
+        grant = self._known_grant(replace(record, grant=grants[-1] if grants else None))
+        if claim:
+            return replace(claim, grant=migrate.with_recalled(grant, claim.grant), recorded=grants)
+        _, last_seen = self.recalled.get((record.name, record.id), (None, None))
+        return Claim(id=record.id, grant=grant, recorded=grants, renewed=now, confirmed=True, last_seen=last_seen)
 
     def _announce_holders(self) -> None:
         """For claims that were replaced, and are where they were."""
-        if any(book.guests for book in self.books.values()):
-            self._announce(self._lodge_guests())
-        self.tell_readers()
+        if any(book.foreign for book in self.books.values()):
+            self._announce(self._count_foreign_claims())
+        self._tell_readers()
 
     def _announce(self, books: list[Book], urgent: bool = True) -> None:
         if not books:
             return
-        notices = dict.fromkeys(books, urgent) | dict.fromkeys(self._lodge_guests() + self._take_turns(), True)
+        notices = dict.fromkeys(books, urgent) | dict.fromkeys(self._count_foreign_claims() + self._take_turns(), True)
         for book, is_urgent in notices.items():
             for observer in self.observers:
                 observer(book, is_urgent)
-        self.tell_readers()
+        self._tell_readers()
 
-    def _lodge_guests(self) -> list[Book]:
+    def _tell_readers(self) -> None:
+        for reader in self.readers:
+            reader()
+
+    def _count_foreign_claims(self) -> list[Book]:
         """Rule 4. Returns the books where that changed."""
-        has_standing = any(group.live == "all" for book in self.books.values() for group in book.family.resource.groups)
+        has_live_all = any(group.live == "all" for book in self.books.values() for group in book.family.resource.groups)
         displaced = [
             (book, claim)
             for book in self.books.values()
-            for claim in (book.claims.values() if book.family.retired else book.strays())
-            if claim.name != book.slots_name and _is_displaced(book, claim, has_standing)
+            for claim in (book.claims.values() if book.family.retired else book.off_their_ids())
+            if claim.name != book.slots_name and _is_displaced(book, claim, has_live_all)
         ]
         changed = []
         for book in self.books.values():
-            guests: dict[str, list[Claim]] = defaultdict(list)
-            for home, claim in () if book.family.retired else displaced:
+            foreign: dict[str, list[Claim]] = defaultdict(list)
+            for home, claim in displaced:
                 for device in _within_reach(claim, book):
                     if home is not book or device not in claim.devices:
-                        guests[device.key].append(claim)
-            if guests != book.guests:
-                book.guests = dict(guests)
+                        foreign[device.key].append(claim)
+            if foreign != book.foreign:
+                book.foreign = dict(foreign)
                 changed.append(book)
         return changed
 
@@ -330,23 +315,6 @@ class Ledger:
         return changed
 
 
-def is_portable(book: Book) -> bool:
-    """A holder stays so, whatever the config says since."""
-    return book.family.resource.portable or any(claim.granted.kits for claim in book.claims.values())
-
-
-def _as_recorded(granted: Granted, record: Record, leases: frozenset[Lease] | None, is_recorded: bool) -> Granted:
-    """The same object, unless the checkpoint adds to it. Until it `is_recorded`, that may tell of the last holder."""
-    if record.paths and not granted.paths and not granted.leases:
-        granted = replace(granted, paths=record.paths)
-    if leases is None or (granted.leases and not is_recorded):
-        return granted
-    if leases != granted.leases or (granted.origin and not leases):
-        origin = (record.origin or granted.origin) if leases else None
-        granted = replace(granted, leases=leases, origin=origin, seed=origin.seed if origin else granted.seed)
-    return granted
-
-
 def _with_holder(claim: Claim, record: Record, pods: Mapping[str | None, Holder], is_recorded: bool) -> Claim | None:
     """None where the record tells nothing new."""
     holder, sharers, confirmed = claim.holder, claim.sharers, claim.confirmed
@@ -362,33 +330,26 @@ def _with_holder(claim: Claim, record: Record, pods: Mapping[str | None, Holder]
     return replace(claim, holder=holder, sharers=sharers, confirmed=confirmed)
 
 
-def _is_displaced(book: Book, claim: Claim, has_standing: bool) -> bool:
+def _is_displaced(book: Book, claim: Claim, has_live_all: bool) -> bool:
     """Whether its own resource no longer offers all that it holds."""
     if book.family.retired:
         return True
-    if isinstance(claim.place, Moved):
-        return not claim.devices or claim.granted.is_standing
-    if not has_standing:
-        return False
-    from ..grants.live.standing import would_be_found
-
-    return not would_be_found(claim.granted, book.family.resource)
+    if claim.present:
+        return not claim.devices or claim.grant.is_live_all
+    return has_live_all and not would_be_found(claim.grant, book.family.resource)
 
 
 def _within_reach(claim: Claim, book: Book) -> Iterable[Device]:
-    is_by_match = claim.granted.is_standing or not claim.present
-    devices = (*book.reached(claim.reach), *(book.inventory.contested(claim.granted) if is_by_match else ()))
+    if book.family.retired:
+        return ()
+    devices = list(book.devices.reached(claim.reach))
+    if claim.grant.is_live_all or not claim.present:
+        devices += contested(claim.grant, book.family)
     return {device.key: device for device in devices}.values()
-
-
-def _parent_of(name: str, id: str) -> str:
-    """The resource that an ID under this name is of, as far as its suffix tells."""
-    cuts = (name[:end] for end, sign in enumerate(name) if sign == "-")
-    return next((parent for parent in cuts if id[ID_LENGTH:] == id_suffix(parent, name)), name)
 
 
 def _retired(family: Family) -> Family:
     """For a resource that was given out while the scan of a config without it was under way."""
     if family.retired:
         return family
-    return replace(family, devices=tuple(replace(each, withheld=RETIRED) for each in family.devices), retired=True)
+    return replace(family, devices=tuple(replace(device, withheld=RETIRED) for device in family.devices), retired=True)

@@ -3,9 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ..model.device import Device
 from .book import Book
+
+
+class _Rank(NamedTuple):
+    """The device with the lowest goes first."""
+
+    is_in_request: bool
+    turn: int
+    is_last_choice: bool
+    names_served: int
+    load: float
+    capabilities: int
+    label: str
 
 
 def prefer(
@@ -16,12 +29,12 @@ def prefer(
     `first` has the keys of devices that go before all others, in that order.
     """
     chosen = dict.fromkeys(must_include)
-    begun = {place[0].key for id in chosen if (place := book.locate(name, id))}
+    begun = {place[0].key for id in chosen if (place := book.devices.by_id(name, id))}
     devices: dict[str, Device] = {}
     ended: dict[str, list[str]] = defaultdict(list)
     fresh: dict[str, list[str]] = defaultdict(list)
     for id in available:
-        if id not in chosen and (place := book.locate(name, id)) and book.family.offers(name, place[0]):
+        if id not in chosen and (place := book.devices.by_id(name, id)) and book.family.offers(name, place[0]):
             devices[place[0].key] = place[0]
             # The kubelet offers a claimed ID only when its holder has ended. Renewing it takes no further slot.
             (ended if (name, id) in book.claims else fresh)[place[0].key].append(id)
@@ -30,13 +43,17 @@ def prefer(
         for key, device in devices.items()
     }
 
-    def rank(device: Device) -> tuple[bool, int, bool, int, float, int, str]:
+    def rank(device: Device) -> _Rank:
         load = (book.used(device) - len(ended[device.key])) / device.slots
-        served = sum(needs <= device.capabilities for needs in book.family.names.values())
-        packs = book.family.resource.placement == "pack"
-        turn = first.index(device.key) if device.key in first else len(first)
-        fill = -load if packs else load
-        return device.key in begun, turn, device.is_last_choice, served, fill, len(device.capabilities), device.label
+        return _Rank(
+            is_in_request=device.key in begun,
+            turn=first.index(device.key) if device.key in first else len(first),
+            is_last_choice=device.is_last_choice,
+            names_served=sum(needs <= device.capabilities for needs in book.family.names.values()),
+            load=-load if book.family.resource.placement == "pack" else load,
+            capabilities=len(device.capabilities),
+            label=device.label,
+        )
 
     if any(device.units == "memory" for device in devices.values()):
         fits = [key for key in room if len(room[key]) >= size - len(chosen) and (not begun or key in begun)]

@@ -1,53 +1,102 @@
-"""Whether a container may start with the reply that its pod was given. For `waitForDevice` and `realPaths`.
+"""Whether the reply that a pod was given still leads to its device. The kubelet reuses it at each restart.
 
-The kubelet reuses a pod's first reply at each restart. CRI-O leaves out a path of it that is missing, and a real path
-may have passed to another device meanwhile.
+A link follows its device, but a real path may be gone while the device is there, or have passed to another.
 
-In a user namespace, runc binds the container's path from the host in place of making a node. The sources for these
+`waitForDevice` and `realPaths` have the kubelet ask before each start. CRI-O leaves out a path that is missing, and in
+a user namespace runc binds the container's path from the host in place of making a device file. The sources for these
 are CRI-O's internal/factory/container/device_linux.go and runc's libcontainer/rootfs_linux.go.
 """
 
+from typing import Literal
+
+from ..grants.grant import Grant, GrantedFile
+from ..grants.portable.names import default_card, is_opened_by_name
+from ..matching.groups.match import META, RAW_USB, USB_MAJOR, role_by_name
 from .admission import Refused
 from .book import Book
 from .claim import Claim
-from .locate import OnDevice
 
 MOVED = "but its device is now"
+# These come with a device, and most programs never open them. A raw USB file has another number after every replug,
+# and a camera's sub-device is often on another bus than the camera.
+_INCIDENTAL = (RAW_USB, "card", "media", "vl_subdev")
 
 
 def check_start(book: Book, name: str, id: str) -> None:
     """Raises Refused. The kubelet shows the text in the pod's events, and tries again."""
     claim = book.claims.get((name, id))
-    if not book.locate(name, id) and not (claim and claim.present and _is_same_hardware(claim)):
-        last = claim.past.device if claim and claim.past else book.last_seen(id)
+    is_there = claim.present if claim else book.devices.by_id(name, id) is not None
+    if not is_there:
+        last = claim.last_seen.device if claim and claim.last_seen else book.departed(id)
         what = last.title if last else f"device {id}"
         raise Refused(f"{name}: {what} is unplugged, or the config no longer finds it")
-    if claim and is_outdated(claim):
-        given = ", ".join(sorted(claim.granted.paths))
-        raise Refused(f"{name}: the pod was given {given}, {MOVED} {claim.devices[0].title}; replace the pod")
-
-
-def is_outdated(claim: Claim) -> bool:
-    """Whether its device is there, and the paths in its reply do not lead to it. Only a new pod mends that."""
-    if not isinstance(claim.place, OnDevice) or not claim.trail or claim.leases:
-        return False
-    return not claim.trail.present or claim.trail.reach.isdisjoint(claim.devices[0].marks)
+    if claim and claim.location and _is_outdated(claim):
+        given = ", ".join(sorted(file.path for file in claim.grant.files))
+        now = claim.devices[0].title if claim.devices else ", ".join(entry.path for entry in claim.location.entries)
+        raise Refused(f"{name}: the pod was given {given}, {MOVED} {now}; replace the pod")
 
 
 def needs_new_pod(book: Book, claim: Claim) -> bool:
     """Whether its container cannot use the device that is there, however often it starts."""
-    if book.family.resource.checks_starts and is_outdated(claim):
-        return True
-    if not claim.granted.kits:
+    return (book.family.resource.checks_starts and _is_outdated(claim)) or _lacks_the_kernels_name(claim)
+
+
+def needed(grant: Grant) -> list[GrantedFile]:
+    """The files that its program cannot do without."""
+    roles = {file: file.role or role_by_name(file.path.rpartition("/")[2]) for file in grant.files}
+    essential = [file for file, role in roles.items() if role not in _INCIDENTAL and not role.endswith(META)]
+    return sorted(essential or grant.files, key=lambda file: file.path)
+
+
+def astray(claim: Claim) -> Literal["gone", "passed"] | None:
+    """What has become of a real path that its program needs."""
+    grant, location = claim.grant, claim.location
+    # A device of `paths` is whatever its path leads to.
+    if not location or grant.live or not grant.names_hardware:
+        return None
+    wrong = [file.path for file in needed(grant) if _is_wrong(file, claim)]
+    if any(path in location.at_real_paths for path in wrong):
+        return "passed"
+    return "gone" if claim.present and (wrong or _has_left_its_bus(claim)) else None
+
+
+def _is_wrong(file: GrantedFile, claim: Claim) -> bool:
+    own = claim.location.files.get(file.path) if claim.location else None
+    return file.kind == "real" and (own is None or own.path != file.path)
+
+
+def _has_left_its_bus(claim: Claim) -> bool:
+    """Under wholeBus a holder has one bus, and its device can come back on the socket's other."""
+    if not claim.grant.bus or not claim.location:
         return False
-    from ..grants.portable.plan import is_renamed
+    bus = int(claim.grant.bus.rpartition("/")[2])
+    return any(entry.major == USB_MAJOR and entry.minor // 128 + 1 != bus for entry in claim.location.entries)
 
-    return is_renamed(claim)
 
-
-def _is_same_hardware(stray: Claim) -> bool:
-    """A link follows its device, and a `paths` device is its path. A match's real path may lead to any device."""
-    last = stray.past.device if stray.past else None
-    if not last or not last.seed.startswith("match:") or (stray.trail and stray.trail.beyond):
+def _is_outdated(claim: Claim) -> bool:
+    """Whether its device is there, and the paths in its reply do not lead to it."""
+    if not claim.present or not claim.location or claim.grant.live:
+        return False
+    if any(_is_wrong(file, claim) for file in claim.grant.files):
         return True
-    return any(device.seed == last.seed or device.attributes == last.attributes for device in stray.devices)
+    # NVIDIA's device files can change places at a boot.
+    return claim.slot is not None and claim.location.reach.isdisjoint(claim.devices[0].marks)
+
+
+def _lacks_the_kernels_name(claim: Claim) -> bool:
+    """Whether the programs of a portable container now look for a name that its reply lacks."""
+    grant, location, portable = claim.grant, claim.location, claim.grant.portable
+    if not portable or not location or not claim.present:
+        return False
+    if grant.live:
+        is_default_card = portable.card is not None and portable.card[0] == claim.id and not grant.is_live_all
+        card = default_card(location.device) if location.device and is_default_card else ""
+        return bool(card) and portable.card != (claim.id, card)
+    if not portable.copies or grant.bus:
+        return False
+    given = {(file.path, file.source) for file in portable.given}
+    for file in needed(grant):
+        entry = location.files.get(file.path)
+        if entry and entry.is_device and is_opened_by_name(entry) and (entry.resolved, file.path) not in given:
+            return True
+    return False

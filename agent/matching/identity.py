@@ -6,6 +6,9 @@ which is remembered: the first keeps its name when a twin arrives, and the twin 
 The kernel numbers some controllers in the order in which they start (`xhci-hcd.1.auto`). Such a controller goes by the
 name that it had when a device on it was first seen. That is remembered in a record whose model is `auto`, whose serial
 is the controller's path without the numbers, and whose owner is that first path.
+
+A device that came back as something else has a record whose model is `return`. Its serial is the port, its owner says
+which device is there now, and `was` is what that goes by. `grants/returns.py` decides when that is.
 """
 
 import re
@@ -14,14 +17,14 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from ..model.facts import Entry
 
 # The Coral USB has another id once its firmware is loaded.
-_SAME_MODEL = {"18d1:9302": "1a6e:089a"}
+SAME_MODEL = {"18d1:9302": "1a6e:089a"}
 _REMEMBERED = 1000
 _AUTO = "auto"
-# The model of the records of claims/returns.py.
 RETURN = "return"
 _AUTO_NUMBER = re.compile(r"\.[0-9]+(?=\.auto(/|$))")
 
@@ -48,12 +51,17 @@ class _Known(tuple[Serial, ...]):
     """Records with an index, since each device of each scan is looked up in them."""
 
     @cached_property
-    def owners(self) -> dict[tuple[str, str], str | None]:
-        return {(record.model, record.serial): record.owner for record in self}
+    def records(self) -> dict[tuple[str, str], Serial]:
+        return {(record.model, record.serial): record for record in self}
+
+
+def _indexed(known: tuple[Serial, ...]) -> _Known:
+    return known if isinstance(known, _Known) else _Known(known)
 
 
 def owner_of(known: tuple[Serial, ...], model: str, serial: str) -> str | None:
-    return (known if isinstance(known, _Known) else _Known(known)).owners.get((model, serial))
+    record = _indexed(known).records.get((model, serial))
+    return record.owner if record else None
 
 
 def usb_of(entry: Entry) -> Usb | None:
@@ -79,7 +87,7 @@ def _usb_of(entry: Entry) -> Usb | None:
 
 
 def model_of(ids: str) -> str:
-    return _SAME_MODEL.get(ids, ids)
+    return SAME_MODEL.get(ids, ids)
 
 
 def _controller(path: str) -> str | None:
@@ -119,7 +127,7 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
             ports[usb.model, usb.serial].add(steady(usb.port, known))
     records = {(record.model, record.serial): record for record in known}
     # A device that came back as something else is still there, so the next of its kind must not pass for it.
-    for was in (record.was for record in known if record.was and _is_commonplace(record.was)):
+    for was in (record.was for record in known if record.was and is_commonplace(record.was)):
         if (was.model, was.serial) in ports:
             ports[was.model, was.serial].add(was.port)
     for key, here in ports.items():
@@ -134,14 +142,32 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
     return _Known(records.values())
 
 
-def _is_commonplace(usb: Usb) -> bool:
+def is_commonplace(usb: Usb) -> bool:
     """Whether all devices of its kind may well have this serial, as boot loaders do."""
     digits = usb.serial.lower().strip("0")
     return len(digits) <= 2 or digits in usb.model.replace(":", "") or digits in "123456789abcdef"
 
 
+def steady_usb(entry: Entry, known: tuple[Serial, ...]) -> Usb | None:
+    usb = usb_of(entry)
+    return usb and replace(usb, port=steady(usb.port, known))
+
+
+def return_of(usb: Usb, *, was: Usb) -> Serial:
+    return Serial(RETURN, usb.port, f"{usb.model} {usb.serial}", was=was)
+
+
+def former_self(usb: Usb, known: tuple[Serial, ...]) -> Usb:
+    """What a device was before it came back as this, or else itself. Its port must be steady."""
+    record = _indexed(known).records.get((RETURN, usb.port))
+    if record and record.was and record.owner in (None, return_of(usb, was=usb).owner):
+        return record.was
+    return usb
+
+
 def identify(usb: Usb, known: tuple[Serial, ...]) -> str:
-    port = steady(usb.port, known)
-    if owner_of(known, usb.model, usb.serial) == port:
-        return f"usb:{usb.model}:serial:{usb.serial}"
-    return f"usb:{usb.model}:port:{port}"
+    """The part of a seed that names a device. Its port must be steady."""
+    was = former_self(usb, known)
+    if owner_of(known, was.model, was.serial) == was.port:
+        return f"usb:{was.model}:serial:{was.serial}"
+    return f"usb:{was.model}:port:{was.port}"

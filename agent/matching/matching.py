@@ -40,8 +40,10 @@ def find_all(
         for resource, entries in zip(resources, selected, strict=True)
     ]
     # A near miss depends on what the other resources have found.
-    served = reasons.Served(device for each in found for device in each.devices)
-    return [_explained(each, entries, hardware, served) for each, entries in zip(found, selected, strict=True)], known
+    served = reasons.Served(device for result in found for device in result.devices)
+    return [
+        _explained(result, entries, hardware, served) for result, entries in zip(found, selected, strict=True)
+    ], known
 
 
 def _places(entries: Sequence[Entry]) -> Iterator[str]:
@@ -117,7 +119,7 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
     devices = tuple(map(_once_set_up, with_extras(resource, devices, facts)))
     if resource.real_paths:
         devices = tuple(
-            replace(each, nodes=_as_on_host(each.nodes), extras=_as_on_host(each.extras)) for each in devices
+            replace(device, nodes=_as_on_host(device.nodes), extras=_as_on_host(device.extras)) for device in devices
         )
     return Found(resource, devices, tuple(skipped), facts.nodes if resource.has_probe("v4l2") else ())
 
@@ -148,6 +150,8 @@ def with_extras(resource: Resource, devices: tuple[Device, ...], facts: Facts) -
         entries, problems = paths.sort_out(None, spec, facts)
         nodes += (node for entry in entries for node in paths.nodes_of(spec, entry))
         if not entries and not spec.optional:
-            devices = tuple(replace(each, withheld=problems[0].reason, remedy=problems[0].remedy) for each in devices)
+            devices = tuple(
+                replace(device, withheld=problems[0].reason, remedy=problems[0].remedy) for device in devices
+            )
     extras = tuple(nodes)
-    return tuple(replace(each, extras=each.extras + extras) for each in devices) if extras else devices
+    return tuple(replace(device, extras=device.extras + extras) for device in devices) if extras else devices

@@ -72,29 +72,6 @@ class Live(Struct, frozen=True, kw_only=True, rename="camel"):
     dynamic: tuple[tuple[str, int, int], ...] = ()
 
 
-class Lease(Struct, frozen=True):
-    """One unit's part in the live folders of one container."""
-
-    live: Live
-    # Each folder's path in the container and on the host, and the unit's place among those that share it.
-    folders: tuple[tuple[str, str, int], ...]
-
-
-class Origin(Struct, frozen=True):
-    """The config entry that found a live device, and which of its devices that was. It is stored like `Live`."""
-
-    config: Resource
-    seed: str
-
-    def __hash__(self) -> int:
-        # A config has dicts in it.
-        return hash(self.seed)
-
-    @property
-    def is_standing(self) -> bool:
-        return self.seed.startswith("live:")
-
-
 class Device(Struct, frozen=True, kw_only=True, dict=True):
     # The text that its IDs are hashed from.
     seed: str
@@ -179,7 +156,7 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
         return [entry for node in self.nodes for entry in node.entry.below or (node.entry,)]
 
     def covered_by(self, cordons: Iterable[CordonView]) -> list[CordonView]:
-        return [cordon for cordon in cordons if any(each.is_under(cordon.key) for each in self.hardware)]
+        return [cordon for cordon in cordons if any(part.is_under(cordon.key) for part in self.hardware)]
 
 
 class Skip(Struct, frozen=True):
@@ -211,8 +188,6 @@ class Family(Struct, frozen=True, kw_only=True):
     waiting: str | None = None
     # It has left the config, and stays for its holders.
     retired: bool = False
-    # For live devices: this boot's major numbers of the subsystems that have no fixed one.
-    majors: dict[str, int] = {}
 
     @property
     def name(self) -> str:

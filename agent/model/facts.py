@@ -239,8 +239,6 @@ class Facts(Struct, frozen=True):
     kfd: Topology | None = None
     # What the paths that pods hold lead to. One that has not answered is left out.
     held: dict[str, Entry] = {}
-    # The nodes that a link which a pod holds might stand for. None until that part has answered.
-    in_held_roles: tuple[Entry, ...] | None = ()
     # By resource.
     waits: dict[str, Wait] = {}
     # False while some part of the scan owes its answer.

@@ -5,10 +5,6 @@ import re
 from functools import lru_cache
 
 MAX_NAME = 63
-LIVE_ANNOTATION = "device-agent/live.v1."
-PORTABLE_ANNOTATION = "device-agent/portable.v1."
-# Its value has the sysfs paths of a container's interfaces, with blanks between them. The reply has no other trace.
-INTERFACES_ANNOTATION = "device-agent/interfaces.v1."
 # In the refusal for a full device. The kubelet passes on only the words, so `why` knows it by these.
 NO_SLOT = "slots free"
 MAX_NAMES = 512

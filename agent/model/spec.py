@@ -24,7 +24,7 @@ Liveness = bool | Literal["all"]
 Permissions = Annotated[str, "Device cgroup access: some of r, w and m.", checks.permissions]
 
 
-class Spec(Struct, frozen=True, kw_only=True, rename="camel"):
+class Spec(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     # The field that a bare string stands for.
     shorthand: ClassVar[str | None] = None
     # Whether an unknown key is an error, where ignoring it would hand out more devices than meant.
@@ -107,6 +107,11 @@ class Group(Spec, frozen=True):
             raise ValueError("split and kfd need a match beside them that picks nodes, such as {subsystem: drm}")
         if self.nvidia == "memory" and self.count > 1:
             raise ValueError("a GPU given out by memory has one unit per GiB; remove count")
+
+    @property
+    def subsystems(self) -> str:
+        """Those of its matches, as a seed has them."""
+        return ",".join(sorted({match.subsystem or "" for match in self.match}))
 
 
 class Probe(Spec, frozen=True):

@@ -14,6 +14,7 @@ import time
 from typing import TextIO
 
 from ..model.facts import printable
+from ..model.text import in_utf8
 
 _LEVELS = {"all": 1, "debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _STANDARD = {*vars(logging.makeLogRecord({})), "message"}
@@ -33,6 +34,8 @@ class _Formatter(logging.Formatter):
         if record.exc_info:
             fields["error"] = self.formatException(record.exc_info)
         level, message = record.levelname.lower().replace("warning", "warn"), record.getMessage()
+        message = in_utf8(message)
+        fields |= {key: in_utf8(value) for key, value in fields.items() if isinstance(value, str)}
         stamp = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03}Z"
         if self._as_json:
             caller = f"{record.filename}:{record.lineno}"

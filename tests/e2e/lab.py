@@ -4,6 +4,7 @@ import ctypes
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -222,6 +223,10 @@ class Machine:
         """Removes a GPU by its minor number, or any node by its path."""
         self.path(f"/dev/dri/renderD{device}" if isinstance(device, int) else device).unlink()
 
+    def adopt_sysfs(self, host_root: str) -> None:
+        """Shows the runtime the devices of a made-up sysfs, as the agent's links lead through their folders."""
+        self.run(Path(__file__).with_name("adopt-sysfs"), host_root)
+
     def connect(self, host: str, port: int) -> socket.socket:
         """A TCP connection from the node."""
 
@@ -255,6 +260,9 @@ class Machine:
         """Starts the agent without waiting for it. `config` is written to SCRATCH/config/config.yaml and passed."""
         if config is not None:
             args = (*args, "--config", self.write("config/config.yaml", json.dumps(config)))
+        host_root = re.search(r"--host-root[= ](/\S+)", " ".join(args))
+        if host_root:
+            self.adopt_sysfs(host_root[1])
         log = self.folder / f"agent-{len(self.agents)}.log"
         env = {**self.env, "NODE_NAME": self.name, **(env or {})}
         # --host-port sends the machine ID, which is no key where the tests run in a pod, or in a container without one.
@@ -323,6 +331,7 @@ class Cluster(Machine):
             while self.agents:
                 self.agents.pop().kill()
         self._delete_all(_CLAIMS)
+        self.run("umount", "--lazy", "--quiet", "/sys/dev", "/sys/devices", check=False)
         self.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
         made = set(self.path("/dev").iterdir()) - self._own_devices
         made |= {self.path(SCRATCH), self.path("/var/lib/kubelet/device-plugins/device-agent")}

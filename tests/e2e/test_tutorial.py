@@ -36,6 +36,7 @@ class Reader:
         self._cluster, self._host, self._profile = cluster, Host(cluster.path(SCRATCH)), PROFILE
         self.commands = 0
         cluster.path(HOME).mkdir()
+        cluster.adopt_sysfs(HOST_ROOT)
 
     def plug(self, port: int, tty: int, **hardware: str) -> None:
         self._cluster.mknod(f"/dev/ttyUSB{tty}", 60, 100 + tty)

@@ -51,6 +51,7 @@ class Worker(Machine):
         until(self.path("/run/booted").exists, f"{self.name} to boot; see {self.folder}/node.log", every=0.02)
         self.host = Host(self.path(SCRATCH))
         self.run("mount", "--bind", "/dev", f"{HOST_ROOT}/dev")
+        self.adopt_sysfs(HOST_ROOT)
         if self.setup:
             self.setup(self)
         self.path("/run/start-kubelet").touch()

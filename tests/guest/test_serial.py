@@ -3,29 +3,23 @@
 from tests.guest.rig.waiting import until
 
 
-def route(agent, port, tty):
-    """The paths that a stable link should pass through."""
-    by_path = f"/dev/serial/by-path/pci-0000:00:02.0-usb-0:{port}:1.0-port0"
-    return [by_path, tty] if agent.setting.udevd else [tty]
-
-
 def test_a_replugged_stick_keeps_its_id_and_its_link_follows(machine, agent, hardware):
     first_tty = hardware.plug_ftdi("1", "STICK")
     (id,) = agent.offers("stick", 1)
     given = agent.admit("stick", id)
     assert list(given) == ["/dev/stick"]
     link = given["/dev/stick"]
-    until(lambda: machine.call("chain", link), equals=route(agent, "1", first_tty))
+    until(lambda: machine.call("leads_to", link), equals=first_tty)
 
     hardware.unplug("1")
     until(lambda: agent.lists()["stick"], equals={id: "Unhealthy"})
-    until(lambda: machine.call("chain", link), equals=[])
+    until(lambda: machine.call("leads_to", link), equals=None)
     assert agent.devices("stick")[0]["reason"]
 
     assert hardware.plug_ftdi("1", "STRANGER") == first_tty
     second_tty = hardware.plug_ftdi("3", "STICK")
     until(lambda: agent.lists()["stick"], equals={id: "Healthy"})
-    until(lambda: machine.call("chain", link), equals=route(agent, "3", second_tty))
+    until(lambda: machine.call("leads_to", link), equals=second_tty)
     assert machine.call("numbers", [link]) == [[188, 1]]
 
 
@@ -39,8 +33,8 @@ def test_twins_behind_a_hub_are_two_devices_and_the_first_keeps_its_id(machine, 
     second_tty = hardware.plug_ftdi("2.1", "TWIN")
     (second,) = set(agent.offers("twins", 2)) - {first}
     second_link = agent.admit("twins", second)["/dev/twin"]
-    until(lambda: machine.call("chain", second_link), equals=route(agent, "2.1", second_tty))
-    until(lambda: machine.call("chain", first_link), equals=route(agent, "2.2", first_tty))
+    until(lambda: machine.call("leads_to", second_link), equals=second_tty)
+    until(lambda: machine.call("leads_to", first_link), equals=first_tty)
 
     hardware.unplug("2.2")
     until(lambda: agent.lists()["twins"], equals={first: "Unhealthy", second: "Healthy"})

@@ -9,6 +9,7 @@ import signal
 import stat
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support.waiting import until
 
@@ -39,6 +40,18 @@ def device_files(node, reply):
             files = _files_below(device["container_path"], _resolve(node, device["host_path"]))
             found |= {path: _numbers(file) for path, file in files}
     return {path: numbers for path, numbers in found.items() if numbers}
+
+
+def follow(path):
+    """The file that a path in a scratch node's state folder leads to now, or None."""
+    folder = next(parent for parent in Path(path).parents if (parent / "host").is_dir())
+    return _resolve(SimpleNamespace(dir=folder, root=folder / "host"), str(path))
+
+
+def leads_to(link):
+    """The host's own path that a link of the agent's leads to now, or None."""
+    file = follow(link) if os.path.islink(link) else None
+    return file and "/" + str(file).partition("/host/")[2]
 
 
 def reply_from_cdi(folder, cdi_ids):

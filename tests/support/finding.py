@@ -5,8 +5,12 @@ import json
 from agent.config import flags
 from agent.config.load import load
 from agent.discovery.scan import scan
+from agent.grants.inventory import Inventory
+from agent.grants.reply import contents
 from agent.host.root import HostRoot
-from agent.matching.matching import find_all
+from agent.matching.main_file import with_mount_path
+from agent.matching.matching import Found, find_all
+from agent.model.facts import Entry, Facts
 
 
 def found_with(host, *resources, known=(), nvml=None):
@@ -30,3 +34,14 @@ def nodes(found):
 
 def reasons(found):
     return [skip.reason for skip in found.skipped]
+
+
+def reply_of(resource, name, devices):
+    """The files and variables of a container that gets these devices."""
+    return contents(resource, name, {device.key: with_mount_path(resource, name, device) for device in devices})
+
+
+def inventory_of(families, absent=()):
+    """What a survey would have found beside these made-up families. Nothing is at the `absent` paths."""
+    facts = Facts(held={path: Entry(path, path, "missing") for path in absent})
+    return Inventory(facts, found=[Found(family.resource, family.devices, ()) for family in families])

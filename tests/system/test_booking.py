@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.edits import Config
 from tests.support.kubelet import grpc
 from tests.support.node import matching, paths
@@ -36,7 +37,7 @@ def link_of(reply):
 
 
 def target(reply):
-    return os.path.islink(link_of(reply)) and os.readlink(link_of(reply))
+    return leads_to(link_of(reply))
 
 
 @pytest.mark.parametrize("how", HOWS)
@@ -69,11 +70,11 @@ def test_camera_keeps_the_links_of_its_metadata_nodes_through_an_edit(node, conf
     for index in range(4):
         node.child(camera, "video4linux", f"video{index}", index=index, name="Depth")
     reply = hold(node, config, matching("stick", vendor="8086"))
-    targets = {each["host_path"]: os.readlink(each["host_path"]) for each in reply["devices"]}
+    targets = {each["host_path"]: leads_to(each["host_path"]) for each in reply["devices"]}
     assert len(targets) == 5
     config.change("restart", matching("camera", subsystem="video4linux"))
     until(lambda: any(each["resource"].endswith("camera") and each["claims"] for each in node.status()["devices"]))
-    assert {link: os.readlink(link) for link in targets} == targets
+    assert {link: leads_to(link) for link in targets} == targets
     assert reply["ids"][0] in node.kubelet.lists[NAME]
 
 
@@ -86,13 +87,16 @@ def test_another_domain_waits_for_the_holder(node, config):
     until(lambda: node.kubelet.free("example.com/stick"))
 
 
-@pytest.mark.parametrize("loss", ["file", "damaged", "folder"])
+@pytest.mark.parametrize("loss", ["file", "damaged", "folder", "folder, and a replug"])
 def test_lost_identities_do_not_free_the_twin_that_is_held(node, config, loss):
     reply = hold(node, config)
     node.plug("1-2", "10c4:ea60", 5, 1, serial="0001")
     node.offers(stick=1)
     node.kill()
-    if loss == "folder":
+    if "replug" in loss:
+        node.unplug("1-1")
+        node.plug("1-1", "10c4:ea60", 6, 0, serial="0001")
+    if "folder" in loss:
         shutil.rmtree(node.state)
     elif loss == "file":
         (node.state / "identities.json").unlink()
@@ -100,7 +104,7 @@ def test_lost_identities_do_not_free_the_twin_that_is_held(node, config, loss):
         (node.state / "identities.json").write_text('{"vers')
     config.start()
     until(lambda: NAME in node.kubelet.lists)
-    if loss == "folder":
+    if "replug" in loss:
         # Nothing tells the two apart any more.
         assert not node.kubelet.free(NAME)
         assert "replace the pod" in "".join(node.status()["warnings"])
@@ -213,7 +217,7 @@ def test_held_file_that_cannot_be_read_is_told_of_and_frees_nothing(node, config
     node.kill()
     path.write_text(content)
     config.start()
-    assert str(path) in node.status()["warnings"][0]
+    node.logs(f"cannot read {path}")
     node.offers(stick=0)
 
 

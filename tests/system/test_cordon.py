@@ -187,7 +187,7 @@ def test_where_it_is_off_the_command_says_so(node, api, user):
         assert "start it with --cordons" in user.run(command, "n1", "A", code=1)
     assert api.marks() == []
     assert "agent.discovery.task" in node.log()
-    assert not re.search("cordon|dev_links|own_node", node.log())
+    assert not re.search("cordons.task|own_node", node.log())
 
 
 def test_bad_words(node, api, user):

@@ -1,10 +1,10 @@
 """Where release 0.1.0 made other devices of the same hardware, its holders keep their IDs and their replies."""
 
 import base64
-import os
 
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.hardware import iommu_group
 from tests.support.node import matching
 from tests.support.protobuf import pack
@@ -135,7 +135,7 @@ def test_a_holder_keeps_its_id_and_its_links(node, case):
 
     until(lambda: id in node.kubelet.healthy(NAME))
     node.offers(it=free)
-    assert {link: os.readlink(link) for link in paths} == paths
+    assert {link: leads_to(link) for link in paths} == paths
     for other in node.kubelet.free(NAME):
         given = node.kubelet.allocate(NAME, other)["devices"]
         assert {each["container_path"] for each in given}.isdisjoint(paths.values())

@@ -149,14 +149,14 @@ def test_a_restart_restores_live_claims_and_drops_the_rest(rig, node):
     (rig.cdi / "dra.devic.es_uid-live.json").unlink()
     for name in ("dra.devic.es_orphan.json", "nvidia.json"):
         (rig.cdi / name).write_text("{}")
-    (rig.home / "claim-uid-later.json").write_text('{"version": 2}')
+    (rig.home / "claim-uid-later.json").write_text('{"version": 3}')
 
     rig.start(paths("thing", "/dev/thing*", count=3))
     assert rig.edits("live") == before
     assert list(rig.registry.iterdir()) == [rig.socket]
     until(lambda: not rig.edits("ended"))
     assert [claim["pod"] for claim in node.claims()] == ["live"]
-    assert "it has version 2" in rig.warnings()
+    assert "it has version 3" in rig.warnings()
     assert rig.edits("later")
     assert rig.unprepare("later", "live") == ["", ""]
     assert ([path.name for path in rig.cdi.iterdir()], list(rig.home.iterdir())) == (["nvidia.json"], [])

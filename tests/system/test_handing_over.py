@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.dra import Rig
 from tests.support.live import live, seen, sees
 from tests.support.needs import need_root
@@ -20,7 +21,7 @@ def named(subsystem, path):
 
 
 def given(reply):
-    return {each["container_path"]: os.readlink(each["host_path"]) for each in reply["devices"]}
+    return {each["container_path"]: leads_to(each["host_path"]) for each in reply["devices"]}
 
 
 @pytest.mark.parametrize(

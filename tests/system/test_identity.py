@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.support import as_user
+from tests.support.container import follow, leads_to
 from tests.support.node import matching
 from tests.support.waiting import until
 
@@ -22,7 +23,7 @@ def test_replug_keeps_the_id_and_repoints_the_link(node):
     node.start(STICK)
     (id,) = until(lambda: node.kubelet.healthy(NAME))
     (given,) = node.kubelet.admit("a", NAME)["devices"]
-    assert (os.readlink(given["host_path"]), given["container_path"]) == ("/dev/ttyUSB0", "/dev/zigbee")
+    assert (leads_to(given["host_path"]), given["container_path"]) == ("/dev/ttyUSB0", "/dev/zigbee")
     node.unplug("1-1")
     until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
     assert not os.path.lexists(given["host_path"])
@@ -34,9 +35,20 @@ def test_replug_keeps_the_id_and_repoints_the_link(node):
     node.offers(zigbee=1)
     node.plug("1-4", "10c4:ea60", 9, 3, serial="A1")
     until(lambda: node.kubelet.lists[NAME][id] == "Healthy")
-    assert os.readlink(given["host_path"]) == "/dev/ttyUSB3"
-    node.link("/dev/serial/by-path/usb-0:4", "/dev/ttyUSB3")
-    until(lambda: os.readlink(given["host_path"]) == "/dev/serial/by-path/usb-0:4")
+    assert leads_to(given["host_path"]) == "/dev/ttyUSB3"
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_with_the_agent_down_a_reply_leads_to_its_own_stick_or_nowhere(node, portable):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    node.start(STICK | {"portable": portable})
+    node.offers(zigbee=1)
+    given = node.kubelet.admit("a", NAME)["devices"]
+    node.kill()
+    assert all(follow(file["host_path"]) for file in given)
+    node.unplug("1-1")
+    node.plug("1-1", "10c4:ea60", 5, 0, serial="another")
+    assert not any(follow(file["host_path"]) for file in given)
 
 
 def test_held_device_keeps_its_id_when_its_twin_arrives_while_the_agent_is_down(node):
@@ -44,7 +56,7 @@ def test_held_device_keeps_its_id_when_its_twin_arrives_while_the_agent_is_down(
     node.plug("1-3", "10c4:ea60", 6, 2, serial="leaves")
     node.start(STICK)
     node.offers(zigbee=2)
-    links = {os.readlink((reply := node.kubelet.admit(pod, NAME))["devices"][0]["host_path"]): reply for pod in "ab"}
+    links = {leads_to((reply := node.kubelet.admit(pod, NAME))["devices"][0]["host_path"]): reply for pod in "ab"}
     node.kill()
     node.unplug("1-3")
     node.plug("1-1", "10c4:ea60", 5, 2, serial="0001")
@@ -52,7 +64,7 @@ def test_held_device_keeps_its_id_when_its_twin_arrives_while_the_agent_is_down(
     node.offers(zigbee=1)
     kept, left = links["/dev/ttyUSB0"], links["/dev/ttyUSB2"]
     assert [node.kubelet.lists[NAME][reply["ids"][0]] for reply in (kept, left)] == ["Healthy", "Unhealthy"]
-    assert os.readlink(kept["devices"][0]["host_path"]) == "/dev/ttyUSB0"
+    assert leads_to(kept["devices"][0]["host_path"]) == "/dev/ttyUSB0"
     assert not os.path.lexists(left["devices"][0]["host_path"])
 
 
@@ -177,6 +189,7 @@ def test_one_odd_device_spoils_no_other(node):
     node.offers(zigbee=2)
     assert node.status()["devices"][0]["attributes"]["serial"] == r"../../\xff\x1b[2J"
     assert "1-2 is: its serial is unreadable" in node.skipped()
+    node.kubelet.admit("a", NAME, size=2)
     assert {path.parent for path in node.state.rglob("*") if path.is_symlink()} == {node.state / "links"}
 
 

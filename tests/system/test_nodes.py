@@ -1,9 +1,8 @@
 """One config for unequal nodes: `nodes`, by name and by the Node's labels."""
 
-import os
-
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.dra import Rig
 from tests.support.node import paths
 from tests.support.node_server import STICK, NodeServer, write
@@ -114,10 +113,10 @@ def test_holders_link_follows_a_replug_while_the_labels_are_unknown(node, cluste
     node.start(*cluster.flags, STICK)
     node.warned("503")
     until(lambda: node.kubelet.lists.get("devic.es/stick") == lists)
-    assert os.readlink(link) == "/dev/ttyUSB0"
+    assert leads_to(link) == "/dev/ttyUSB0"
     node.unplug("1-1")
     node.plug("1-2", "10c4:ea60", 5, 3, serial="A1")
-    until(lambda: os.readlink(link) == "/dev/ttyUSB3")
+    until(lambda: leads_to(link) == "/dev/ttyUSB3")
     cluster.refuse(None)
     until(lambda: not node.status()["warnings"] and node.kubelet.lists.get("devic.es/stick") == lists)
 
@@ -147,7 +146,7 @@ def test_held_device_is_not_given_again_by_the_entry_of_another_label(node, clus
     cluster.label(size=None)
     until(lambda: node.status()["resources"][0]["capacity"] == 2)
     node.offers(stick=1)
-    assert os.readlink(link) == "/dev/ttyUSB0"
+    assert leads_to(link) == "/dev/ttyUSB0"
 
 
 def test_reload_can_bring_the_first_labels(node, cluster):

@@ -44,9 +44,9 @@ def test_the_routes_the_log_and_events(node, api):
     assert files["nodes"][0]["resolved"] == r"/srv/caf\xe9"
 
     def read_all():
-        answers = {route: node.get(route) for route in ("/devices", "/usage", "/metrics", "/readyz")}
+        answers = {route: node.get(route) for route in ("/devices", "/hardware", "/usage", "/metrics", "/readyz")}
         assert {route: status for route, (status, _) in answers.items()} == dict.fromkeys(answers, 200)
-        for route in ("/devices", "/usage"):
+        for route in ("/devices", "/hardware", "/usage"):
             strictly(answers[route][1])
 
     read_all()

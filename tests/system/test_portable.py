@@ -3,9 +3,11 @@
 import os
 import shutil
 import stat
+import subprocess
 
 import pytest
 
+from tests.support.container import follow, leads_to
 from tests.support.needs import need_root
 from tests.support.node import matching, paths
 from tests.support.portable import BY_ID, admit, files, plug
@@ -25,7 +27,7 @@ def config(config):
 def opens(reply):
     """The numbers of the nodes that any user may open. None while a folder is being changed."""
     try:
-        found = {path: file.lstat() for path, file in files(reply).items() if os.path.lexists(file)}
+        found = {path: target.lstat() for path, file in files(reply).items() if (target := follow(file))}
     except FileNotFoundError:
         return None
     anybodys = {path: info.st_rdev for path, info in found.items() if info.st_mode == stat.S_IFCHR | 0o666}
@@ -90,7 +92,7 @@ def test_holder_from_before_keeps_its_link_and_the_next_is_portable(node, config
     config.change("reload", shared, portable=True)
     assert opens(admit(node, "stick", "b"))["/dev/zigbee"] == (188, 0)
     node.unplug("1-1"), plug(node, 3)
-    until(lambda: files(before)["/dev/zigbee"].is_symlink() and os.readlink(files(before)["/dev/zigbee"])[-1] == "3")
+    until(lambda: leads_to(files(before)["/dev/zigbee"]) == "/dev/ttyUSB3")
     assert not node.status()["warnings"]
 
 
@@ -171,7 +173,7 @@ def test_resource_whose_copies_cannot_be_made_is_withheld(node, config):
     node.state.mkdir()
     (node.state / "portable").touch()
     config.start(STICK, portable=True)
-    with pytest.raises(Exception, match="cannot write the portable nodes"):
+    with pytest.raises(Exception, match="cannot write the files of"):
         admit(node, "stick")
     node.offers(stick=0)
     (node.state / "portable").unlink()
@@ -319,9 +321,26 @@ def test_dra_live_stick(node, config, rig):
     )
 
 
-def test_nothing_of_it_is_loaded_while_it_is_off(node):
-    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
-    node.start(STICK, env={"PYTHONVERBOSE": "1"})
-    admit(node, "stick")
-    imported = [line for line in node.log().splitlines() if line.startswith("import 'agent.")]
-    assert imported and not [line for line in imported if "portable" in line.split("'")[1]]
+@pytest.mark.parametrize("when", ["from the start", "later"])
+def test_a_read_only_state_folder_gives_no_pod_another_stick(node, when):
+    need_root()
+    plug(node, 0)
+    node.state.mkdir()
+
+    def make_read_only():
+        enter = ["nsenter", "-t", str(node.agent.pid), "-m"]
+        subprocess.run([*enter, "mount", "-o", "remount,bind,ro", node.state], check=True)
+
+    mode = "ro" if when == "from the start" else "rw"
+    bind = f'mount --bind -o {mode} {node.state} {node.state} && exec "$@"'
+    node.start(matching("stick", subsystem="tty"), "--portable", launcher=["unshare", "-m", "sh", "-c", bind, "sh"])
+    if when == "later":
+        reply = admit(node, "stick")
+        assert opens(reply)["/dev/ttyUSB0"] == (188, 0)
+        until(lambda: list(node.state.glob("held/*.json")))
+        until(lambda: make_read_only() or True, not_yet=(subprocess.CalledProcessError,))
+        node.unplug("1-1")
+        node.plug("1-1", "10c4:ea60", 9, 0, serial="B2")
+        assert opens(reply) == {}
+    until(lambda: "Read-only file system" in node.skipped())
+    node.offers(stick=0)

@@ -12,6 +12,7 @@ from agent.cordons.annotations import CORDON, cordons_in
 from agent.cordons.hardware import with_cordons
 from agent.model.device import Family
 from agent.model.names import digest
+from tests.support.container import leads_to
 from tests.support.finding import found_by
 from tests.support.host import REAL_NODES
 from tests.support.needs import need
@@ -150,8 +151,9 @@ def test_an_earlier_holder_keeps_its_id_and_its_hardware(node, hardware, subsyst
         node.start(matching("it", subsystem=subsystem), "--boot-grace-seconds=0")
         until(lambda: id in node.kubelet.healthy(NAME))
         node.offers(it=1)
-        assert os.readlink(link) == own + ending
+        assert leads_to(link) == own + ending
         assert [each["nodes"][0]["hostPath"] for each in node.status()["devices"] if each["free"]] == [other]
+        until(lambda: list(node.state.glob("held/*.json")))
         node.kill()
         shutil.rmtree(node.state / "links")
 
@@ -164,8 +166,9 @@ def test_under_dra_an_earlier_holder_of_a_partition_gets_no_more(node, rig):
     id, paths = as_released(node, f"match:block:{PCI}/nvme/nvme0/nvme0n1", {"disk-0": "nvme0n1p1"})
     (file,) = (each for each in rig.home.rglob("*.json") if "uid-a" in each.name)
     record = json.loads(file.read_text())
-    record["shares"][0] |= {"ids": [id], "paths": paths}
-    file.write_text(json.dumps(record))
+    del record["shares"][0]["grant"]
+    record["shares"][0] |= {"resource": NAME, "ids": [id], "paths": paths}
+    file.write_text(json.dumps(record | {"version": 1}))
     node.forget_hardware()
     nvme(node, 1)
     rig.start(DISKS)

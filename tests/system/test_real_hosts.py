@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.waiting import until
 
 DECODES = "H264High:VLD"
@@ -42,7 +43,7 @@ def test_an_sriov_parent_is_offered_only_while_no_function_is(node, sriov):
 
 def targets(reply):
     """Where the links of a reply lead."""
-    return [os.readlink(each["host_path"]) for each in reply["devices"] if os.path.islink(each["host_path"])]
+    return [leads_to(each["host_path"]) for each in reply["devices"] if os.path.islink(each["host_path"])]
 
 
 def test_the_holder_of_an_sriov_parent_keeps_it(node, sriov):

@@ -101,6 +101,9 @@ class Upgrade:
 
     def is_offered(self, holder):
         given = self.given[holder.name]
+        if self.api == "dra" and self.release != THIRD and holder.name in ("disk", "i2c"):
+            # Their IDs have changed since, and a claim that is allocated needs no device in a slice.
+            return True
         if self.api == "dra":
             return any(device["name"] == given["device"] for device in self.server.devices())
         return given["id"] in self.node.kubelet.healthy(holder.asks)
@@ -133,18 +136,11 @@ def still_configured(holders):
     return [holder for holder in holders if holder.edited is None]
 
 
-def is_followed(holder, api):
-    """The agent does not yet keep other hardware from the rest, or find theirs again."""
-    wrong_under_dra = {"edited", "removed", "portable-removed", "real-paths", "disk", "i2c"}
-    return holder.name not in {"second-twin", "live-coral", *(wrong_under_dra if api == "dra" else ())}
-
-
 @pytest.mark.parametrize("state", ["kept", "lost"])
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("release", RELEASES)
-def test_holders_keep_their_devices_and_follow_a_replug(node, upgrade, api, state):
+def test_holders_keep_their_devices_and_follow_a_replug(node, upgrade, state):
     holders = upgrade.holders
-    holders = [holder for holder in holders if is_followed(holder, api)]
     if state == "lost":
         shutil.rmtree(node.state)
     upgrade.start()
@@ -164,8 +160,8 @@ def test_holders_keep_their_devices_and_follow_a_replug(node, upgrade, api, stat
             upgrade.plug(f"stranger-{holder.name}", holder.hardware.stranger())
     upgrade.check_files([holder for holder in following if holder.name != "whole-bus"])
     away = {holder.name for holder in following} - {"live-all"}
-    # The agent does not yet show these as away while other hardware has their place.
-    away -= {"whole-bus", "real-paths", "interface", "removed", "live-removed", "portable-removed"}
+    # A real path leads to the stranger, so its holder is shown as taking that.
+    away -= {"real-paths", "interface"}
     until(lambda: upgrade.pods_on(present=True) & away, 20, equals=set())
 
     with all_at_once(node):

@@ -1,11 +1,11 @@
 """A held USB device that comes back in its socket with other ids, or on the socket's other bus."""
 
-import os
 import shutil
 
 import pytest
 
 from agent.cordons.annotations import CORDON
+from tests.support.container import leads_to
 from tests.support.cordons import Api
 from tests.support.host import USB_BUS
 from tests.support.live import live, sees
@@ -71,7 +71,7 @@ def test_what_counts_as_a_return(node, config, serial, port, ids, strings, is_ho
     node.plug(port, ids, 9, 3, hub=FAST_BUS if port.startswith("2") else USB_BUS, **strings)
     has(node, {"/dev/ttyUSB3": int(is_holders)})
     link = reply["devices"][0]["host_path"]
-    assert (os.readlink(link) if os.path.islink(link) else None) == ("/dev/ttyUSB3" if is_holders else None)
+    assert leads_to(link) == ("/dev/ttyUSB3" if is_holders else None)
     until(lambda: (node.kubelet.healthy(NAME) == set(reply["ids"])) == is_holders and node.kubelet.healthy(NAME))
 
 
@@ -85,7 +85,7 @@ def test_a_return_while_no_agent_runs(node, config, lost):
     node.plug("2-5", "10c4:ea60", 9, 3, hub=FAST_BUS)
     config.start()
     assert until(lambda: node.kubelet.healthy(NAME)) == set(reply["ids"])
-    assert os.readlink(reply["devices"][0]["host_path"]) == "/dev/ttyUSB3"
+    assert leads_to(reply["devices"][0]["host_path"]) == "/dev/ttyUSB3"
 
 
 def test_the_stick_itself_goes_before_what_took_its_socket(node, config):
@@ -106,7 +106,7 @@ def test_another_pods_stick_stays_that_pods(node, config):
     unplug(node, "1-3")
     node.plug("1-2", "0483:5740", 10, 4, serial="SN4711")
     has(node, {"/dev/ttyUSB4": 1})
-    assert os.readlink(link) == "/dev/ttyUSB4"
+    assert leads_to(link) == "/dev/ttyUSB4"
 
 
 @pytest.mark.parametrize("portable", [False, True])

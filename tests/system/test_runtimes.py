@@ -1,11 +1,11 @@
 """The settings for runtimes that read a reply otherwise than containerd does."""
 
 import json
-import os
 
 import grpc
 import pytest
 
+from tests.support.container import leads_to
 from tests.support.node import matching, paths
 from tests.support.protobuf import pack, unpack
 from tests.support.waiting import until
@@ -97,7 +97,7 @@ def test_a_holder_keeps_its_link_when_real_paths_are_turned_on(node):
     node.unplug("1-1")
     node.plug("1-1", CONBEE, 3, 1, serial="A")
     link = reply["devices"][0]["host_path"]
-    until(lambda: os.readlink(link) == "/dev/ttyUSB1")
+    until(lambda: leads_to(link) == "/dev/ttyUSB1")
     until(lambda: node.kubelet.healthy(NAME) == set(reply["ids"]) and objection(node, reply) == "")
 
 

@@ -17,16 +17,21 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from agent.discovery.identities import Identities
+from agent.discovery.memory import Memory
+from agent.discovery.reads import TimedReads
 from agent.discovery.survey import Request, survey
-from agent.grants.live.plan import plan
-from agent.host.state import State
+from agent.grants.live.plan import add_live
+from agent.grants.plan import DeviceFile, Holding, Plan, add_links
 from agent.kubelet import checkpoint, wire
 from agent.kubelet.generated import v1beta1 as api
+from agent.ledger.admission import Refused
 from agent.ledger.held_files import HeldFiles
-from agent.ledger.ledger import Ledger, Refused
+from agent.ledger.ledger import Ledger
 from agent.ledger.start_check import check_start
 from agent.model.device import Family
 from agent.model.spec import Group, Match, PathSpec, Resource
+from agent.runtime.activity import Activity
 from tests.support import as_user
 from tests.support.host import REAL_NODES, Host
 
@@ -62,9 +67,9 @@ CONFIGS = st.one_of(
 )
 
 
-def recorded(name, ids, uid, grant):
+def recorded(name, ids, uid, given):
     """Through the reply's encoder and the kubelet's checkpoint."""
-    (reply,) = api.AllocateReply.parse(wire.allocate_reply([grant]).data).containers
+    (reply,) = api.AllocateReply.parse(wire.allocate_reply([given]).data).containers
     entry = {"PodUID": uid, "ContainerName": "app", "ResourceName": name, "DeviceIDs": ids}
     entry["AllocResp"] = base64.b64encode(bytes(reply)).decode()
     return checkpoint.parse(json.dumps({"Data": {"PodDeviceEntries": [entry]}}).encode()).records()
@@ -75,7 +80,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.host, self.state_dir = Host(self.folder), str(self.folder / "state")
-        self.config, self.state, self.now = Resource(name="a/stick", groups=(TTY,)), None, 0.0
+        self.config, self.identities, self.now = Resource(name="a/stick", groups=(TTY,)), None, 0.0
         # The nodes of each stick that is plugged in.
         self.plugged, self.pods = {}, []
         for port in STICKS:
@@ -95,11 +100,14 @@ class Machine(RuleBasedStateMachine):
         return [record for pod in self.pods for record in pod.records]
 
     def start(self):
-        if self.state:
-            self.state.close()
-        self.state, self.ledger = State(self.state_dir), Ledger()
-        self.ledger.recalled, _ = HeldFiles(self.state_dir).read()
-        self.ledger.update([Family(resource=self.config, names={self.config.name: frozenset()}, pending=True)])
+        if self.identities:
+            self.identities.folder.release()
+        self.identities, self.ledger, self.activity = Identities(self.state_dir), Ledger(), Activity()
+        self.activity.holders_known = True
+        self.held_files = HeldFiles(self.state_dir, self.ledger, self.activity)
+        self.ledger.recalled = self.held_files.read()
+        unscanned = Family(resource=self.config, names={self.config.name: frozenset()}, pending=True)
+        self.ledger.update([unscanned], self.ledger.inventory)
         self.ledger.keep_for_holders(self.records())
         self.ledger.adopt([], self.records(), self.now)
         self.scan()
@@ -114,18 +122,30 @@ class Machine(RuleBasedStateMachine):
             nvml=None,
             no_sub_resources=None,
             max_names=512,
-            write_state=True,
+            serving=True,
             before={name: book.family for name, book in books.items()},
-            holds=ledger.holds(),
+            grants=ledger.grants(),
+            reads=TimedReads(),
+            memory=Memory(),
             live_dir=str(self.folder / "live"),
         )
-        result = survey(request, self.state)
-        ledger.update(result.families, result.trails)
+        result = survey(request, self.identities)
+        ledger.update(result.families, result.inventory)
         self.store()
 
     def store(self):
-        for name, book in self.ledger.books.items():
-            HeldFiles(self.state_dir).write(name, {key: claim.past for key, claim in book.claims.items() if claim.past})
+        self.activity.registered = set(self.ledger.books)
+        for file, held in self.held_files.outdated():
+            file.write(held)
+
+    def planned(self):
+        """The links and the live folders' files, by path."""
+        plan = Plan({})
+        holdings = [Holding(claim.grant, claim.location) for claim in self.ledger.claims()]
+        for holding in holdings:
+            add_links(plan, holding)
+        add_live(plan, holdings, self.ledger.inventory.majors, ())
+        return plan.files
 
     def free(self):
         """As the kubelet sees it. The IDs of a pod that has ended are free, though the agent may not know yet."""
@@ -135,14 +155,15 @@ class Machine(RuleBasedStateMachine):
         return sorted(id for id, healthy in ids if healthy and (name, id) not in held)
 
     def port_at(self, path):
-        node = os.readlink(path) if os.path.islink(path) and path.startswith(self.state_dir) else path
+        link = self.planned().get(path)
+        node = link.target.rpartition("/..")[2] if link else path
         return next((port for port, nodes in self.plugged.items() if node in nodes), None)
 
     def in_folders(self, pod):
-        homes = [home for book in self.ledger.books.values() for home in plan(book)[0].values()]
-        folders = [home.folders[path] for home in homes for path in pod.folders if path in home.folders]
-        assert len(folders) == len(pod.folders)
-        return {self.port_at(f"/dev/ttyUSB{file.minor}") for folder in folders for file in folder.files.values()}
+        planned = self.planned()
+        assert pod.folders <= planned.keys()
+        inside = [file for path, file in planned.items() if path.rpartition("/")[0] in pod.folders]
+        return {self.port_at(f"/dev/ttyUSB{file.minor}") for file in inside if isinstance(file, DeviceFile)}
 
     def at_paths(self, pod):
         return {self.port_at(path) for path in pod.paths} - {None}
@@ -167,20 +188,20 @@ class Machine(RuleBasedStateMachine):
         ids = (free * 2)[pick % len(free) :][: min(size, len(free))]
         before = dict(book.claims)
         try:
-            (grant,) = self.ledger.allocate(book, name, [ids], self.now)
+            (reply,) = self.ledger.allocate(book, name, [ids], self.now)
         except Refused:
             assert book.claims == before
             # Only an ended pod's ID can be listed in vain.
             assert any((name, id) in before for id in ids)
             return
-        given = [node for node in grant.nodes if not node.placeholder and "blanks" not in node.host_path]
+        given = [node for node in reply.nodes if not node.placeholder and "blanks" not in node.host_path]
         pod = SimpleNamespace(
             config=self.config,
-            records=recorded(name, ids, str(self.now), grant),
+            records=recorded(name, ids, str(self.now), reply),
             paths={node.host_path for node in given if not node.mount},
             folders={node.host_path for node in given if node.mount},
         )
-        devices = [book.claims[name, id].past.device for id in ids]
+        devices = [book.claims[name, id].last_seen.device for id in ids]
         groups = [self.config.groups[device.group] for device in devices]
         # The ports that it may ever see, and those that it must see whenever they have a stick.
         pod.standing = {port for port in STICKS for g in groups if g.live == "all" and fnmatch(port, g.match[0].port)}
@@ -258,7 +279,7 @@ class Machine(RuleBasedStateMachine):
             self.reload(Resource(name="a/stick", groups=(TTY,)))
             assert len(self.free()) == len(self.plugged)
         finally:
-            self.state.close()
+            self.identities.folder.release()
             shutil.rmtree(self.folder)
 
 
@@ -266,7 +287,7 @@ def test_no_pod_gets_hardware_that_another_has(monkeypatch):
     if not REAL_NODES:
         monkeypatch.setattr(os, "lstat", as_user.lstat)
     # The scratch folder may be mounted nodev, and no node is made in it.
-    monkeypatch.setattr("agent.grants.writer.trouble_with", lambda folder: None)
+    monkeypatch.setattr("agent.discovery.survey.trouble_with", lambda folder: None)
     # Shrinking a failure would take minutes.
     how = settings(max_examples=int(os.environ.get("EXAMPLES", "25")), stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(Machine, settings=how)

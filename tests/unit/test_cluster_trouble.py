@@ -123,7 +123,7 @@ def test_metrics_wait_for_a_thread(no_thread):
 
 
 def test_claims_wait_for_a_thread(no_thread, tmp_path):
-    claims = Claims(None, Ledger(), Activity(), "devic.es", "pi", str(tmp_path), str(tmp_path))
+    claims = Claims(None, Ledger(), Activity(), "devic.es", "pi", str(tmp_path), str(tmp_path), files=None)
     assert asyncio.run(claims.sync()) == {}
 
 

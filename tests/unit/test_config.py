@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 
 from agent.commands import in_pod
 from agent.config import flags
-from agent.config.live import FOLDERS
 from agent.config.load import find_file, load
 from agent.config.presets import summaries
 from agent.config.tree import ConfigError
-from agent.grants.live.layout import KINDS
 from deploy.config_schema import schema
 
 EXAMPLES = Path(__file__).parents[2] / "config"
@@ -74,16 +72,23 @@ def toml_usb(product):
     return f'[[devices]]\nname = "x"\n[[devices.groups]]\nusb = [{{product = {product}}}]\n'
 
 
-@pytest.mark.parametrize(("written", "meant"), [("2838", "2838"), ("403", "0403"), ("1e10", "1e10")])
-def test_an_id_that_toml_takes_for_a_decimal_number_keeps_its_digits(written, meant):
+@pytest.mark.parametrize(
+    ("written", "meant"), [("2838", "2838"), ("403", "0403"), ("1e10", "1e10"), ("0x1A86", "1a86"), ("0b10", "0b10")]
+)
+def test_an_id_that_toml_takes_for_a_number_keeps_its_digits(written, meant):
     (resource,) = read(toml_usb(written), name="c.toml").settings.devices
     assert resource.groups[0].usb[0].product == meant
 
 
-@pytest.mark.parametrize("written", ["0403", "1a86", "0bda", "0x1A86", "0b10"])
+@pytest.mark.parametrize("written", ["0403", "1a86", "0bda"])
 def test_any_other_id_needs_quotes_in_toml(written):
     with pytest.raises(ConfigError, match=rf"c\.toml:4: .*{written}.* in quotes"):
         read(toml_usb(written), name="c.toml")
+
+
+def test_two_ids_that_are_one_number_in_toml_need_quotes():
+    with pytest.raises(ConfigError, match=r"c\.toml:4: .*0x1a86.* in quotes"):
+        read(toml_usb("6790, vendor = 0x1a86"), name="c.toml")
 
 
 def group(text):
@@ -256,10 +261,6 @@ def test_warning(text, part):
 def test_capability_that_no_probe_can_report(keys, remedy):
     warnings = read(f"devices: [{{name: x, {keys}}}]").warnings
     assert [remedy in warning for warning in warnings] == ([True] if remedy else [])
-
-
-def test_live_is_allowed_for_the_subsystems_whose_numbers_the_agent_knows():
-    assert {name: kind.folder or "/dev" for name, kind in KINDS.items()} == FOLDERS
 
 
 def test_live_all_drops_the_probes_that_auto_adds():

@@ -5,18 +5,21 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from agent.commands.manifests import known_names
 from agent.dra import naming
 from agent.dra.attributes import describe, selector, with_standard_names
 from agent.dra.classes import device_classes
 from agent.dra.pools import pool_of, slices_of
+from agent.ledger.admission import admit
 from agent.ledger.claim import Holder
 from agent.ledger.ledger import Ledger, Record
 from agent.model.device import Device, Family, Node
 from agent.model.facts import Entry
 from agent.model.spec import Expose, Group, Probe, Resource
 from agent.probes import vaapi
+from tests.support.finding import inventory_of
 from tests.support.vainfo_samples import MANY_CODECS
 
 DRIVER, DRI = "devic.es", "devic.es/dri"
@@ -32,7 +35,8 @@ def device(path="/dev/a", slots=1, capabilities=(), attributes=PCI, **more):
 
 def book_of(*devices, names=None, held=(), **resource):
     ledger = Ledger()
-    ledger.update([Family(resource=Resource(name=DRI, **resource), devices=devices, names=names or {DRI: frozenset()})])
+    family = Family(resource=Resource(name=DRI, **resource), devices=devices, names=names or {DRI: frozenset()})
+    ledger.update([family], inventory_of([family]))
     ledger.adopt([], held, 0)
     return ledger.books[DRI]
 
@@ -155,7 +159,8 @@ def test_each_gpu_that_is_shared_by_memory_has_its_own_slice():
 
 def test_a_holder_from_before_a_config_change_still_takes_a_slot():
     one = device(slots=3)
-    held = [Record(DRI, id, Holder(uid="u"), frozenset(["/dev/a"])) for id in ("f" * 40, one.ids[2])]
+    (reply,), _ = admit(book_of(one), DRI, [one.ids[2:]], 0, "")
+    held = [Record(DRI, id, Holder(uid="u"), replace(reply.grants[0], ids=(id,))) for id in ("f" * 40, one.ids[2])]
     assert pool_of(DRIVER, book_of(one, held=held))[0].offers[0].ids == (one.ids[0], one.ids[2])
 
 

@@ -1,4 +1,4 @@
-"""The import table of docs/architecture.md, and the maps of the folders."""
+"""The order of imports in docs/architecture.md, and the maps of the folders."""
 
 import ast
 import re
@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 AGENT = Path(__file__).parents[2] / "agent"
-MAY_IMPORT = {"model": set(), "runtime": {"model"}}
+ARCHITECTURE = (AGENT.parent / "docs/architecture.md").read_text()
+# The folders of its first table, from the top.
+LAYERS = re.findall(r"^\| `(\w+)/` \|", ARCHITECTURE.partition("## Features")[0], re.M)
 
 
 def imports(path):
@@ -21,12 +23,19 @@ def imports(path):
             yield from (alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_folder_imports_only_what_it_may(folder):
+@pytest.mark.parametrize("folder", LAYERS)
+def test_a_folder_imports_only_from_those_above_it(folder):
     names = {name for path in (AGENT / folder).rglob("*.py") for name in imports(path)}
     ours = {name.split(".")[1] for name in names if name.startswith("agent.")}
     assert folder in ours
-    assert ours <= {folder, "__version__", *MAY_IMPORT[folder]}
+    # A survey marks the devices that are cordoned.
+    further = {"cordons"} if folder == "discovery" else set()
+    assert ours <= {folder, "__version__", *LAYERS[: LAYERS.index(folder)], *further}
+
+
+def test_the_page_names_every_folder():
+    assert len(LAYERS) > 5
+    assert [folder for folder in FOLDERS if "/" not in folder and f"`{folder}/`" not in ARCHITECTURE] == ["."]
 
 
 def test_generated_code_stays_in_the_kubelet_folder():
@@ -46,7 +55,7 @@ FOLDERS = sorted(str(path.parent.relative_to(AGENT)) for path in AGENT.rglob("__
 @pytest.mark.parametrize("folder", [each for each in FOLDERS if "generated" not in each])
 def test_each_folder_has_a_map_of_its_files(folder):
     text = ast.get_docstring(ast.parse((AGENT / folder / "__init__.py").read_text()))
-    assert files_in(AGENT / folder) - set(re.findall(r"\w+\.py", text)) == set()
+    assert set(re.findall(r"(?<![\w/])[a-z]\w*\.py", text)) == files_in(AGENT / folder)
 
 
 @pytest.mark.parametrize(("folder", "most"), [("model", 18), (".", 8)])

@@ -8,8 +8,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from agent.kubelet import wire
 from agent.kubelet.generated import v1beta1 as api
 from agent.ledger import admission
+from agent.ledger.admission import Refused
 from agent.ledger.claim import Holder
-from agent.ledger.ledger import Ledger, Record, Refused
+from agent.ledger.ledger import Ledger, Record
 from agent.ledger.placement import prefer
 from agent.matching.inventory import compose
 from agent.matching.matching import Found
@@ -17,6 +18,7 @@ from agent.model.device import Device, Node, ProbeResult
 from agent.model.facts import Entry, Gpu
 from agent.model.spec import Probe, Resource
 from agent.nvidia.reading import Health, Reading
+from tests.support.finding import inventory_of
 
 PARENT, H264, HEVC = NAMES = "a/dri", "a/dri-h264", "a/dri-hevc"
 SLOTS = "a/dri.slots"
@@ -39,9 +41,14 @@ def families(paths, slots, limit=512, **more):
     return compose([Found(resource, devices, ())], no_sub_resources=None, nvml_pending=False, limit=limit)
 
 
-def ledger_of(*arguments, **more):
+def survey(ledger, paths, slots, **more):
+    found = families(paths, slots, **more)
+    ledger.update(found, inventory_of(found, absent=GPUS.keys() - paths))
+
+
+def ledger_of(paths, slots, **more):
     ledger = Ledger()
-    ledger.update(families(*arguments, **more))
+    survey(ledger, paths, slots, **more)
     return ledger
 
 
@@ -55,8 +62,8 @@ def healthy(ledger, name):
 def admit(ledger, name, size=1):
     book = ledger.books[PARENT]
     available = [id for id in healthy(ledger, name) if (name, id) not in book.claims]
-    (grant,) = ledger.allocate(book, name, [prefer(book, name, available, [], size)], 0)
-    return [node.host_path for node in grant.nodes]
+    (reply,) = ledger.allocate(book, name, [prefer(book, name, available, [], size)], 0)
+    return [node.host_path for node in reply.nodes]
 
 
 def test_each_name_lists_its_own_claims_and_the_free_slots():
@@ -165,14 +172,14 @@ class Machine(RuleBasedStateMachine):
         book, id = self.ledger.books[PARENT], free[pick % len(free)]
         renewal = (name, id) in book.claims
         try:
-            (grant,) = self.ledger.allocate(book, name, [[id]], self.now)
+            (reply,) = self.ledger.allocate(book, name, [[id]], self.now)
         except Refused:
             return
-        path = grant.nodes[0].host_path
+        path = reply.nodes[0].host_path
         assert path in self.plugged
         assert name != HEVC or "hevc" in GPUS[path]
         self.pods += 1
-        self.running.append(Record(name, id, Holder("init" if init else "app", uid=str(self.pods)), frozenset([path])))
+        self.running.append(Record(name, id, Holder("init" if init else "app", uid=str(self.pods)), reply.grants[0]))
         assert renewal or self.users()[path] <= self.slots
         self.memory, self.checkpoint = list(self.running), list(self.running)
 
@@ -192,16 +199,15 @@ class Machine(RuleBasedStateMachine):
     @rule(path=st.sampled_from(["/weak", "/strong"]))
     def plug_or_unplug(self, path):
         self.plugged ^= {path}
-        self.ledger.update(families(self.plugged, self.slots))
+        survey(self.ledger, self.plugged, self.slots)
 
     @rule(slots=st.integers(1, 3))
     def restart_agent(self, slots):
         self.slots = slots
-        self.ledger = Ledger()
-        self.ledger.update(families(self.plugged, slots))
+        self.ledger = ledger_of(self.plugged, slots)
         self.ledger.adopt(self.listed(), self.checkpoint, self.now)
         # After a lowered count, those who were there first stay.
-        self.allowed = Counter(path for claim in self.ledger.claims() for path in claim.paths)
+        self.allowed = Counter(path for claim in self.ledger.claims() for path in claim.grant.real_paths)
 
     @rule(warming_up=st.booleans())
     def restart_kubelet(self, warming_up):
@@ -214,7 +220,7 @@ class Machine(RuleBasedStateMachine):
         return [Record(r.name, r.id, Holder("app", "pod", "ns")) for r in self.running if r.holder.container == "app"]
 
     def users(self):
-        return Counter(path for record in self.running for path in record.paths)
+        return Counter(path for record in self.running for path in record.grant.real_paths)
 
     @invariant()
     def claims_never_exceed_slots(self):
@@ -226,7 +232,7 @@ class Machine(RuleBasedStateMachine):
     def a_kubelet_that_starts_finds_the_holders_healthy_while_their_hardware_is_there(self):
         self.ledger.set_kubelet_starting(True)
         for record in self.running:
-            assert (record.id in healthy(self.ledger, record.name)) == (record.paths <= self.plugged)
+            assert (record.id in healthy(self.ledger, record.name)) == (record.grant.real_paths <= self.plugged)
         self.ledger.set_kubelet_starting(False)
 
     @invariant()
@@ -234,7 +240,7 @@ class Machine(RuleBasedStateMachine):
         book = self.ledger.books[PARENT]
         for record in self.running:
             try:
-                is_admitted = bool(admission.admit(book, record.name, [[record.id]], self.now))
+                is_admitted = bool(admission.admit(book, record.name, [[record.id]], self.now, ""))
             except Refused:
                 is_admitted = False
             assert (record.id in healthy(self.ledger, record.name)) == is_admitted

@@ -3,53 +3,62 @@ import errno
 import os
 import time
 
-import pytest
-
 from agent.dra.files import ClaimFiles
-from agent.grants import writer as live_files
 from agent.grants.live.layout import home_of
-from agent.grants.live.plan import File, Folder, Home
-from agent.grants.task import LiveFolders
+from agent.grants.plan import FOLDER, DeviceFile
+from agent.grants.task import Places
+from agent.grants.writer import Writer
+from agent.host.state_folder import StateFolder
+from agent.ledger.files import LedgerFiles
 from agent.ledger.ledger import Ledger
 from agent.model.device import Device, Family, Live
-from agent.model.spec import Resource
+from agent.model.spec import Group, Match, Resource
 from agent.runtime.activity import Activity
 from tests.support import as_user
+from tests.support.finding import inventory_of
 from tests.support.host import REAL_NODES
 
 NAME = "a/printer"
 
 
-def test_claim_is_not_released_while_its_reply_waits_for_the_folder(monkeypatch):
+def test_claim_is_not_released_while_its_reply_waits_for_the_folder(tmp_path, monkeypatch):
+    folder = str(tmp_path)
     live = Live(
-        home=home_of("/live", NAME), folders=("/dev/usb",), mount_path="", ranges=(), permissions="rw", standing=True
+        home=home_of(folder, NAME), folders=("/dev/usb",), mount_path="", ranges=(), permissions="rw", standing=True
     )
     device = Device(seed="s", slots=1, group=0, nodes=(), live=live)
+    resource = Resource(name=NAME, groups=(Group(match=(Match(subsystem="usbmisc"),), live="all"),))
+    family = Family(resource=resource, devices=(device,), names={NAME: frozenset()})
     ledger, activity, released = Ledger(), Activity(), []
     activity.owned = {NAME}
-    ledger.update([Family(resource=Resource(name=NAME), devices=(device,), names={NAME: frozenset()})])
+    ledger.update([family], inventory_of([family]))
     ledger.allocate(ledger.books[NAME], NAME, [device.ids], time.monotonic() - 60)
 
-    def slow_disk(*arguments, **options):
+    def slow_disk(writer, wanted):
         released.append(ledger.settle([], [], time.monotonic()))
+        return {}
 
-    async def furnish():
-        folders = LiveFolders("/live", ledger, activity)
+    async def reply():
+        places = Places(state_dir=folder, live_dir=folder, host_root=folder, proc_dir=folder, agent="one")
+        files = LedgerFiles(ledger, activity, places, StateFolder(folder), lambda troubles: None)
         async with asyncio.TaskGroup() as tasks:
-            writer = tasks.create_task(folders.run())
-            await folders.furnish(NAME)
-            writer.cancel()
+            writing = tasks.create_task(files.run())
+            await files.write_for_reply(NAME)
+            writing.cancel()
 
-    monkeypatch.setattr("agent.grants.writer.sync", slow_disk)
-    asyncio.run(furnish())
-    assert released == [[]]
+    monkeypatch.setattr(Writer, "write", slow_disk)
+    asyncio.run(reply())
+    assert released and not any(released)
     assert len(ledger.settle([], [], time.monotonic() + 2)) == 1
 
 
 def test_full_disk_leaves_no_folder_a_node_of_another_device(tmp_path, monkeypatch):
-    def home(*minors):
-        files = ({"tty": File(188, minor, 0o660, os.getgid())} for minor in minors)
-        return Home(folders={f"{tmp_path}/{name}": Folder(each) for name, each in zip("ab", files, strict=True)})
+    def files(*minors):
+        wanted = {str(tmp_path): FOLDER}
+        for name, minor in zip("ab", minors, strict=True):
+            wanted[f"{tmp_path}/{name}"] = FOLDER
+            wanted[f"{tmp_path}/{name}/tty"] = DeviceFile(188, minor, 0o660, os.getgid())
+        return wanted
 
     def no_room(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -57,11 +66,12 @@ def test_full_disk_leaves_no_folder_a_node_of_another_device(tmp_path, monkeypat
     if not REAL_NODES:
         monkeypatch.setattr(os, "lstat", as_user.lstat)
         monkeypatch.setattr(os, "mknod", as_user.mknod)
-    live_files.sync(str(tmp_path), home(0, 1), removable=None)
+    writer = Writer()
+    writer.read([str(tmp_path)])
+    assert writer.write(files(0, 1)) == {}
     assert len(list(tmp_path.glob("?/tty"))) == 2
     monkeypatch.setattr(os, "mknod", no_room)
-    with pytest.raises(OSError, match="No space"):
-        live_files.sync(str(tmp_path), home(1, 0), removable=None)
+    assert writer.write(files(1, 0))[str(tmp_path)].errno == errno.ENOSPC
     assert not list(tmp_path.glob("?/tty"))
 
 

@@ -63,3 +63,14 @@ def test_reader_that_leaves_is_no_error():
         program.stdout.close()
         program.stdin.close()
         assert (program.wait(30), program.stderr.read()) == (0, b"")
+
+
+def test_a_name_that_is_not_utf8_is_written_as_an_escape():
+    program = r"""
+import logging, sys
+from agent.runtime import logs
+logs.set_up("info", "json", sys.stdout)
+logging.getLogger("agent").info("caf\udce9", extra={"path": "/caf\udce9"})
+"""
+    line = json.loads(subprocess.check_output([sys.executable, "-c", program]))
+    assert (line["msg"], line["path"]) == (r"caf\xe9", r"/caf\xe9")

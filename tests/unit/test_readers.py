@@ -94,7 +94,7 @@ def stored(ids, reply):
 def test_checkpoint_of_old_and_new_kubelets(ids):
     reply = pack((3, pack((1, "/inside"), (2, "/dev/a"))), (2, pack((2, "/fw"))), (5, b"unknown field"))
     records = checkpoint.parse(stored(ids, reply)).records()
-    assert [(record.id, record.paths) for record in records] == [(id, {"/dev/a", "/fw"}) for id in "xy"]
+    assert [(record.id, record.grant.real_paths) for record in records] == [(id, {"/dev/a", "/fw"}) for id in "xy"]
 
 
 @given(st.binary(), st.integers(0, 100))

@@ -10,6 +10,7 @@ from ...matching.auto import is_refused
 from ...matching.identity import usb_of
 from ...matching.matching import find_all
 from ...model.device import Device, Family
+from ...model.text import in_utf8
 from ..reads import TimedReads
 from .advice import advise
 from .look import catalogue, look
@@ -40,7 +41,7 @@ class Route:
         for preset, found in zip(catalogue(), results, strict=True):
             unrefused = (device for device in found.devices if (preset, device.label) not in refused)
             fits[preset] = [device for device in unrefused if _is_likely(preset, device)]
-        return msgspec.json.encode(advise(facts, uses, fits, families))
+        return msgspec.json.encode(in_utf8(advise(facts, uses, fits, families)))
 
 
 def _is_likely(preset: str, device: Device) -> bool:

@@ -1,11 +1,9 @@
-"""Live devices: a running container sees its nodes come and go.
+"""Live devices: a running container sees its device files come and go.
 
-    layout.py    the mechanism, and its files on the host
-    devices.py   the found devices, with how each is given
-    reply.py     the live part of a reply, and the annotation that remembers it
-    origins.py   what a holder sees after an edit of the config
-    standing.py  which devices of `live: all` a holder stands in the way of
-    plan.py      what each folder should hold now
+    layout.py   the mechanism, and its files on the host; start here
+    devices.py  the found devices, with how each is given
+    host.py     this boot's major numbers, and whether the live folder can be used
+    plan.py     what each folder should hold now
 
-`config/live.py` checks the config. `grants/task.py` carries the plan out, through `grants/writer.py`.
+`config/live.py` checks the config.
 """

@@ -19,14 +19,12 @@ _LEAST_BUSES = 4
 _ROOM = 32
 
 
-def made_live(found: Found, facts: Facts, live_dir: str, majors: Mapping[str, int] | None = None) -> Found:
-    """`majors` are as in `Family`."""
+def made_live(found: Found, facts: Facts, live_dir: str, majors: Mapping[str, int]) -> Found:
+    """`majors` are as in Inventory."""
     resource = found.resource
-    devices = [each for each in found.devices if resource.groups[each.group].live != "all"]
+    devices = [device for device in found.devices if resource.groups[device.group].live != "all"]
     devices += _standing(found, facts)
-    return replace(
-        found, devices=tuple(_with_live(resource, device, facts, live_dir, majors or {}) for device in devices)
-    )
+    return replace(found, devices=tuple(_with_live(resource, device, facts, live_dir, majors) for device in devices))
 
 
 def standing_groups(resource: Resource) -> dict[str, int]:
@@ -35,7 +33,7 @@ def standing_groups(resource: Resource) -> dict[str, int]:
     numbers = {}
     for number, group in enumerate(resource.groups):
         if group.live == "all":
-            subsystems = ",".join(_subsystems(group))
+            subsystems = group.subsystems
             alike[subsystems] += 1
             numbers[f"live:{subsystems}:{alike[subsystems]}"] = number
     return numbers
@@ -53,18 +51,18 @@ def _with_live(resource: Resource, device: Device, facts: Facts, live_dir: str, 
     group = resource.groups[device.group]
     if not group.live:
         return device
-    kinds = [KINDS[subsystem] for subsystem in _subsystems(group)]
+    kinds = [KINDS[subsystem] for subsystem in group.subsystems.split(",")]
     files = [kind.file for kind in kinds if not kind.folder]
-    dynamic = [name for name in _subsystems(group) if KINDS[name].driver]
+    dynamic = [name for name in group.subsystems.split(",") if KINDS[name].driver]
     # Only some of usbmisc's nodes need a folder beside /dev/usb.
     is_direct = group.live == "all" or any(node.entry.path.count("/") == 2 for node in device.nodes)
-    needs_folder = files or ("usbmisc" in _subsystems(group) and (is_direct or group.mount_path))
+    needs_folder = files or ("usbmisc" in group.subsystems.split(",") and (is_direct or group.mount_path))
     default = f"{DEFAULT_FOLDER}/{resource.name.rpartition('/')[2]}/{files[0] if len(files) == 1 else ''}"
     live = Live(
         home=home_of(f"{live_dir.rstrip('/')}/{HIDDEN}", resource.name),
         folders=tuple(kind.folder for kind in kinds if kind.folder),
         mount_path=(group.mount_path or default) if needs_folder else "",
-        ranges=(*(each for kind in kinds for each in _narrowed(kind, facts)), *_buses(group, facts)),
+        ranges=(*(numbers for kind in kinds for numbers in _narrowed(kind, facts)), *_buses(group, facts)),
         permissions=group.permissions,
         standing=group.live == "all",
         dynamic=tuple((name, majors[name], LAST_DYNAMIC) for name in dynamic if name in majors),
@@ -79,10 +77,6 @@ def _with_live(resource: Resource, device: Device, facts: Facts, live_dir: str, 
     return replace(device, live=replace(live, ranges=(*live.ranges, *beyond)))
 
 
-def _subsystems(group: Group) -> list[str]:
-    return sorted({match.subsystem or "" for match in group.match})
-
-
 def _narrowed(kind: Kind, facts: Facts) -> Iterator[Range]:
     """Under crun and systemd, a container's rules cost the square of their number."""
     for major, first, last in kind.ranges:
@@ -94,7 +88,7 @@ def _narrowed(kind: Kind, facts: Facts) -> Iterator[Range]:
 
 
 def _buses(group: Group, facts: Facts) -> Iterator[Range]:
-    if "usb" in _subsystems(group):
+    if "usb" in group.subsystems.split(","):
         count = max((entry.minor // 128 + 1 for entry in facts.usb if entry.major == USB_MAJOR), default=0)
         for bus in range(max(count, _LEAST_BUSES)):
             yield USB_MAJOR, bus * 128, bus * 128 + 126

@@ -23,15 +23,16 @@ host's `daemon-reload` then takes 2 and 10 times as long. A `tty` usually has 96
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...model.device import Device, Lease, Live, Node
+from ...model.device import Device, Live, Node
 from ...model.facts import Entry
 from ...model.names import digest
+from ..grant import LiveFolders
 
 Range = tuple[int, int, int]
 NUMBERS, BLANKS = "numbers", "blanks"
@@ -101,16 +102,17 @@ def all_ranges(live: Live) -> tuple[Range, ...]:
     return *live.ranges, *((major, 0, last) for _, major, last in live.dynamic)
 
 
-def dynamic_numbers(live: Live) -> dict[str, tuple[int, int]]:
-    """By the name of the placeholder."""
-    return {f"{name}-{minor}": (major, minor) for name, major, last in live.dynamic for minor in range(last + 1)}
+def placeholders(live: Live) -> dict[str, tuple[int, int]]:
+    """The major and minor number of each, by its name."""
+    found = {
+        f"{major}-{minor}": (major, minor) for major, first, last in live.ranges for minor in range(first, last + 1)
+    }
+    for subsystem, major, last in live.dynamic:
+        found |= {f"{subsystem}-{minor}": (major, minor) for minor in range(last + 1)}
+    return found
 
 
-def numbers_in(ranges: Iterable[Range]) -> Iterator[tuple[int, int]]:
-    return ((major, minor) for major, first, last in ranges for minor in range(first, last + 1))
-
-
-def leases(units: Mapping[str, Live]) -> dict[str, Lease]:
+def folders_for(units: Mapping[str, Live]) -> dict[str, LiveFolders]:
     """For the live units of one request, by ID."""
     sharing: dict[str, list[str]] = defaultdict(list)
     for id in sorted(units):
@@ -119,23 +121,23 @@ def leases(units: Mapping[str, Live]) -> dict[str, Lease]:
 
     def part(id: str, inside: str) -> tuple[str, str, int]:
         live, ids = units[id], sharing[inside]
-        files = (units[each].mount_path for each in ids)
+        files = (units[other_id].mount_path for other_id in ids)
         return inside, f"{live.home}/{digest(' '.join((inside, *ids, *files)), 16)}", ids.index(id)
 
-    return {id: Lease(live, tuple(part(id, inside) for inside in _folders(live))) for id, live in units.items()}
+    return {id: LiveFolders(live, tuple(part(id, inside) for inside in _folders(live))) for id, live in units.items()}
 
 
-def given(lease: Lease) -> tuple[Node, ...]:
+def given(granted: LiveFolders) -> tuple[Node, ...]:
     """What the runtime is told of."""
-    folders = (_bound(host, inside) for inside, host, _ in lease.folders)
-    return *folders, *_placeholders(lease.live)
+    folders = (bound_folder(host, inside) for inside, host, _ in granted.folders)
+    return *folders, *_placeholder_nodes(granted.live)
 
 
-def path_inside(lease: Lease, entries: Iterable[Entry]) -> dict[str, str]:
+def path_inside(granted: LiveFolders, entries: Iterable[Entry]) -> dict[str, str]:
     """Where the container finds these nodes of one unit, by their host paths. Others have no place in its folders."""
-    live, paths = lease.live, {}
+    live, paths = granted.live, {}
     folder, _, file = live.mount_path.rpartition("/")
-    place = next((place for inside, _, place in lease.folders if inside == folder), 0)
+    place = next((place for inside, _, place in granted.folders if inside == folder), 0)
     direct = 0
     # A capture card's vbi0 must not take the name from its video0. The holders of earlier releases keep their names.
     if HIDDEN in live.home.split("/"):
@@ -154,10 +156,10 @@ def path_inside(lease: Lease, entries: Iterable[Entry]) -> dict[str, str]:
     return paths
 
 
-def paths_for_variables(lease: Lease, device: Device) -> list[str]:
+def paths_for_variables(granted: LiveFolders, device: Device) -> list[str]:
     """One for each node. A device without nodes has the path where they will appear."""
-    inside = path_inside(lease, (node.entry for node in device.nodes))
-    live = lease.live
+    inside = path_inside(granted, (node.entry for node in device.nodes))
+    live = granted.live
     # Most usbmisc nodes are printers, so a default folder for the others is no likely place.
     is_spare = live.mount_path.startswith(f"{DEFAULT_FOLDER}/") and live.mount_path.endswith("/")
     place = live.folders[0] if is_spare and "/dev/usb" in live.folders else live.mount_path.rstrip("/")
@@ -182,17 +184,16 @@ def _folders(live: Live) -> tuple[str, ...]:
     return (*live.folders, live.mount_path.rpartition("/")[0]) if live.mount_path else live.folders
 
 
-def _bound(host: str, inside: str) -> Node:
+def bound_folder(host: str, inside: str) -> Node:
     return Node(Entry(host, host, "folder"), inside, mount=True, read_only=True)
 
 
 @lru_cache(maxsize=8)
-def _placeholders(live: Live) -> tuple[Node, ...]:
+def _placeholder_nodes(live: Live) -> tuple[Node, ...]:
     home = live.home
     cover = f"/dev/.live/{home.rpartition('/')[2]}"
-    nodes = [_bound(f"{home}/{BLANKS}", cover)]
-    fixed = {f"{major}-{minor}": (major, minor) for major, minor in numbers_in(live.ranges)}
-    for name, (major, minor) in (fixed | dynamic_numbers(live)).items():
+    nodes = [bound_folder(f"{home}/{BLANKS}", cover)]
+    for name, (major, minor) in placeholders(live).items():
         path = f"{home}/{NUMBERS}/{name}"
         entry = Entry(path, path, "char", major, minor)
         nodes.append(Node(entry, f"{cover}/{name}", live.permissions, placeholder=True))

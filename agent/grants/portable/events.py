@@ -85,7 +85,7 @@ def _send(namespace: int, messages: Sequence[bytes]) -> None:
     if ctypes.CDLL(None, use_errno=True).setns(namespace, _CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_KOBJECT_UEVENT) as sender:
-        for each in messages:
+        for datagram in messages:
             # Before Linux 4.18 the kernel refuses its own copy, once the listeners have theirs.
             with suppress(ConnectionRefusedError):
-                sender.sendto(each, (0, _UDEV_GROUP))
+                sender.sendto(datagram, (0, _UDEV_GROUP))

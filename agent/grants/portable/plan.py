@@ -1,30 +1,29 @@
-"""From the claims to what must be on disk for each kit.
+"""What must be on the disk for each portable container.
 
 The kubelet asks for each resource apart, and of two replies that name one path it keeps either. So once it is known
-which kits one container has, each is given the same at such a path: one /run/udev for them all, and one renderD128.
+which grants one container has, each is given the same at such a path: one /run/udev for them all, and one renderD128.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ...ledger.book import Book
-from ...ledger.claim import Claim
-from ...ledger.granted import Given, Kit
-from ...ledger.locate import OnDevice
-from ...ledger.reach import needed
 from ...model.facts import Entry
-from ..live.plan import ANYBODY, CLOSED, File, Folder, Home, Stamp, live_nodes, stamp_of
-from .names import CAMERA, GPU, default_card, is_free, is_opened_by_name
+from ..grant import Portable, PortableFile
+from ..live.plan import has_numbered_names, live_files
+from ..plan import ANYBODY, CLOSED, FOLDER, DeviceFile, Holding, Link, Plan, Stamp, Text, stamp_of, tethered
+from .names import CAMERA, GPU, is_free
 from .reply import UDEV
-from .udev import Properties, Told, files_of, properties_of
+from .udev import Properties, UdevFacts, files_of, properties_of
 
-_NO_NODE = Entry("", "", "missing")
+# For an optional device file that the host lacks.
+_ABSENT = Entry("", "", "missing")
 
 
-class Placed(Struct, frozen=True):
-    """A node where a container has it."""
+class Placed(Struct, frozen=True, kw_only=True):
+    """A device file where a container has it."""
 
     path: str
     # None while its device is away.
@@ -34,190 +33,206 @@ class Placed(Struct, frozen=True):
     portable: bool = True
     live: bool = False
     alias: bool = False
+    # It keeps its numbers, whichever device has them.
+    placeholder: bool = False
 
 
 class Container(Struct):
-    # With the resource of each, and its nodes in the order of `given`.
-    kits: dict[Kit, tuple[str, list[Placed]]] = {}
-    # Its live folders: the path in the container, the path on the host, and the resource.
-    folders: set[tuple[str, str, str]] = set()
-    nodes: list[Placed] = []
-    # Some device of it has not been looked for yet.
-    unsure: bool = False
-    # Under DRA a restarted container gets the kernel's names as they are then.
-    fixed_names: bool = False
+    # With the resource of each, and its device files in the order of `given`.
+    portables: dict[Portable, tuple[str, list[Placed]]] = {}
+    # Its live folders, by their paths in the container and on the host. In the second, names are given out in turn.
+    folders: set[tuple[str, str]] = set()
+    numbered_folders: set[str] = set()
+    files: list[Placed] = []
+    # Whether all its devices have been looked for.
+    is_known: bool = True
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.folders or self.numbered_folders)
 
 
-def containers(books: Iterable[Book]) -> list[Container]:
-    """Those that have a kit. Under DRA a claim is a whole pod's."""
-    pairs = [(book, claim) for book in sorted(books, key=lambda book: book.name) for claim in book.claims.values()]
-    groups: dict[object, list[tuple[Book, Claim]]] = defaultdict(list)
-    for book, claim in pairs:
-        holder = claim.holder
-        groups[(holder.uid, holder.container) if holder.uid else claim.granted.kits].append((book, claim))
-    return [_container(group) for group in groups.values() if any(claim.granted.kits for _, claim in group)]
+def containers(holdings: Iterable[Holding]) -> list[Container]:
+    """Those that have a portable grant."""
+    groups: dict[object, list[Holding]] = defaultdict(list)
+    for holding in sorted(holdings, key=lambda holding: holding.grant.resource):
+        groups[holding.container or holding.grant.portable].append(holding)
+    return [_container(group) for group in groups.values() if any(holding.grant.portable for holding in group)]
 
 
-def add_to(
-    homes: dict[str, dict[str, Home]], container: Container, told: Mapping[Stamp, Told], gone: Collection[Stamp]
+def add_portable(
+    plan: Plan, container: Container, udev: Mapping[Stamp, UdevFacts], gone: Collection[Stamp]
 ) -> dict[str, Properties]:
-    """Adds to `homes`, which are by resource and host path. Returns the properties of the live nodes, for events."""
-    nodes = [each for each in container.nodes if not each.entry or stamp_of(each.entry) not in gone]
-    names = _names(nodes, told)
+    """Returns the properties of its live device files, for udev's events."""
+    files = [file for file in container.files if not file.entry or stamp_of(file.entry) not in gone]
+    names = _names(files, udev)
+    texts, properties = _for_udev(container, files, udev)
 
-    def folder_at(resource: str, host: str) -> Folder:
-        folder = homes[resource].setdefault(host.rpartition("/")[0], Home()).folders.setdefault(host, Folder())
-        folder.unsure |= container.unsure
-        return folder
+    def fill(host: str, inside: str) -> None:
+        for path, device_file in names.items():
+            if device_file and path.startswith(f"{inside}/"):
+                plan.add(host + path.removeprefix(inside), device_file)
 
-    def fill(folder: Folder, inside: str) -> None:
-        below = {path: file for path, file in names.items() if path.startswith(f"{inside}/") and file}
-        folder.files |= {path.removeprefix(f"{inside}/"): file for path, file in below.items()}
-
-    # There `steady` chooses the names.
-    numbered = tuple(f"{inside}/" for inside, host, name in container.folders if folder_at(name, host).stem)
-    for inside, host, resource in container.folders:
-        if f"{inside}/" not in numbered:
-            fill(folder_at(resource, host), inside)
-    texts, events = _for_udev(nodes, told, numbered, container.fixed_names)
-    if container.folders:
-        # Without this file libudev takes udev for absent, and does not listen.
-        texts["control"] = ""
-    for kit, (resource, given) in container.kits.items():
-        if kit.copies and given:
-            files = (_file(_winner(each, nodes)) for each in given)
-            folder_at(resource, kit.folder).files |= {str(number): file for number, file in enumerate(files) if file}
-        for inside, host in kit.bound:
-            if inside == UDEV:
-                folder_at(resource, host).texts |= texts
+    for inside, host in container.folders:
+        fill(host, inside)
+    for portable, (resource, given) in container.portables.items():
+        plan.add_root(portable.folder.rpartition("/")[0], resource)
+        plan.cover(portable.folder, is_known=container.is_known)
+        if portable.copies:
+            for number, file in enumerate(given):
+                _add_copy(plan, f"{portable.folder}/{number}", _winner(file, files))
+        for inside, host in portable.bound:
+            plan.cover(host, is_known=container.is_known)
+            if inside == CAMERA:
+                plan.add(host, names.get(CAMERA) or _closed(plan.on_disk.get(host), container.is_known))
+            elif inside == UDEV:
                 # A pod may mount the host's there, and the runtime cannot make it in a read-only folder.
-                folder_at(resource, host).lasting = "data"
-            elif inside == CAMERA:
-                parent, _, name = host.rpartition("/")
-                folder_at(resource, parent).files[name] = names.get(CAMERA) or CLOSED
-                folder_at(resource, parent).bound.add(name)
+                plan.add(f"{host}/data", FOLDER)
+                for name, text in texts.items():
+                    plan.add(f"{host}/{name}", Text(text))
             else:
-                fill(folder_at(resource, host), inside)
-    return events
+                plan.add(host, FOLDER)
+                fill(host, inside)
+    return properties
 
 
-def is_renamed(claim: Claim) -> bool:
-    """Whether its programs now look for a name that its reply lacks. Only a new pod mends that."""
-    if not isinstance(claim.place, OnDevice):
-        return False
-    device = claim.devices[0]
-    for kit in claim.granted.kits:
-        own = {(each.path, each.source) for each in kit.given}
-        named = [node for node in device.nodes if is_opened_by_name(node.entry) and not node.placeholder]
-        if kit.copies and not device.live:
-            sources = {source for _, source in own}.intersection(needed(claim.granted.paths))
-            if any(node.host_path in sources and (node.entry.resolved, node.host_path) not in own for node in named):
-                return True
-        elif claim.leases and kit.card and kit.card[0] == claim.id and not claim.granted.is_standing:
-            return default_card(device) not in ("", kit.card[1])
-    return False
+def _add_copy(plan: Plan, path: str, file: Placed) -> None:
+    device_file = _device_file(file)
+    if not file.entry or not device_file:
+        return
+    if file.placeholder or not file.entry.chain:
+        plan.add(path, device_file)
+    else:
+        plan.add(f"{path}-copy", device_file)
+        plan.add(path, Link(tethered(file.entry, f"{path}-copy")))
 
 
-def _container(claims: list[tuple[Book, Claim]]) -> Container:
+def _closed(old: object, is_known: bool) -> DeviceFile:
+    """For a file that is bound itself. It stays with its numbers, as its device may come back to them."""
+    if not isinstance(old, DeviceFile):
+        return CLOSED
+    return replace(old, mode=0) if is_known else old
+
+
+def _container(holdings: list[Holding]) -> Container:
     container = Container()
-    leads: dict[str, Entry] = {}
-    users: dict[Kit, list[tuple[Book, Claim]]] = defaultdict(list)
-    for book, claim in claims:
-        kits = claim.granted.kits
-        for kit in sorted(kits, key=lambda kit: kit.folder):
-            users[kit].append((book, claim))
-        if isinstance(claim.place, OnDevice):
-            leads |= {node.host_path: node.entry for node in (*claim.devices[0].nodes, *claim.devices[0].extras)}
-        elif kits and not claim.trail:
-            container.unsure = True
-        leads |= claim.trail.leads if claim.trail else {}
-        for lease in claim.leases:
-            nodes = live_nodes(book, claim, lease)
-            container.nodes += (Placed(path, entry, claim.name, bool(kits), True) for path, entry in nodes.items())
-            container.folders.update((inside, host, book.name) for inside, host, _ in lease.folders if kits)
-        if not kits and not claim.leases:
-            others = (node for device in claim.devices[:1] for node in device.nodes if node.entry.is_device)
-            container.nodes += (Placed(node.container_path, node.entry, claim.name, False) for node in others)
-    for kit, pairs in users.items():
-        book, first = pairs[0]
-        is_whole = all(isinstance(claim.place, OnDevice) and not claim.devices[0].withheld for _, claim in pairs)
-        given = [Placed(each.path, _lead(each, leads, is_whole), first.name, alias=each.alias) for each in kit.given]
-        container.kits[kit] = book.name, given
-        container.nodes += given
-        container.fixed_names |= kit.copies
+    sources: dict[str, Entry] = {}
+    users: dict[Portable, list[Holding]] = defaultdict(list)
+    for holding in holdings:
+        grant, location = holding.grant, holding.location
+        container.files += _own_files(holding)
+        if not grant.portable:
+            continue
+        users[grant.portable].append(holding)
+        container.is_known &= location is not None
+        if location:
+            granted = {file.path for file in grant.files}
+            sources |= {path: entry for path, entry in location.at_real_paths.items() if path not in granted}
+            sources |= location.files
+        for inside, host, _ in grant.live.folders if grant.live else ():
+            if grant.live and has_numbered_names(grant.live.live, inside):
+                container.numbered_folders.add(f"{inside}/")
+            else:
+                container.folders.add((inside, host))
+    for portable, its_holdings in users.items():
+        grant = its_holdings[0].grant
+        devices = [holding.location.device if holding.location else None for holding in its_holdings]
+        is_whole = all(device and not device.withheld for device in devices)
+        given = [_placed(file, grant.name, sources, is_whole) for file in portable.given]
+        container.portables[portable] = grant.resource, given
+        container.files += given
     return container
 
 
-def _lead(given: Given, leads: Mapping[str, Entry], is_whole: bool) -> Entry | None:
-    """Without a node the container cannot start, which is right only while it lacks its device."""
-    entry = leads.get(given.source)
-    if given.numbers and not (entry and entry.chain):
-        return Entry(given.path, given.path, "char", *given.numbers)
-    if entry and entry.is_device:
-        # A copy has its own mode, so it need not wait for udev.
-        return entry
-    # An optional extra, or one of the nodes that were in a folder.
-    return _NO_NODE if is_whole and given.source.startswith("/dev/") else None
+def _own_files(holding: Holding) -> Iterator[Placed]:
+    """Those that a grant has apart from what `portable` gave it."""
+    grant, location = holding.grant, holding.location
+    for path, entry in live_files(holding).items():
+        yield Placed(path=path, entry=entry, name=grant.name, portable=bool(grant.portable), live=True)
+    if location and not grant.portable and not grant.live:
+        for file in grant.files:
+            if (found := location.files.get(file.path)) and found.is_device:
+                yield Placed(path=file.container_path, entry=found, name=grant.name, portable=False)
 
 
-def _winner(node: Placed, nodes: list[Placed]) -> Placed:
-    """An alias gives way to what another resource has at its path: a node's own name, or else the first alias."""
-    if not node.alias:
-        return node
-    rivals = (each for each in nodes if each.path == node.path and each.name != node.name and each.entry)
-    return min((node, *rivals), key=lambda each: (each.alias, each.name))
+def _placed(file: PortableFile, name: str, sources: Mapping[str, Entry], is_whole: bool) -> Placed:
+    """Without its file the container cannot start, which is right only while it lacks its device."""
+    entry = sources.get(file.source)
+    if file.numbers:
+        same = (
+            entry for entry in sources.values() if entry.kind == "char" and (entry.major, entry.minor) == file.numbers
+        )
+        entry = next(same, Entry(file.path, file.path, "char", *file.numbers))
+    elif not entry or not entry.is_device:
+        # An optional extra, or one of the files that were in a folder.
+        entry = _ABSENT if is_whole and file.source.startswith("/dev/") else None
+    return Placed(path=file.path, entry=entry, name=name, alias=file.alias, placeholder=bool(file.numbers))
 
 
-def _names(nodes: list[Placed], told: Mapping[Stamp, Told]) -> dict[str, File | None]:
+def _winner(file: Placed, files: list[Placed]) -> Placed:
+    """An alias gives way to what another resource has at its path: a file's own name, or else the first alias."""
+    if not file.alias:
+        return file
+    rivals = (other for other in files if other.path == file.path and other.name != file.name and other.entry)
+    return min((file, *rivals), key=lambda rival: (rival.alias, rival.name))
+
+
+def _names(files: list[Placed], udev: Mapping[Stamp, UdevFacts]) -> dict[str, DeviceFile | None]:
     """What the container should find at each path. Of two for one path, the first that is no alias counts."""
-    names: dict[str, File | None] = {}
-    for each in sorted(nodes, key=lambda each: each.alias):
-        names.setdefault(each.path, _file(each))
-    for each in nodes:
-        if each.portable and each.entry:
-            for path in _further_names(each.entry, each.live, told):
+    names: dict[str, DeviceFile | None] = {}
+    for file in sorted(files, key=lambda file: file.alias):
+        names.setdefault(file.path, _device_file(file))
+    for file in files:
+        if file.portable and file.entry:
+            for path in _further_names(file.entry, file.live, udev):
                 if is_free(path, names):
-                    names[path] = _file(each)
+                    names[path] = _device_file(file)
     return names
 
 
-def _further_names(entry: Entry, live: bool, told: Mapping[Stamp, Told]) -> Iterator[str]:
+def _further_names(entry: Entry, live: bool, udev: Mapping[Stamp, UdevFacts]) -> Iterator[str]:
     if live and entry.name.startswith("renderD"):
         yield GPU
     if live and entry.name.startswith("video"):
         yield CAMERA
-    if known := told.get(stamp_of(entry)):
-        yield from known.links
+    if facts := udev.get(stamp_of(entry)):
+        yield from facts.links
 
 
-def _file(node: Placed) -> File | None:
-    if not (entry := node.entry):
+def _device_file(file: Placed) -> DeviceFile | None:
+    """A copy has its own mode, so it need not wait for udev."""
+    entry = file.entry
+    if not entry:
         return None
-    if entry is _NO_NODE:
+    if entry is _ABSENT:
         return CLOSED
-    return File(entry.major, entry.minor, ANYBODY if node.portable else entry.mode, entry.gid, entry.kind == "block")
+    mode = ANYBODY if file.portable else entry.mode
+    return DeviceFile(entry.major, entry.minor, mode, entry.gid, entry.kind == "block")
 
 
 def _for_udev(
-    nodes: list[Placed], told: Mapping[Stamp, Told], numbered: tuple[str, ...], fixed_names: bool
+    container: Container, files: list[Placed], udev: Mapping[Stamp, UdevFacts]
 ) -> tuple[dict[str, str], dict[str, Properties]]:
-    """The files of /run/udev, and the properties of the live nodes."""
+    """The files of /run/udev, and the properties of the live device files."""
     places: dict[Stamp, list[Placed]] = defaultdict(list)
-    for each in nodes:
-        if each.portable and each.entry and stamp_of(each.entry) in told:
-            places[stamp_of(each.entry)].append(each)
-    texts: dict[str, str] = {}
-    events = {}
+    for file in files:
+        if file.portable and file.entry and stamp_of(file.entry) in udev:
+            places[stamp_of(file.entry)].append(file)
+    # Without this file libudev takes udev for absent, and does not listen.
+    texts = {"control": ""} if container.is_live else {}
+    properties = {}
+    # Under DRA a restarted container gets the kernel's names as they are then.
+    has_fixed_names = any(portable.copies for portable in container.portables)
     for stamp, same in places.items():
-        known, first, (real, inode) = told[stamp], same[0], stamp
+        facts, first, (real_path, inode) = udev[stamp], same[0], stamp
         path = None
-        if first.path.startswith(numbered):
-            path = next((link for link in known.links if link.count("/") > 2), first.path)
-        elif (first.live or fixed_names) and all(each.path != real for each in same):
+        if first.path.startswith(tuple(container.numbered_folders)):
+            path = next((link for link in facts.links if link.count("/") > 2), first.path)
+        elif (first.live or has_fixed_names) and all(file.path != real_path for file in same):
             path = first.path
-        files = files_of(known, path)
-        # A node's own record may also be there as another's parent, which knows nothing of its path.
-        texts = files | texts | {name: files[name] for name in files if name == f"data/{known.name}"}
+        records = files_of(facts, path)
+        # Its own record may also be there as another's parent, which knows nothing of its path.
+        texts = records | texts | {name: text for name, text in records.items() if name == f"data/{facts.name}"}
         if first.live:
-            events[f"{real} {inode}"] = properties_of(known, path)
-    return texts, events
+            properties[f"{real_path} {inode}"] = properties_of(facts, path)
+    return texts, properties

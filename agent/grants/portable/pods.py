@@ -1,77 +1,86 @@
-"""The portable part of a round of `live_folders.py`: asks udev of held nodes, adds to the plan, and sends events."""
+"""The portable part of a round of `grants/task.py`: asks udev of held devices, adds to the plan, and sends events."""
 
-from collections.abc import Collection, Iterable
-from functools import partial
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
 
 from ...host.root import HostRoot
 from ...host.udev import Records
-from ...ledger.book import Book
 from ...model.facts import Entry
 from ...runtime.threads import aside
-from ..live.plan import Home, Stamp, stamp_of
-from . import events as pod_events
-from .plan import add_to, containers
+from ..plan import Holding, Plan, Stamp, stamp_of
+from . import events
+from .plan import add_portable, containers
 from .reply import UDEV
-from .udev import Properties, Told
+from .udev import Properties, UdevFacts
 
 
 class PortablePods:
     def __init__(self, host_root: str, proc: str) -> None:
         self._host_root, self._proc = host_root, proc
-        self._told: dict[Stamp, Told] = {}
-        # Of each node: the names of its records, and the kernel's properties. Read once, as sysfs can block.
+        self._facts: dict[Stamp, UdevFacts] = {}
+        # Of each device file: the names of its records, and the kernel's properties. Read once, as sysfs can block.
         self._from_sysfs: dict[Stamp, tuple[list[str], Properties]] = {}
-        # By the host path of a live container's /run/udev: its nodes as they are, and as it was last told.
+        # By the host path of a live container's /run/udev: its device files as they are, and as it was last told.
         self._events: dict[str, dict[str, Properties]] = {}
         self._sent: dict[str, dict[str, Properties]] = {}
-        self._lacking = pod_events.lacking(proc)
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._facts)
 
     def reads(self, record: str) -> bool:
         return any(record in names for names, _ in self._from_sysfs.values())
 
-    async def look(self, books: Iterable[Book], *, again: bool) -> None:
-        """Unless `again`, it asks only of new nodes."""
-        nodes = (node for container in containers(books) for node in container.nodes if node.portable)
-        entries = {stamp_of(node.entry): node.entry for node in nodes if node.entry and node.entry.chain}
-        if again or entries.keys() != self._told.keys():
-            self._told = await aside(partial(self._ask, entries))
+    async def ask_udev(self, holdings: Sequence[Holding], *, again: bool) -> None:
+        """Unless `again`, it asks only where a device file is new."""
+        files = (file for container in containers(holdings) for file in container.files if file.portable)
+        entries = {stamp_of(file.entry): file.entry for file in files if file.entry and file.entry.chain}
+        if (again and entries) or entries.keys() != self._facts.keys():
+            self._facts = await aside(partial(self._ask, entries))
 
-    def plan(self, homes: dict[str, dict[str, Home]], books: Iterable[Book], gone: Collection[Stamp]) -> None:
-        """Adds to `homes`, which has the resources that are ours."""
+    def add_to(self, plan: Plan, holdings: Sequence[Holding], gone: Collection[Stamp]) -> None:
         self._events = {}
-        for container in containers(book for book in books if book.name in homes):
-            events = add_to(homes, container, self._told, gone)
-            folders = [host for kit in container.kits for inside, host in kit.bound if inside == UDEV]
-            if container.folders and not container.unsure:
+        for container in containers(holdings):
+            properties = add_portable(plan, container, self._facts, gone)
+            folders = [host for portable in container.portables for inside, host in portable.bound if inside == UDEV]
+            if container.is_live and container.is_known:
                 for folder in folders:
-                    self._events[folder] = self._events.get(folder, {}) | events
+                    self._events[folder] = self._events.get(folder, {}) | properties
 
-    async def tell(self, books: Iterable[Book]) -> list[str]:
-        """Once the folders have the nodes. Returns warnings."""
-        why = self._lacking
-        self._sent = {folder: nodes for folder, nodes in self._sent.items() if folder in self._events}
-        for folder, nodes in () if why else self._events.items():
+    async def send_events(self) -> list[str]:
+        """Once the folders have the device files. Returns warnings."""
+        self._sent = {folder: files for folder, files in self._sent.items() if folder in self._events}
+        if self._events and self.lacking:
+            return [no_events(self.lacking)]
+        warnings = []
+        for folder, files in self._events.items():
             try:
-                if self._sent.get(folder) != nodes:
-                    await aside(partial(pod_events.announce, self._proc, folder, nodes))
-                    self._sent[folder] = nodes
+                if self._sent.get(folder) != files:
+                    await aside(partial(events.announce, self._proc, folder, files))
+                    self._sent[folder] = files
             except (OSError, RuntimeError) as error:
-                why = str(error)
-        resources = (book.family.resource for book in books)
-        if why and (self._events or any(resource.portable and resource.is_live for resource in resources)):
-            return [
-                f"live, portable pods get no udev events, so a running libusb program misses a replug: {why}; "
-                "run the agent privileged, with the host's /proc at --proc-dir"
-            ]
-        return []
+                warnings = [no_events(str(error))]
+        return warnings
 
-    def _ask(self, entries: dict[Stamp, Entry]) -> dict[Stamp, Told]:
-        records, known, told = Records(HostRoot(self._host_root)), self._from_sysfs, {}
+    @cached_property
+    def lacking(self) -> str | None:
+        """What the agent lacks to send events."""
+        return events.lacking(self._proc)
+
+    def _ask(self, entries: dict[Stamp, Entry]) -> dict[Stamp, UdevFacts]:
+        records, known, facts = Records(HostRoot(self._host_root)), self._from_sysfs, {}
         self._from_sysfs = {stamp: known.get(stamp) or _read(records, entry) for stamp, entry in entries.items()}
         for stamp, (names, kernel) in self._from_sysfs.items():
             found = {name: lines for name in names if (lines := records.lines(name)) is not None}
-            told[stamp] = Told(names[0], found, kernel, records.links(entries[stamp]))
-        return told
+            facts[stamp] = UdevFacts(names[0], found, kernel, records.links(entries[stamp]))
+        return facts
+
+
+def no_events(why: str) -> str:
+    return (
+        f"live, portable pods get no udev events, so a running libusb program misses a replug: {why}; "
+        "run the agent privileged, with the host's /proc at --proc-dir"
+    )
 
 
 def _read(records: Records, entry: Entry) -> tuple[list[str], Properties]:

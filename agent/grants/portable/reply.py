@@ -1,84 +1,73 @@
-"""The portable part of a grant, and the annotation by which the kubelet's checkpoint remembers it.
+"""What `portable` adds to a reply.
 
-The runtime gives a container's node the mode of the file that it is told of. So it is told of a copy that anybody may
-open, in a folder that only root can enter. On the host, for one container:
+The runtime gives a container's device file the mode of the file that it is told of. So it is told of a copy that
+anybody may open, in a folder that only root can enter. On the host, for one container:
 
-    STATE/portable/HOME/KEY/3        the copy for the kit's fourth path
+    STATE/portable/HOME/KEY/3        leads to the copy for the fourth path that it was given
     STATE/portable/HOME/KEY-udev/    its /run/udev
     LIVE_HOME/KEY-serial/            its /dev/serial, if it is live; and so for /dev/v4l
     LIVE_HOME/KEY-names/video0       its /dev/video0, if it is live
 
-Running containers have these paths, so they must not change. The annotation is a stored format: a `Kit` as JSON.
+Running containers have these paths, so they must not change.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
-from ...ledger.book import Book
-from ...ledger.claim import Claim
-from ...ledger.granted import Given, Kit
 from ...model.device import Device, Live, Node
 from ...model.facts import Entry
-from ...model.names import PORTABLE_ANNOTATION, digest
+from ...model.names import digest
 from ...model.spec import Resource
-from ..live.layout import KINDS, home_of, may_open
-from ..reply import Grant
+from ..grant import Grant, Portable, PortableFile
+from ..live.layout import KINDS, bound_folder, home_of, may_open
+from ..reply import Reply
 from .names import CAMERA, LINK_FOLDERS, aliases, default_card, is_free
 
 UDEV = "/run/udev"
 
 
-def with_kits(
-    book: Book, containers: Sequence[Sequence[str]], grants: Sequence[Grant], claims: Sequence[Claim], folder: str
-) -> tuple[list[Grant], list[Claim]]:
-    """What `admit` has made, made portable, for the device-plugin API. `folder` is where kits are kept."""
-    by_id = {claim.id: claim for claim in claims}
-    # The ID's earlier holder may be an init container of the same pod, which has yet to run.
-    kits = {id: set(book.claims.get((claim.name, id), claim).granted.kits) for id, claim in by_id.items()}
-    portable = []
-    for ids, grant in zip(containers, grants, strict=True):
-        units = {id: past.device for id in ids if (past := by_id[id].past)}
-        if not units:
-            portable.append(grant)
-            continue
-        changed, kit = _portable(grant, book.family.resource, claims[0].name, units, folder)
-        portable.append(changed)
-        for id in ids:
-            kits[id].add(kit)
-    return portable, [replace(each, granted=replace(each.granted, kits=frozenset(kits[each.id]))) for each in claims]
-
-
-def _portable(grant: Grant, resource: Resource, name: str, units: dict[str, Device], folder: str) -> tuple[Grant, Kit]:
+def made_portable(reply: Reply, resource: Resource, units: Mapping[str, Device], folder: str) -> Reply:
+    """For the device-plugin API. `folder` is where the files are kept."""
     devices = list({device.key: device for device in units.values()}.values())
-    fixed = [node for node in grant.nodes if node.entry.is_device and not node.mount]
-    fixed = [node for node in fixed if node.link or not node.placeholder]
-    # realPaths is for runtimes that take nothing but the host's own nodes.
-    more = [] if resource.real_paths else aliases(resource, devices, grant.nodes)
-    given = (*(_given(node, False) for node in fixed), *(_given(node, True) for node in more))
-    taken = [node.container_path for node in (*grant.nodes, *more) if node.mount or not node.placeholder]
-    kit = kit_of(folder, resource.name, units, given, [each.live for each in devices if each.live], taken)
-    cards = ((id, card) for id, device in units.items() if (card := default_card(device)))
-    kit = replace(kit, copies=not resource.real_paths, card=None if "ALSA_CARD" in grant.env else next(cards, None))
-    nodes = list(grant.nodes)
-    if kit.copies:
+    # A live device's placeholders only give it the right to open its files.
+    fixed = [
+        node for node in reply.nodes if node.entry.is_device and not node.mount and (node.link or not node.placeholder)
+    ]
+    # realPaths is for runtimes that take nothing but the host's own device files.
+    further = [] if resource.real_paths else aliases(resource, devices, reply.nodes)
+    given = (*(_given(node, alias=False) for node in fixed), *(_given(node, alias=True) for node in further))
+    taken = [node.container_path for node in (*reply.nodes, *further) if node.mount or not node.placeholder]
+    lives = [device.live for device in devices if device.live]
+    portable = portable_for(folder, resource.name, units, given, lives, taken)
+    cards = [(id, card) for id, device in units.items() if (card := default_card(device))]
+    env, nodes = reply.env, list(reply.nodes)
+    if cards and "ALSA_CARD" not in env:
+        portable, env = replace(portable, card=cards[0]), env | {"ALSA_CARD": cards[0][1]}
+    if not resource.real_paths:
+        portable = replace(portable, copies=True)
         copied = {id(node) for node in fixed}
         nodes = [node for node in nodes if id(node) not in copied]
-        nodes += (replace(node, link=f"{kit.folder}/{number}") for number, node in enumerate((*fixed, *more)))
-    changed = replace(
-        grant,
-        kit=kit,
-        nodes=(*nodes, *mounts(kit)),
-        env=grant.env | ({"ALSA_CARD": kit.card[1]} if kit.card else {}),
-        annotations=grant.annotations | {PORTABLE_ANNOTATION + digest(name, 16): msgspec.json.encode(kit).decode()},
-    )
-    return changed, kit
+        nodes += (replace(node, link=f"{portable.folder}/{number}") for number, node in enumerate((*fixed, *further)))
+    grants = (replace(without_links(grant), portable=portable) for grant in reply.grants)
+    return Reply((*nodes, *mounts(portable)), env, tuple(grants))
 
 
-def kit_of(
-    folder: str, resource: str, ids: Iterable[str], given: tuple[Given, ...], lives: Sequence[Live], taken: list[str]
-) -> Kit:
+def without_links(grant: Grant) -> Grant:
+    """For a container that is given its devices in another way."""
+    files = (replace(file, kind="unused") if file.kind == "link" else file for file in grant.files)
+    return replace(grant, files=tuple(files))
+
+
+def portable_for(
+    folder: str,
+    resource: str,
+    ids: Iterable[str],
+    given: tuple[PortableFile, ...],
+    lives: Sequence[Live],
+    taken: list[str],
+) -> Portable:
     """`taken` are the container's paths so far. Two containers have one folder only if they are given the same."""
     key = digest(msgspec.json.encode((sorted(ids), given, taken)).decode(), 16)
     own = f"{home_of(folder, resource)}/{key}"
@@ -89,21 +78,16 @@ def kit_of(
             bound[inside] = f"{live.home}/{key}-{inside.removeprefix('/dev/')}"
             if subsystem == "video4linux":
                 bound[CAMERA] = f"{live.home}/{key}-names/video0"
-    return Kit(own, given, tuple(pair for pair in bound.items() if is_free(pair[0], taken)))
+    return Portable(own, given, tuple((inside, host) for inside, host in bound.items() if is_free(inside, taken)))
 
 
-def mounts(kit: Kit) -> list[Node]:
-    return [Node(Entry(host, host, "folder"), inside, mount=True, read_only=True) for inside, host in kit.bound]
+def mounts(portable: Portable) -> list[Node]:
+    return [bound_folder(host, inside) for inside, host in portable.bound]
 
 
-def recalled(annotation: str) -> Kit:
-    """Raises ValueError."""
-    return msgspec.json.decode(annotation, type=Kit)
-
-
-def _given(node: Node, alias: bool) -> Given:
+def _given(node: Node, *, alias: bool) -> PortableFile:
     numbers = (node.entry.major, node.entry.minor) if node.placeholder else None
-    return Given(node.container_path, node.host_path, alias, numbers)
+    return PortableFile(node.container_path, node.host_path, alias, numbers)
 
 
 def _subsystems(live: Live) -> Iterator[str]:

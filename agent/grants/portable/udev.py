@@ -11,7 +11,7 @@ Properties = dict[str, str]
 _MASK = 0xFFFFFFFF
 
 
-class Told(Struct, frozen=True):
+class UdevFacts(Struct, frozen=True):
     """What the kernel and udev say of one node."""
 
     # The name of its file in udev's database.
@@ -22,21 +22,21 @@ class Told(Struct, frozen=True):
     links: tuple[str, ...]
 
 
-def files_of(told: Told, path: str | None) -> dict[str, str]:
+def files_of(facts: UdevFacts, path: str | None) -> dict[str, str]:
     """By their paths in /run/udev. `path` is where the container has the node, if it lacks the kernel's name."""
-    records = dict(told.records)
+    records = dict(facts.records)
     if path:
         # Programs that look for their port open DEVNAME, and the database has the last word on a property.
-        records[told.name] = [*records.get(told.name, ()), f"E:DEVNAME={path}"]
+        records[facts.name] = [*records.get(facts.name, ()), f"E:DEVNAME={path}"]
     files = {f"data/{name}": "".join(f"{line}\n" for line in lines) for name, lines in records.items()}
     tags = ((tag, name) for name, lines in records.items() for tag in _values(lines, "G"))
     return files | {f"tags/{tag}/{name}": "" for tag, name in tags if tag.replace("-", "_").isidentifier()}
 
 
-def properties_of(told: Told, path: str | None) -> Properties:
-    own = {"DEVNAME": path or "", "DEVLINKS": " ".join(told.links)}
-    recorded = {key: text for key, text in in_record(told.records.get(told.name, [])).items() if key != "DEVLINKS"}
-    return told.kernel | recorded | {key: text for key, text in own.items() if text}
+def properties_of(facts: UdevFacts, path: str | None) -> Properties:
+    own = {"DEVNAME": path or "", "DEVLINKS": " ".join(facts.links)}
+    recorded = {key: text for key, text in in_record(facts.records.get(facts.name, [])).items() if key != "DEVLINKS"}
+    return facts.kernel | recorded | {key: text for key, text in own.items() if text}
 
 
 def changes(before: Mapping[str, Properties], now: Mapping[str, Properties]) -> list[Properties]:

@@ -12,7 +12,7 @@ from ...model.device import Device, Node, Skip, attributes_of, container_path
 from ...model.facts import Entry, Facts
 from ...model.names import digest
 from ...model.spec import Group, Match
-from ..identity import Serial, identify, steady, usb_of
+from ..identity import Serial, former_self, identify, steady, steady_usb, usb_of
 from ..places import lasting_place, numbered_place
 from . import vfio
 from .index import BUSES_WITHOUT_NODES, Index
@@ -30,15 +30,17 @@ def select(group: Group, facts: Facts, *, asking: bool = False, index: Index | N
     guess = not asking and not wants_all_nodes(group)
     index = index or Index(facts.nodes, facts)
     fitting = (index.entries[number] for number in set[int]().union(*map(index.fitting, group.match)))
-    entries = [each for each in fitting if not _is_sound_service(each) and not (guess and looks_like_metadata(each))]
-    return sorted(entries, key=lambda entry: (_in_order(entry.path), entry.chain[0].path))
+    entries = [
+        entry for entry in fitting if not _is_sound_service(entry) and not (guess and looks_like_metadata(entry))
+    ]
+    return sorted(entries, key=lambda entry: (in_kernel_order(entry.path), entry.chain[0].path))
 
 
 def find(
     number: int, group: Group, entries: list[Entry], facts: Facts, known: tuple[Serial, ...], state: str, resource: str
 ) -> Iterator[Device | Skip]:
     """`entries` come from `select`; `state` is the folder for links."""
-    subsystems = ",".join(sorted({match.subsystem or "" for match in group.match}))
+    subsystems = group.subsystems
     units: dict[str, list[Entry]] = defaultdict(list)
     ports: Counter[str] = Counter()
     for entry in entries:
@@ -101,15 +103,15 @@ def _is_sound_service(entry: Entry) -> bool:
     return entry.chain[0].subsystem == "sound" and entry.name in ("timer", "seq")
 
 
-def _in_order(path: str) -> tuple[int, str]:
+def in_kernel_order(path: str) -> tuple[int, str]:
     """By length first, so that ttyUSB9 stays ahead of ttyUSB10."""
     return len(path), path
 
 
 def _identity(entry: Entry, group: Group, known: tuple[Serial, ...]) -> str:
-    if usb := usb_of(entry):
+    if usb := steady_usb(entry, known):
         # wholeBus is for devices that come back as something else.
-        return f"usb:port:{steady(usb.port, known)}" if group.whole_bus else identify(usb, known)
+        return f"usb:port:{former_self(usb, known).port}" if group.whole_bus else identify(usb, known)
     return steady(lasting_place(entry), known)
 
 
@@ -121,7 +123,7 @@ def split_parts(units: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
         for entry in members:
             parts[_part(entry)].append(entry)
         # The kernel's numbers change with what else is plugged in, but a driver makes its own parts in one order.
-        for position, part in enumerate(sorted(parts, key=_in_order)):
+        for position, part in enumerate(sorted(parts, key=in_kernel_order)):
             result[f"{unit}:part:{position}" if len(parts) > 1 else unit] = parts[part]
     return result
 

@@ -64,4 +64,4 @@ class Agent:
 
     def leads_to(self, given):
         """The real node behind each host path of an `admit`, or None where there is none."""
-        return {inside: (self.machine.call("chain", path) or [None])[-1] for inside, path in given.items()}
+        return {inside: self.machine.call("leads_to", path) for inside, path in given.items()}

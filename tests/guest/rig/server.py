@@ -74,13 +74,9 @@ class Node:
         numbers = (Path(path).stat().st_rdev if Path(path).is_char_device() else None for path in paths)
         return [number and (os.major(number), os.minor(number)) for number in numbers]
 
-    def chain(self, path):
-        """Each path that following a link passes through; empty if there is no link."""
-        steps = []
-        while os.path.islink(path):
-            path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
-            steps.append(path)
-        return steps
+    def leads_to(self, path):
+        """The file that the kernel finds at the end of a link; None if there is no link, or it is broken."""
+        return os.path.realpath(path) if os.path.islink(path) and os.path.exists(path) else None
 
     def read(self, path, size):
         with open(path, "rb", buffering=0) as file:

@@ -27,11 +27,11 @@ class Scanner:
     def again(self):
         self.reads.begin(afresh=True)
         self.root = HostRoot(str(self.host.root))
-        return scan(self.root, self.resources, None, self.reads, (), {"ttyUSB"}, self.memory)
+        return scan(self.root, self.resources, None, self.reads, (), self.memory)
 
     def agrees(self):
         root = HostRoot(str(self.host.root))
-        assert self.again() == scan(root, self.resources, None, None, (), {"ttyUSB"})
+        assert self.again() == scan(root, self.resources, None)
 
 
 @pytest.fixture

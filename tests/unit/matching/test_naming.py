@@ -8,11 +8,10 @@ import struct
 import pytest
 from msgspec.structs import replace
 
-from agent.grants.reply import grant
 from agent.matching.inventory import compose
 from agent.model.device import ProbeResult
 from agent.probes import v4l2
-from tests.support.finding import found_by, nodes, reasons
+from tests.support.finding import found_by, nodes, reasons, reply_of
 from tests.support.hardware import can_interface, iommu_group
 from tests.support.node import matching
 
@@ -21,7 +20,7 @@ BY_ID, BY_PATH = "/dev/serial/by-id/usb-Acme-if00", "/dev/serial/by-path/pci-usb
 
 def given(found, *numbers, name=None):
     """The container paths and the variables of a container that gets these devices."""
-    reply = grant(found.resource, name or found.resource.name, [found.devices[each] for each in numbers or [0]])
+    reply = reply_of(found.resource, name or found.resource.name, [found.devices[each] for each in numbers or [0]])
     return [node.container_path for node in reply.nodes], reply.env
 
 

@@ -11,7 +11,7 @@ from agent.host.sysfs import Sysfs
 def listed(host):
     """The stick's node as a scan first finds it, and what then asks for its strings."""
     root = HostRoot(str(host.root))
-    sysfs = Sysfs(root, usb_strings=False)
+    sysfs = Sysfs(root)
     return sysfs.node("/sys/class/tty/ttyUSB0", properties=False), Details(root, sysfs, TimedReads())
 
 

@@ -3,15 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from agent.grants.reply import grant
 from agent.matching.after_probes import refined
 from agent.model.device import ProbeResult
-from tests.support.finding import found_by, nodes
+from tests.support.finding import found_by, nodes, reply_of
 from tests.support.node import matching, paths
 
 
 def told(found, suffix=""):
-    return grant(found.resource, found.resource.name + suffix, found.devices).env
+    return reply_of(found.resource, found.resource.name + suffix, found.devices).env
 
 
 def answered(found, **by_node):

@@ -1,0 +1,75 @@
+"""Joins the ledger to the writer of its grants' files."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from ..grants.plan import Holding
+from ..grants.task import GrantFiles, Held, Places, Troubles
+from ..host.state_folder import StateFolder
+from ..runtime.activity import Activity
+from .admission import Refused
+from .claim import Claim
+from .ledger import Ledger
+
+
+class LedgerFiles:
+    def __init__(
+        self,
+        ledger: Ledger,
+        activity: Activity,
+        places: Places,
+        state: StateFolder,
+        on_troubles: Callable[[Troubles], None],
+    ) -> None:
+        self._ledger, self._activity, self._state, self._on_troubles = ledger, activity, state, on_troubles
+        self._files = GrantFiles(places, self._held, self._report)
+        self.run, self.settle = self._files.run, self._files.settle
+        ledger.readers.append(self._files.on_change)
+        activity.readers.append(self._files.on_change)
+
+    async def catch_up(self) -> None:
+        """Waits until the holders have their files, also those of resources that have only just become ours."""
+        self._files.on_change()
+        if any(claim.grant.has_files_to_keep for claim in self._ledger.claims()):
+            await self._files.settle(10)
+
+    async def write_for_reply(self, resource: str) -> None:
+        """Returns once the files of the resource's grants are there. Raises Refused."""
+        self._ledger.begin_reply(resource)
+        try:
+            refusal = await self._files.refusal(resource)
+        finally:
+            self._ledger.end_reply(resource, time.monotonic())
+        if refusal:
+            raise Refused(refusal)
+
+    def _held(self) -> Held:
+        books, owned = self._ledger.books, self._activity.owned
+        holdings = [
+            # The files of a resource that another agent serves stay as they are.
+            holding if book.name in owned else replace(holding, location=None)
+            for book in books.values()
+            for claim in book.claims.values()
+            if claim.name != book.slots_name
+            for holding in _holdings(claim)
+        ]
+        is_complete = self._activity.holders_known and owned >= books.keys() and self._state.is_ours
+        may_send_events = any(book.family.resource.portable and book.family.resource.is_live for book in books.values())
+        return Held(holdings, self._ledger.inventory.majors, is_complete, may_send_events)
+
+    def _report(self, troubles: Troubles, warnings: list[str]) -> None:
+        self._on_troubles(troubles)
+        self._activity.warn("files", *map("; ".join, troubles.values()), *warnings)
+
+
+def _holdings(claim: Claim) -> Iterator[Holding]:
+    """An init container that had the ID has the same hardware, but may have folders of its own."""
+    holder, grant = claim.holder, claim.grant
+    container = (holder.uid, holder.container) if holder.uid else None
+    yield Holding(grant, claim.location, str(holder), container)
+    for earlier in claim.recorded:
+        if (earlier.live, earlier.portable) != (grant.live, grant.portable):
+            with_its_folders = replace(grant, live=earlier.live, portable=earlier.portable)
+            yield Holding(with_its_folders, claim.location, str(holder), container)
