@@ -13,6 +13,8 @@ VARIABLES = {
     "log-level": "LOG_LEVEL",
     "node-name": "NODE_NAME",
     "public-pod-names": "DEVICE_AGENT_PUBLIC_POD_NAMES",
+    "unfenced": "DEVICE_AGENT_UNFENCED",
+    "assume-cdi": "DEVICE_AGENT_ASSUME_CDI",
 }
 
 
@@ -62,6 +64,8 @@ class Settings(Spec, frozen=True, rename="kebab"):
     ] = ""
     usage: Annotated[bool, "Measure how hard each GPU works, and for which pod, while somebody asks."] = False
     public_pod_names: Annotated[bool, "Tell pods' names to every caller of the HTTP port."] = False
+    unfenced: Annotated[bool, "Offer live devices also where a pod cannot be kept from others of their kind."] = False
+    assume_cdi: Annotated[bool, "Under DRA, publish devices also on containerd 1.x, where you turned CDI on."] = False
 
     @property
     def api_flags(self) -> list[str]:

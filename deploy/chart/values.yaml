@@ -94,6 +94,13 @@ port: 8080
 # send the UID of the agent's pod, as `kubectl devices` and the PodMonitor do.
 publicPodNames: false
 
+# Offers live and wholeBus devices also on nodes where the agent cannot fence their pods, as under cgroup v1. Such a
+# pod can open the node's other devices of the same kind.
+unfenced: false
+
+# Under DRA, publishes devices also on containerd 1.x. Set it once you have turned on CDI there.
+assumeCdi: false
+
 # No CPU limit: the kubelet admits no pod while it waits for a throttled agent's answer.
 resources:
   requests: {cpu: 10m, memory: 64Mi}

@@ -264,7 +264,9 @@ class Machine:
         if host_root:
             self.adopt_sysfs(host_root[1])
         log = self.folder / f"agent-{len(self.agents)}.log"
-        env = {**self.env, "NODE_NAME": self.name, **(env or {})}
+        # These nodes have cgroup v1, and a containerd with CDI on.
+        runtime = {"DEVICE_AGENT_UNFENCED": "true", "DEVICE_AGENT_ASSUME_CDI": "true"}
+        env = {**self.env, "NODE_NAME": self.name, **runtime, **(env or {})}
         # --host-port sends the machine ID, which is no key where the tests run in a pod, or in a container without one.
         if len(find_key("/")) != 32:
             env["DEVICE_AGENT_PUBLIC_POD_NAMES"] = "true"

@@ -56,7 +56,9 @@ class Node(Host):
 
     def environment(self, env=None):
         measuring = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
-        return {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default"} | measuring | (env or {})
+        # A scratch host has no cgroups.
+        usual = {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default", "DEVICE_AGENT_UNFENCED": "1"}
+        return usual | measuring | (env or {})
 
     def spawn(self, command, **options):
         return subprocess.Popen(command, **options)

@@ -82,6 +82,12 @@ spec:
             {{- if .Values.publicPodNames }}
             - {name: DEVICE_AGENT_PUBLIC_POD_NAMES, value: "true"}
             {{- end }}
+            {{- if .Values.unfenced }}
+            - {name: DEVICE_AGENT_UNFENCED, value: "true"}
+            {{- end }}
+            {{- if .Values.assumeCdi }}
+            - {name: DEVICE_AGENT_ASSUME_CDI, value: "true"}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -38,7 +38,7 @@ class Node:
         command = [Path(sys.executable).with_name("device-agent"), "--config", CONFIGS / config, "--listen", ADDRESS]
         command += ["--kubelet-root", ROOT / "kubelet", "--plugin-directory", ROOT / "kubelet/device-plugins"]
         command += ["--state-dir", ROOT / "state"]
-        environment = {"PATH": os.environ["PATH"], "LIBVA_DRIVERS_PATH": "/va"}
+        environment = {"PATH": os.environ["PATH"], "LIBVA_DRIVERS_PATH": "/va", "DEVICE_AGENT_UNFENCED": "1"}
         self.agent = subprocess.Popen([*LIKE_A_POD, *command] if like_a_pod else command, env=environment)
 
     def stop(self):
