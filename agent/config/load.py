@@ -95,7 +95,7 @@ def load(
 
 
 def _flags_and_variables(options: Namespace, environ: Mapping[str, str], decoder: Decoder) -> Keys:
-    keys = {key: Item(environ[name], f"${name}") for key, name in VARIABLES.items() if environ.get(name)}
+    keys = {key: _variable(name, environ[name]) for key, name in VARIABLES.items() if environ.get(name)}
     keys |= flags.settings_in(options)
     if options.preset:
         keys["presets"] = Item([Item(name, "--preset") for name in options.preset], "--preset")
@@ -147,3 +147,10 @@ def require_node_name(settings: Settings) -> None:
     users = settings.api_flags + [f"`nodes` in {entry.name}" for entry in settings.devices if entry.nodes]
     if users and not settings.node_name:
         raise ConfigError(f"{users[0]} needs this Node's name; pass --node-name, or set NODE_NAME from spec.nodeName")
+
+
+def _variable(name: str, text: str) -> Item:
+    """Those with our prefix are switches, which people also set to 1 and 0."""
+    if name.startswith("DEVICE_AGENT_"):
+        text = {"1": "true", "0": "false"}.get(text, text)
+    return Item(text, f"${name}")
