@@ -30,6 +30,9 @@ def _check(options: Namespace, path: str | None, heading: str) -> bool:
         config = load.load(options, os.environ, path, load.read_file(path))
         for warning in config.warnings:
             print(f"warning: {warning}", file=sys.stderr)
+        # What follows would judge a guess at the config.
+        if any(entry.mistake for entry in config.settings.devices):
+            return False
         version = options.kubernetes_version
         restriction(config, version)
         # Whether an old Kubernetes gets the .slots policy is up to the chart and its value `slotsPolicy`.

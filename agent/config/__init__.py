@@ -6,6 +6,7 @@ tree.py, toml.py              YAML and TOML, as text that knows its place
 values.py                     the config inside the chart's values; `make chart` writes its chart.json
 decode.py                     that text into classes
 entries.py, live.py           each resource: expanded, named in full and checked
+spelling.py                   keys that are mistyped or in the wrong place
 typos.py                      capabilities that no probe of their resource can report
 presets.py                    the built-in resources, from presets.yaml, and what `auto` stands for, from auto.yaml
 nodes.py, node_selection.py   which entries count on this node, as its labels change

@@ -8,17 +8,19 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from msgspec import structs
 
-from ..model.spec import ONE_OR_MANY, Liveness, Spec
+from ..model.spec import NO_KEY, ONE_OR_MANY, Liveness, Spec
 from .tree import ConfigError, Item, Keys, items_in, quote
 
 S = TypeVar("S", bound=Spec)
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+# A top-level key that starts so is the user's own, as for YAML anchors.
+FREE_PREFIXES = ("x-", ".", "$")
 
 
 @cache
 def fields(cls: type[Spec]) -> dict[str, structs.FieldInfo]:
     """Returns the fields of a class by their keys in the config."""
-    return {field.encode_name: field for field in structs.fields(cls)}
+    return {field.encode_name: field for field in structs.fields(cls) if NO_KEY not in unwrap(field.type)[1]}
 
 
 def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
@@ -53,6 +55,11 @@ def problem(item: Item, path: str, text: str) -> ConfigError:
     return ConfigError(f"{item.place}: {path + ': ' if path else ''}{got}{text}")
 
 
+def located(item: Item, path: str, text: str) -> str:
+    """Returns a message about an item's key."""
+    return f"{item.key_place or item.place}: {path + ': ' if path else ''}{text}"
+
+
 class Decoder:
     def __init__(self, warnings: list[str]) -> None:
         self.warnings = warnings
@@ -79,18 +86,14 @@ class Decoder:
             raise problem(item, path, str(error)) from None
 
     def warn(self, item: Item, path: str, text: str) -> None:
-        self.warnings.append(f"{item.key_place or item.place}: {path + ': ' if path else ''}{text}")
+        self.warnings.append(located(item, path, text))
 
     def _unknown(self, cls: type[Spec], key: str, item: Item, path: str) -> None:
-        if not path and key.startswith(("x-", ".", "$")):
+        if not path and key.startswith(FREE_PREFIXES):
             return
         # Looking for the likely fix is slow, and nobody reads that many.
-        if len(self.warnings) >= 100 and not cls.strict:
-            return
-        fix = suggestion(key, list(fields(cls)))
-        if cls.strict:
-            raise ConfigError(f"{item.key_place or item.place}: {path}: unknown key {quote(key)}; {fix}")
-        self.warn(item, path, f"unknown key {quote(key)} is ignored; {fix}")
+        if len(self.warnings) < 100:
+            self.warn(item, path, f"unknown key {quote(key)} is ignored; {suggestion(key, list(fields(cls)))}")
 
     def _value(self, annotation: Any, item: Item, path: str) -> Any:
         kind, notes = unwrap(annotation)

@@ -3,7 +3,8 @@
 Entries may share a name where `nodes` tells them apart. `config/nodes.py` chooses among them for one node.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,7 +14,8 @@ from ..model.spec import PathSpec, Resource
 from . import presets
 from .decode import Decoder, lowered, problem
 from .live import with_live_groups
-from .tree import Item, Keys, items_in
+from .spelling import Mistake, Proofreader
+from .tree import ConfigError, Item, Keys, items_in
 from .typos import doubts
 
 
@@ -30,17 +32,21 @@ def read_entries(
         raise problem(devices, "devices", "expected a list; start each resource with '- name:'")
     resources: list[Resource] = []
     users: dict[str, list[tuple[Resource, Item]]] = {}
-    for path, own, of_auto, item in _with_presets(items_in(devices), preset_names(enabled), domain):
+    proofreader, corrected, mistakes = Proofreader(), [], {}
+    for number, item in enumerate(items_in(devices)):
+        entry, mistakes[f"devices[{number}]"] = proofreader.entry(item, f"devices[{number}]")
+        corrected.append(entry)
+    for path, own, of_auto, item in _with_presets(corrected, preset_names(enabled), domain):
         keys = presets.keys_of(own["preset"], path) | of_auto | own if "preset" in own else own
         if portable and not items_in(keys.get("portable")):
             keys = keys | {"portable": Item("true", item.place)}
-        try:
-            resource = _finished(decoder.spec(Resource, Item(keys, item.place), path), domain)
-        except ValueError as error:
-            raise problem(item, path, str(error)) from None
-        if resource.live or resource.is_live:
-            resource = with_live_groups(resource, resources, own, path, decoder)
-        _warn_of_ignored_keys(resource, keys, path, decoder)
+        if its_mistakes := mistakes.get(path):
+            resource = _as_likely_meant(Item(keys, item.place), own, path, domain, its_mistakes)
+            decoder.warnings += (f"{resource.name} is not offered: {mistake.text}" for mistake in its_mistakes)
+        else:
+            resource = _decoded(Item(keys, item.place), own, path, domain, decoder, resources)
+        if resource.count and not resource.preset:
+            decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
         if ask_probes:
             for key, capability, text in doubts(resource):
                 decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
@@ -57,6 +63,33 @@ def read_entries(
     turns = {preset: turn for turn, preset in enumerate(presets.of_auto(), 1)}
     turns_by_name = {entry.name: turns.get(entry.preset or "", 0) for entry in resources if entry.auto}
     return tuple(sorted(resources, key=lambda entry: turns_by_name.get(entry.name, 0)))
+
+
+def withheld(resource: Resource, mistakes: Sequence[Mistake]) -> Resource:
+    """It has no probes, since those would open hardware that may be meant for the host."""
+    return replace(resource, mistake=resource.mistake or mistakes[0].text, probes=(), require=(), expose=None)
+
+
+def _decoded(entry: Item, own: Keys, path: str, domain: str, decoder: Decoder, earlier: Sequence[Resource]) -> Resource:
+    try:
+        resource = _finished(decoder.spec(Resource, entry, path), domain)
+    except ValueError as error:
+        raise problem(entry, path, str(error)) from None
+    return with_live_groups(resource, earlier, own, path, decoder) if resource.live or resource.is_live else resource
+
+
+def _as_likely_meant(entry: Item, own: Keys, path: str, domain: str, mistakes: list[Mistake]) -> Resource:
+    """Reads as much of a corrected entry as makes sense: all of it, its name and nodes, or only its name."""
+    keys = lowered(entry, path)
+    attempts = [{"name", "nodes"}, {"name"}]
+    if not any(mistake.hides_hardware for mistake in mistakes):
+        attempts.insert(0, set(keys))
+    for wanted in attempts:
+        part = Item({key: keys[key] for key in keys if key in wanted}, entry.place)
+        with suppress(ConfigError):
+            return withheld(_decoded(part, own, path, domain, Decoder([]), earlier=()), mistakes)
+    no_name = problem(entry, path, "it has no valid name; give it one")
+    raise ConfigError("\n".join([*(mistake.text for mistake in mistakes), str(no_name)]))
 
 
 def preset_names(enabled: Item | None) -> Keys:
@@ -97,6 +130,9 @@ def _with_presets(devices: list[Item], listed: Keys, domain: str) -> Iterator[tu
 
 def _clash(first: Resource, second: Resource) -> str | None:
     """Returns the remedy, if two entries that use one name cannot both stand."""
+    # The mistake may be what has cost one of them its `nodes`.
+    if first.name == second.name and (first.mistake or second.mistake):
+        return None
     if first.name != second.name or not (first.nodes or second.nodes):
         return "rename one, or put the groups of both under one name"
     if not first.nodes:
@@ -104,15 +140,6 @@ def _clash(first: Resource, second: Resource) -> str | None:
     if first.nodes == second.nodes:
         return "that entry is for the same nodes, so put the groups of both under it"
     return None
-
-
-def _warn_of_ignored_keys(resource: Resource, keys: Keys, path: str, decoder: Decoder) -> None:
-    if resource.count and not resource.preset:
-        decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
-    for number, group in enumerate(resource.groups):
-        if (group.paths or group.usb) and (group.mount_path or group.permissions != "mrw"):
-            text = "mountPath and permissions are ignored here; put them beside a path or a match"
-            decoder.warn(items_in(keys["groups"])[number], f"{path}.groups[{number}]", text)
 
 
 def _find(item: Item, text: str) -> Item | None:

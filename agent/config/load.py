@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from . import flags, presets, values
 from .decode import Decoder, lowered, problem, suggestion
-from .entries import read_entries
+from .entries import read_entries, withheld
 from .settings import VARIABLES, Settings
+from .spelling import Proofreader
 from .toml import from_toml
-from .tree import MAX_BYTES, ConfigError, Item, Keys, decode_text, from_yaml
+from .tree import MAX_BYTES, ConfigError, Item, Keys, decode_text, from_yaml, items_in
 
 _FOLDERS = ("/etc/generic-device-plugin", ".")
 _ENDINGS = ("json", "toml", "yaml", "yml", "properties", "props", "prop", "hcl", "tfvars", "dotenv", "env", "ini")
@@ -70,11 +71,9 @@ def load(
         chart_values, keys = keys, values.config_of(keys)
     keys.pop("version", None)
     keys |= _flags_and_variables(options, environ, decoder)
-    entries, enabled = keys.pop("devices", None), keys.pop("presets", None)
-    settings = decoder.spec(Settings, Item(keys, path or "flags"), "")
+    settings = _settings(keys, path, decoder, ask_probes)
     settings = replace(
         settings,
-        devices=read_entries(entries, enabled, settings.domain, decoder, ask_probes, settings.portable),
         state_dir=os.path.abspath(settings.state_dir or os.path.join(settings.plugin_directory, "device-agent")),
         proc_dir=os.path.abspath(settings.proc_dir or os.path.join(settings.host_root, "proc")),
         **{key: os.path.abspath(getattr(settings, key)) for key in _PATHS},
@@ -92,6 +91,22 @@ def load(
         if options.restricted is not None:
             restricted = [Item(name, "--restricted") for name in options.restricted if name]
     return Config(settings, decoder.warnings, _restricted_names(restricted, settings), bool(chart_values))
+
+
+def _settings(keys: Keys, path: str | None, decoder: Decoder, ask_probes: bool) -> Settings:
+    # Beside presets it is a mistake, since it may have what narrows them.
+    if "device" in keys and not items_in(keys.get("presets")):
+        decoder.warn(keys.pop("device"), "", "`device` is ignored beside `devices`; merge the two lists")
+    keys, mistakes = Proofreader().top_level(keys)
+    decoder.warnings += (f"no resource is offered: {mistake.text}" for mistake in mistakes)
+    entries, enabled = keys.pop("devices", None), keys.pop("presets", None)
+    settings = decoder.spec(Settings, Item(keys, path or "flags"), "")
+    resources = []
+    for resource in read_entries(entries, enabled, settings.domain, decoder, ask_probes, settings.portable):
+        # A guess at `nodes` must not stop an agent that has no node name.
+        entry = replace(resource, nodes=None) if resource.mistake and not settings.node_name else resource
+        resources.append(withheld(entry, mistakes) if mistakes else entry)
+    return replace(settings, devices=tuple(resources))
 
 
 def _flags_and_variables(options: Namespace, environ: Mapping[str, str], decoder: Decoder) -> Keys:
@@ -136,10 +151,8 @@ def _file_keys(path: str, data: bytes, decoder: Decoder, is_toml: bool) -> Keys:
             f"{tree.place}: this is a whole Kubernetes {kind if isinstance(kind, str) else 'object'}, not a config; "
             "keep only the text of the file inside it (in a ConfigMap, under `data:`)"
         )
-    if singular := keys.pop("device", None):
-        if "devices" in keys:
-            decoder.warn(singular, "", "`device` is ignored beside `devices`; merge the two lists")
-        keys.setdefault("devices", singular)
+    if "device" in keys and "devices" not in keys:
+        keys["devices"] = keys.pop("device")
     return keys
 
 

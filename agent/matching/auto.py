@@ -17,7 +17,9 @@ _NO_DRIVER = Skip(None, "NVIDIA's driver is not loaded", "if this node has such 
 
 def each_once(results: Sequence[Found], judge: Callable[[Resource, Device], Device]) -> list[Found]:
     """The others choose first, and then those with `auto` in their order. `judge` adds what the probes have said."""
-    taken = _Taken(next((found.resource.name for found in results if _is_for_nvidia(found.resource)), None))
+    nvidia = next((found.resource.name for found in results if _is_for_nvidia(found.resource)), None)
+    unreadable = next((found.resource.name for found in results if _is_unreadable(found.resource)), None)
+    taken = _Taken(nvidia, unreadable)
     left = {}
     for found in sorted(results, key=lambda found: found.resource.auto):
         resource = found.resource
@@ -70,6 +72,11 @@ def _is_for_nvidia(resource: Resource) -> bool:
     return any(group.nvidia for group in resource.groups)
 
 
+def _is_unreadable(resource: Resource) -> bool:
+    """A mistake hides which hardware it is for."""
+    return bool(resource.mistake) and (not resource.groups or any(group.is_empty for group in resource.groups))
+
+
 def has_hardware(family: Family) -> bool:
     """It has none while a probe has yet to say that the hardware is of its kind."""
     required = frozenset(family.resource.require)
@@ -88,9 +95,10 @@ def reach_of(device: Device) -> frozenset[str]:
 
 
 class _Taken:
-    def __init__(self, nvidia: str | None) -> None:
+    def __init__(self, nvidia: str | None, unreadable: str | None) -> None:
         # The resource for NVIDIA's GPUs. Nothing in sysfs leads from its device files to their render nodes.
         self._nvidia = nvidia
+        self._unreadable = unreadable
         # Each by a mark, with the resource: what is offered, what will be unless a probe objects, and what is excluded.
         self._offered: dict[str, str] = {}
         self._undecided: dict[str, str] = {}
@@ -117,6 +125,8 @@ class _Taken:
         return replace(found, devices=tuple(devices), skipped=tuple(skipped))
 
     def _objection(self, device: Device) -> tuple[str, str] | None:
+        if self._unreadable:
+            return f"may be meant for {self._unreadable}, whose config has a mistake", "run `device-agent check`"
         owner = _first(self._offered, device.marks) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
         if owner:
             return f"is left to {owner}", f"ask for {owner}"

@@ -84,6 +84,10 @@ def _judged(found: Found) -> Found:
     """Adds each device's capabilities and health, and the reasons for what is not offered."""
     devices = refined(found.resource, tuple(judged(found.resource, device) for device in found.devices), found.nodes)
     skipped = list(found.skipped)
+    if mistake := found.resource.mistake:
+        why, remedy = f"its config has a mistake: {mistake}", "correct that key; `device-agent check` lists them all"
+        devices = tuple(replace(device, withheld=why, remedy=remedy, withheld_code="") for device in devices)
+        return replace(found, devices=devices, skipped=(Skip(None, why, remedy),))
     for device in devices:
         if device.withheld:
             reason = f"{device.label}: {device.withheld}"

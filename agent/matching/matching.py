@@ -117,6 +117,8 @@ def _collect(resource: Resource, results: Iterator[Device | Skip], facts: Facts)
         by_seed[result.seed] = [result, *(rest for device in earlier if (rest := _above(device, result.slots)))]
     devices = tuple(device for same in by_seed.values() for device in same)
     devices = tuple(map(_once_set_up, with_extras(resource, devices, facts)))
+    if resource.exclude:
+        skipped += _extras(resource, facts)[1]
     if resource.real_paths:
         devices = tuple(
             replace(device, nodes=_as_on_host(device.nodes), extras=_as_on_host(device.extras)) for device in devices
@@ -145,13 +147,27 @@ def _above(device: Device, slot: int) -> Device | None:
 
 def with_extras(resource: Resource, devices: tuple[Device, ...], facts: Facts) -> tuple[Device, ...]:
     """With the resource's mounts and extra devices. While a required one is missing, all are withheld."""
+    extras, _, lack = _extras(resource, facts)
+    if lack:
+        devices = tuple(replace(device, withheld=lack.reason, remedy=lack.remedy) for device in devices)
+    return tuple(replace(device, extras=device.extras + extras) for device in devices) if extras else devices
+
+
+def _extras(resource: Resource, facts: Facts) -> tuple[tuple[Node, ...], list[Skip], Skip | None]:
+    """Returns the files that every allocation gets, those that are excluded, and why a required one is missing."""
     nodes: list[Node] = []
+    excluded: list[Skip] = []
+    lack = None
     for spec in resource.extra_devices + resource.mounts:
         entries, problems = paths.sort_out(None, spec, facts)
-        nodes += (node for entry in entries for node in paths.nodes_of(spec, entry))
-        if not entries and not spec.optional:
-            devices = tuple(
-                replace(device, withheld=problems[0].reason, remedy=problems[0].remedy) for device in devices
-            )
-    extras = tuple(nodes)
-    return tuple(replace(device, extras=device.extras + extras) for device in devices) if extras else devices
+        if resource.exclude and spec.type == "Device":
+            results = [result for entry in entries for result in exclusion.extras_left(resource, spec, entry, facts)]
+        else:
+            results = [node for entry in entries for node in paths.nodes_of(spec, entry)]
+        kept = [result for result in results if isinstance(result, Node)]
+        skips = [result for result in results if isinstance(result, Skip)]
+        if not kept and not spec.optional:
+            lack = (skips + problems)[0]
+        nodes += kept
+        excluded += skips
+    return tuple(nodes), excluded, lack

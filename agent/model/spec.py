@@ -13,6 +13,8 @@ from . import checks
 
 # Marks a list that may be written as its only item.
 ONE_OR_MANY = object()
+# Marks a field that the reader fills in, and that no key sets.
+NO_KEY = object()
 BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia", "rocm", "alsa", "serial")
 
 Text = Annotated[str, checks.plain]
@@ -27,7 +29,7 @@ Permissions = Annotated[str, "Device cgroup access: some of r, w and m.", checks
 class Spec(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     # The field that a bare string stands for.
     shorthand: ClassVar[str | None] = None
-    # Whether an unknown key is an error, where ignoring it would hand out more devices than meant.
+    # Whether every unknown key is a mistake, even one that resembles no real key.
     strict: ClassVar[bool] = False
 
 
@@ -109,6 +111,10 @@ class Group(Spec, frozen=True):
             raise ValueError("a GPU given out by memory has one unit per GiB; remove count")
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.paths or self.usb or self.match or self.nvidia)
+
+    @property
     def subsystems(self) -> str:
         """Those of its matches, as a seed has them."""
         return ",".join(sorted({match.subsystem or "" for match in self.match}))
@@ -173,7 +179,7 @@ class Resource(Spec, frozen=True):
         str, "With --heal: seconds that a held device may be lost or Unhealthy, or never.", checks.seconds_or_never
     ] = "60"
     nodes: Annotated[Nodes | None, "The nodes that this entry is for. Of one name, the first that fits counts."] = None
-    exclude: Annotated[tuple[Match, ...], "Devices with a node that fits any of these are left out.", ONE_OR_MANY] = ()
+    exclude: Annotated[tuple[Match, ...], "What fits any of these is left out, also of extraDevices.", ONE_OR_MANY] = ()
     live: Annotated[Liveness, "As live in each of its groups."] = False
     real_paths: Annotated[bool, "Give each node under its host path: no link, no mountPath. Implies waitForDevice."] = (
         False
@@ -188,6 +194,8 @@ class Resource(Spec, frozen=True):
     mps: Annotated[Mps | None, "Have NVIDIA's MPS daemon, which you run, enforce each container's share."] = None
     kubevirt: Annotated[bool, "Set the variables that tell KubeVirt a device's PCI or USB address."] = False
     auto: Annotated[bool, "Take only what no other entry has, and have a name only where there is some."] = False
+    # A mistyped or misplaced key, with its place and remedy. While there is one, no new pod gets a device.
+    mistake: Annotated[str, NO_KEY] = ""
 
     def __post_init__(self) -> None:
         if self.mps and not all(group.nvidia for group in self.groups):

@@ -68,7 +68,7 @@ def test_every_switch_in_both_directions(node: Cluster, way: str, switches: list
 
 def test_a_typo_fails_with_the_agents_message_and_changes_nothing(node: Cluster) -> None:
     typo = {"config": {"presets": [], "devices": [{"name": "fuse", "groups": [{"pahts": [{"path": "/dev/fuse"}]}]}]}}
-    message = "is ignored; did you mean paths?"
+    message = "did you mean paths?"
     with pytest.raises(Failed) as failure:
         upgrade(node, typo)
     assert message in str(failure.value)

@@ -102,13 +102,12 @@ def group(text):
         (group("paths: [{path: dev/a}]"), ["c.yaml:4", "absolute"]),
         (group("paths: [{path: /a, type: mount}]"), ['"mount"', "Device, Mount"]),
         (group("paths: [{path: /a, permissions: rx}]"), ['"rx"', "such as rw"]),
-        (group("paths: [{pth: /a}]"), ["path is missing", "pth"]),
+        (group("paths: [{file: /a}]"), ["path is missing", "file"]),
         (group("paths: [/dev/a]"), ['"/dev/a"', "mapping"]),
         (group("usb: [{product: 29987}]"), ["write 7523"]),
         (group("count: -1"), ["c.yaml:4", '"-1"', "whole number"]),
         (group("count: 50001"), ["50,000 IDs"]),
         (group("{paths: [{path: /a}], usb: [{vendor: 1}]}"), ["both paths and usb"]),
-        (group("match: {subsystem: tty, vendr: 10c4}"), ["c.yaml:4", "did you mean vendor?"]),
         (group("match: {subsystem: tty, serial: }"), ["serial", "no value"]),
         (group("match: {}"), ["every device"]),
         (group("match: {attributes: {../../x: y}}"), ["../../x"]),
@@ -224,12 +223,7 @@ def test_any_toml_gives_settings_or_a_message(text):
     ("text", "part"),
     [
         ("devices:\n- name: x\n  count: 5", "c.yaml:3: devices[0]: count beside name is ignored"),
-        (
-            "devices:\n- name: x\n  group:\n  - {}",
-            'c.yaml:3: devices[0]: unknown key "group" is ignored; did you mean groups?',
-        ),
-        (group("paths: [{path: /a, mountPth: /b}]"), 'c.yaml:4: devices[0].groups[0].paths[0]: unknown key "mountPth"'),
-        (group("{paths: [{path: /a}], mountPath: /b}"), "c.yaml:4: devices[0].groups[0]: mountPath and permissions"),
+        (group("paths: [{path: /a, owner: me}]"), 'c.yaml:4: devices[0].groups[0].paths[0]: unknown key "owner" is'),
         (group("count: 2.5"), 'c.yaml:4: devices[0].groups[0].count: "2.5" is read as 2'),
         (group("count: 010"), 'c.yaml:4: devices[0].groups[0].count: "010" is read as 8'),
         ("devices:\n- preset: dri\n  expose:\n  - vaapi\n  - H264", "c.yaml:5: devices[0].expose: no probe of this"),
@@ -345,6 +339,7 @@ def test_configs_for_generic_device_plugin_load(sample):
 
 
 KEYS = "name preset count groups paths path usb match vendor attributes probes command expose all env mounts nvidia <<"
+KEYS += " nmae grups live node"
 TREES = st.recursive(
     st.none() | st.integers() | st.text(max_size=6) | st.sampled_from(["/dev/a", "dri", "usb", "memory", "[a"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3),

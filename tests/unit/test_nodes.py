@@ -81,7 +81,6 @@ def test_nodes_amends_a_preset(text, on_a, elsewhere):
         ("{name: x.slots, nodes: {names: b}}", "duplicate name: devic.es/x.slots"),
         ("{name: x, nodes: {names: b}, groups: [{count: -1}]}", "c.yaml:3.*whole number"),
         ("{name: y, nodes: }", "c.yaml:3.*nodes: has no value"),
-        ("{name: y, nodes: {label: {a: b}}}", "c.yaml:3.*did you mean labels"),
     ],
 )
 def test_every_entry_is_checked(second, message):

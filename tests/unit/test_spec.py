@@ -24,7 +24,6 @@ def resource(keys):
         ('probes: [{command: ["", x]}]', "names the program"),
         ("probes: [{name: usb, every: -1}]", "0 or more"),
         ("nodes: {}", "names or labels"),
-        ("nodes: {name: a}", "did you mean names?"),
         ("nodes: {names: '[a'}", "close it"),
         ("nodes: {labels: {'a b': c}}", "label's key"),
         ("nodes: {labels: {a: 'nas-*'}}", "exact value"),

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from ...model.device import Device, Node, Skip, attributes_of
 from ...model.facts import Entry, Facts, SysDir
-from ...model.spec import Group, Match, Resource
-from . import kfd, usb, vfio
+from ...model.spec import Group, Match, PathSpec, Resource
+from . import kfd, paths, usb, vfio
 from .criteria import wanted
 from .index import differences, uuids_of
 from .reasons import MOUNT_UDEV, no_match
@@ -58,6 +58,19 @@ def _what_is_left(resource: Resource, device: Device, facts: Facts) -> Iterator[
         yield device
     elif kept:
         yield replace(device, nodes=tuple(kept), attributes=attributes_of(tuple(kept)))
+
+
+def extras_left(resource: Resource, spec: PathSpec, entry: Entry, facts: Facts) -> Iterator[Node | Skip]:
+    """Yields the files of one match of `extraDevices`. A folder with an excluded file is given as its other files."""
+    # An extra device does not have the attributes of the device that it comes with.
+    nobody = Device(seed="", slots=0, group=0, nodes=())
+    files = paths.nodes_of(replace(spec, expand=True), entry)
+    skips = [_objection(resource, nobody, node, f"the extra device {node.entry.path}", facts) for node in files]
+    if not any(skips):
+        yield from paths.nodes_of(spec, entry)
+        return
+    for node, skip in zip(files, skips, strict=True):
+        yield replace(skip, group=None, marks=node.entry.marks, title=node.entry.path) if skip else node
 
 
 def _objection(resource: Resource, device: Device, node: Node, label: str, facts: Facts) -> Skip | None:
