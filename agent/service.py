@@ -217,7 +217,8 @@ class Service:
             from .dra.driver import Driver
 
             places = {"kubelet_root": settings.kubelet_root, "cdi_dir": settings.cdi_dir}
-            driver = Driver(self.ledger, self.activity, name=settings.domain, node=settings.node_name, **places)
+            names = {"name": settings.domain, "node": settings.node_name}
+            driver = Driver(self.ledger, self.activity, assume_cdi=settings.assume_cdi, **names, **places)
             watch, self.feed.look = FolderWatch(driver.on_file_event), partial(_look_and_settle, driver.look, files)
             await driver.recover()
             tasks.create_task(files.run())

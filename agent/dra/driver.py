@@ -26,8 +26,17 @@ _SWEEP = 300
 
 class Driver:
     def __init__(
-        self, ledger: Ledger, activity: Activity, *, name: str, node: str, kubelet_root: str, cdi_dir: str
+        self,
+        ledger: Ledger,
+        activity: Activity,
+        *,
+        name: str,
+        node: str,
+        kubelet_root: str,
+        cdi_dir: str,
+        assume_cdi: bool,
     ) -> None:
+        self._assume_cdi = assume_cdi
         self._ledger, self._activity, self._name, self._node, self._cdi_dir = ledger, activity, name, node, cdi_dir
         self._home = f"{kubelet_root}/plugins/{name}"
         self._registry = f"{kubelet_root}/plugins_registry"
@@ -84,7 +93,9 @@ class Driver:
                 # After a reboot the specs are gone, and the kubelet may start containers without asking again.
                 await claims.sync()
                 plugin = DraPlugin(self._name, claims, self._on_verdict)
-                publisher = Publisher(api, self._activity, self._name, self._node, self._changed)
+                publisher = Publisher(
+                    api, self._activity, self._name, self._node, self._changed, assume_cdi=self._assume_cdi
+                )
                 tasks.create_task(self._serve(plugin, watch))
                 tasks.create_task(publisher.run())
                 tasks.create_task(self._follow(claims, plugin, publisher))

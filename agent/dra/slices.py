@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 _PATH = "/apis/resource.k8s.io/v1/resourceslices"
 # These deadlock once their connection to a driver has idled for 30 minutes (kubernetes/kubernetes#133920).
 _HANGING_KUBELET = re.compile(r"v1\.34\.[01]\b")
+# It has CDI off unless its config says otherwise, and nothing on the Node tells which.
+_OLD_CONTAINERD = re.compile(r"containerd://v?1\.")
 
 
 class _Written(Struct):
@@ -29,7 +31,9 @@ class _Written(Struct):
 
 
 class Publisher:
-    def __init__(self, api: Api, activity: Activity, driver: str, node: str, on_change: Wake) -> None:
+    def __init__(
+        self, api: Api, activity: Activity, driver: str, node: str, on_change: Wake, *, assume_cdi: bool = False
+    ) -> None:
         """Sets `on_change` when `published` has changed."""
         # The names of the pools whose slices were right when last seen.
         self.published: set[str] = set()
@@ -40,6 +44,9 @@ class Publisher:
         self._written: dict[str, _Written] = defaultdict(_Written)
         self._consumable = True
         self._kubelet_hangs = False
+        self._assume_cdi = assume_cdi
+        # Whether the container runtime can be relied on to read CDI specs. None until the Node has told its version.
+        self._has_cdi = True if assume_cdi else None
         self._wake = Wake()
 
     def want(self, pools: dict[str, Pool] | None) -> None:
@@ -73,17 +80,20 @@ class Publisher:
         """A pool that is refused does not hold up the others."""
         published, errors = set(), []
         try:
-            if self._kubelet_hangs:
-                # It may have been upgraded.
+            if self._kubelet_hangs or not self._has_cdi:
+                # The kubelet or the runtime may have been upgraded.
                 await self._read_node()
             found = defaultdict(list)
             for stored in self._watch.items.values():
                 found[stored.spec.pool.name].append(stored)
             wanted = {} if self._pools is None else dict.fromkeys(found) | self._pools
+            if self._has_cdi is False:
+                wanted = dict.fromkeys(found)
             for name, pool in wanted.items():
                 try:
                     await self._mend_pool(name, pool, found[name])
-                    published.add(name)
+                    if pool:
+                        published.add(name)
                 except ApiError as error:
                     if error.status is None or error.status == 429:
                         raise
@@ -136,7 +146,27 @@ class Publisher:
 
     async def _read_node(self) -> Json:
         node = await self._api.request("GET", f"/api/v1/nodes/{quote(self._node, safe='')}")
-        version = node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
+        info = node.get("status", {}).get("nodeInfo", {})
+        self._note_kubelet(info.get("kubeletVersion", ""))
+        self._note_runtime(info.get("containerRuntimeVersion", ""))
+        return node
+
+    def _note_runtime(self, version: str) -> None:
+        # The kubelet writes "Unknown" while the runtime does not answer.
+        if self._assume_cdi or version.endswith("Unknown"):
+            return
+        self._has_cdi = not _OLD_CONTAINERD.match(version)
+        if self._has_cdi:
+            self._activity.clear("runtime version")
+        else:
+            self._activity.hold_up(
+                "runtime version",
+                f"no devices are published, since {version.replace('://', ' ')} has CDI off by default and would start "
+                "pods without them; upgrade to containerd 2, or set enable_cdi = true in its config and pass "
+                "--assume-cdi (the chart's assumeCdi), or use --api device-plugin",
+            )
+
+    def _note_kubelet(self, version: str) -> None:
         self._kubelet_hangs = bool(_HANGING_KUBELET.match(version))
         if self._kubelet_hangs:
             self._activity.warn(
@@ -146,7 +176,6 @@ class Publisher:
             )
         else:
             self._activity.clear("kubelet version")
-        return node
 
     async def _write(self, number: int, old: ResourceSlice | None, spec: Json, owner: Json | None) -> Json:
         metadata: Json = {"ownerReferences": [owner]}

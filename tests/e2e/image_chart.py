@@ -88,6 +88,9 @@ def load_images(cluster: Cluster) -> None:
 def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
     """Installs the chart or upgrades to these values, without waiting."""
     values = {"image": {"repository": IMAGE, "tag": tag}, "createNamespace": NAMESPACE, **FAIR_CPU, **values}
+    if values.get("api") == "dra":
+        # These nodes have containerd 1.7, with CDI on.
+        values.setdefault("assumeCdi", True)
     cluster.run("helm", "upgrade", "--install", "device-agent", CHART, "-f", "-", stdin=json.dumps(values))
 
 

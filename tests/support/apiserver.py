@@ -20,6 +20,7 @@ class ApiServer(ThreadingHTTPServer):
         self.failures, self.refused_pool = {}, None
         self.has_dra = self.consumable = True
         self.kubelet_version = "v1.34.3"
+        self.runtime_version = "containerd://2.1.4"
         self.version, self.changed, self._numbers, self._closed = 1, threading.Condition(), itertools.count(), False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -80,7 +81,7 @@ class ApiServer(ThreadingHTTPServer):
             if metadata.pop("resourceVersion", None) not in (None, self.node["resourceVersion"]):
                 return 409, {"message": "the object has been modified"}
             self.edit_node(**metadata)
-        status = {"nodeInfo": {"kubeletVersion": self.kubelet_version}}
+        status = {"nodeInfo": {"kubeletVersion": self.kubelet_version, "containerRuntimeVersion": self.runtime_version}}
         return 200, {"metadata": {"name": name, "uid": f"uid-of-{name}", **self.node}, "status": status}
 
     def _events(self, verb, path, body):

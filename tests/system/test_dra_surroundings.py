@@ -37,6 +37,27 @@ def test_a_kubelet_that_hangs_when_idle_is_warned_of_until_it_is_upgraded(rig, n
     until(lambda: not rig.warnings())
 
 
+def test_on_containerd_1_nothing_is_published_until_it_is_upgraded_and_claims_go_on(rig, node):
+    rig.api.runtime_version = "containerd://1.7.27-k3s1"
+    first, _ = rig.start(THING, "--assume-cdi", devices=2)
+    assert not rig.warnings()
+    rig.allocate("a", first)
+    node.kill()
+
+    rig.start(THING, devices=0)
+    assert "containerd 1.7.27-k3s1 has CDI off" in rig.warnings()
+    node.logs("--assume-cdi")
+    assert not any(resource["registered"] for resource in node.status()["resources"])
+    rig.prepare("a")
+    assert list(rig.nodes("a")) == ["/dev/thing0"]
+    assert not rig.api.devices()
+
+    rig.api.runtime_version = "containerd://2.0.0"
+    rig.api.wipe()
+    rig.offered(2)
+    until(lambda: not rig.warnings())
+
+
 def test_requests_of_extended_resources_under_other_names_keep_their_devices_apart(rig, node):
     node.mknod("/dev/thing1", 60, 8)
     thing = {"name": "thing", "groups": [{"paths": [{"path": "/dev/thing*", "mountPath": "/dev/it"}]}]}
