@@ -10,7 +10,7 @@ from tests.support.node import paths
 
 RUNS = 3
 NAMES = "abcd"
-CONFIG = {"devices": [paths(name, "/dev/null") for name in NAMES]}
+CONFIG = {"devices": [paths(name, "/dev/null", count=2) for name in NAMES]}
 # Each is a service of its own, with the same share of the one CPU as the kubelet's.
 LOOPS = 4
 BUSY = """

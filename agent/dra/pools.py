@@ -43,7 +43,8 @@ def pool_of(driver: str, book: Book) -> tuple[Pool, list[str]]:
             ids = tuple(id for id in ids if id not in hidden)
         described, left_out = attributes.describe(driver, book.name, device, wanted)
         named = attributes.with_standard_names(device, described)
-        offers.append(Offer(named, ids, device.units == "memory", device.is_last_choice))
+        is_last_choice = device.is_last_choice or (device.is_for_one and book.is_offered_elsewhere(device))
+        offers.append(Offer(named, ids, device.units == "memory", is_last_choice))
         if left_out:
             warnings.append(
                 f"{book.name}: {device.label} has more capabilities than {attributes.MAX_ATTRIBUTES} attributes hold, "

@@ -4,6 +4,7 @@ ledger.py, book.py          the one writer of claims, and each resource's share 
 claim.py, devices.py        what a book holds
 tokens.py                   the list of `.slots`
 placement.py, admission.py  which IDs a container should get, and whether it may
+turns.py                    which devices of two resources are one
 live_all.py                 which devices of `live: all` a holder stands in the way of
 start_check.py              whether a container may start with its pod's first reply
 deleted_pods.py             what an old kubelet's checkpoint is wrong about

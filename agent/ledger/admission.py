@@ -80,6 +80,8 @@ def _check_slots(book: Book, name: str, devices: Mapping[str, Device]) -> None:
         new[device.key] += not earlier
         arriving[device.key] += not earlier or device not in earlier.devices
     for device in devices.values():
+        if other := book.blocked.get(device.key):
+            raise Refused(f"{name}: {device.label} is in use through {other}; a pod can have it under only one of them")
         # After `count` was lowered, renewals would keep the surplus for ever.
         if new[device.key] > book.free(device) or book.used(device) + arriving[device.key] > device.slots:
             raise Refused(f"{name}: {_why_full(book, device)}")
@@ -101,8 +103,6 @@ def _check_units(book: Book, name: str, units: list[Device]) -> None:
 
 
 def _why_full(book: Book, device: Device) -> str:
-    if other := book.blocked.get(device.key):
-        return f"{device.label} is in use through {other}"
     holders = dict.fromkeys(f"{claim.holder} (as {claim.name})" for claim in book.holders(device))
     return (
         f"{device.label} has {book.free(device)} of {device.slots} {NO_SLOT}; held by {', '.join(list(holders)[:10])}"

@@ -37,6 +37,7 @@ class Shared(Struct):
     """What the ledger knows for all its books."""
 
     inventory: Inventory
+    books: dict[str, "Book"] = {}
     # When that was made, in seconds since 1970.
     surveyed: float = 0
     # Just after the agent's start, hardware that has not been seen may only be late.
@@ -117,6 +118,15 @@ class Book:
         # After an edit, a holder of `live: all` can have this device's ID and another's slot.
         return max(0, device.slots - max(self.used(device), self.held_ids.get(device.key, 0)))
 
+    def can_pass_on(self, device: Device) -> bool:
+        """Whether a held ID may go to the next pod. It may not where the device has more holders than it should."""
+        return self.used(device) <= device.slots and device.key not in self.blocked
+
+    def is_offered_elsewhere(self, device: Device) -> bool:
+        """Whether a holder of this device would take it from another resource."""
+        others = (book for book in self.shared.books.values() if book is not self)
+        return any(not same.withheld for book in others for same in book.devices.same_as(device))
+
     def off_their_ids(self) -> list[Claim]:
         """The claims whose ID does not lead to their hardware, as after an unplug or an edit."""
         return [claim for claim in self.claims.values() if claim.slot is None and claim.name != self.slots_name]
@@ -191,7 +201,7 @@ class Book:
             return True
         device = self.device_for(claim.name, claim.id)
         is_offered = device and (self.family.offers(claim.name, device) or device.pending) and not device.cordoned
-        if device and is_offered and self.used(device) <= device.slots:
+        if device and is_offered and self.can_pass_on(device):
             return True
         # A live holder can do without its device.
         can_run = claim.present or claim.grant.live is not None

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ..model import names
 from ..model.device import Device, Family
+from .turns import have_same_files, marks_of, sole_reach
 
 
 class Devices:
@@ -32,6 +33,27 @@ class Devices:
         """The devices that a holder with this reach can get at."""
         keys = {device.key for mark in reach for device in self._by_mark.get(mark, ())}
         return tuple(self.by_key[key] for key in sorted(keys))
+
+    def same_as(self, other: Device) -> list[Device]:
+        """The devices that cannot be held while this device of another resource is."""
+        near = {device.key: device for mark in sole_reach(other) for device in self._by_sole_mark.get(mark, ())}
+        same = [device for device in near.values() if have_same_files(device, other)]
+        if other.exclusive:
+            same += (device for device in self._family.devices if device.exclusive == other.exclusive)
+        return same
+
+    @cached_property
+    def live_all_for_one(self) -> list[Device]:
+        """The devices of `live: all` that have a count of 1."""
+        return [device for device in self._family.devices if device.is_for_one and device.live and device.live.standing]
+
+    @cached_property
+    def _by_sole_mark(self) -> dict[str, list[Device]]:
+        marked = defaultdict(list)
+        for device in self._family.devices:
+            for mark in frozenset[str]().union(*map(marks_of, device.sole_entries)):
+                marked[mark].append(device)
+        return marked
 
     @cached_property
     def _by_mark(self) -> dict[str, list[Device]]:

@@ -7,10 +7,11 @@ The kubelet counts each name apart and never says when a device is given back. S
 3. Release only on proof: see `settle`.
 4. A claim is on hardware. A book with claims is never dropped, and where its resource no longer offers what a claim
    holds, the claim takes a slot wherever else that hardware is offered.
+5. Where two resources each give a device with a count of 1, a claim in one blocks it in the other.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,7 +27,8 @@ from ..model.spec import Resource
 from .admission import admit
 from .book import Book, Run, Shared
 from .claim import Claim, Holder, LastSeen
-from .live_all import contested, would_be_found
+from .live_all import contested, has_same_match, would_be_found
+from .turns import would_have
 
 # The kubelet records an allocation only after Allocate has returned.
 GRACE = 1.0
@@ -53,7 +55,6 @@ class Record(Struct, frozen=True):
 class Ledger:
     def __init__(self, portable_dir: str = "") -> None:
         """`portable_dir` is where the files of portable grants are kept."""
-        self.books: dict[str, Book] = {}
         self.portable_dir = portable_dir
         # Called with each book whose lists may have changed, and whether it is urgent that the kubelet knows.
         self.observers: list[Callable[[Book, bool], None]] = []
@@ -66,6 +67,10 @@ class Ledger:
         self._unsent: Counter[str] = Counter()
 
     @property
+    def books(self) -> dict[str, Book]:
+        return self._shared.books
+
+    @property
     def inventory(self) -> Inventory:
         return self._shared.inventory
 
@@ -73,7 +78,7 @@ class Ledger:
         """Takes a survey's result, made at `now` in seconds since 1970. An unchanged family is the same object."""
         has_other_majors = inventory.majors != self.inventory.majors
         self._shared.inventory, self._shared.surveyed = inventory, now
-        old, self.books = self.books, {}
+        old, self._shared.books = self.books, {}
         given = {family.name for family in families}
         kept = [_retired(book.family) for book in old.values() if book.claims and book.name not in given]
         changed = []
@@ -148,6 +153,8 @@ class Ledger:
         if name != book.slots_name and book.is_shared() and not is_renewal:
             devices = [device for claim in claims for device in book.claims[name, claim.id].devices]
             self._announce([book], urgent=any(book.free(device) < _PLENTY for device in devices))
+        else:
+            self._announce(self._take_turns())
         self._announce_holders()
         return replies
 
@@ -293,21 +300,15 @@ class Ledger:
         return changed
 
     def _take_turns(self) -> list[Book]:
-        """Blocks the devices whose hardware another resource has given out. Returns the books where that changed."""
-        users = {
-            (device.exclusive, book.name)
-            for book in self.books.values()
-            for claim in book.claims.values()
-            for device in claim.devices
-            if device.exclusive
-        }
+        """Rule 5, and the same for a GPU that is offered in two ways. Returns the books where that changed."""
+        held = [(book, claim) for book in self.books.values() for claim in book.claims.values()]
         changed = []
         for book in self.books.values():
             blocked = {
-                device.key: user
-                for hardware, user in users
-                for device in book.family.devices
-                if device.exclusive == hardware and user != book.name
+                device.key: home.name
+                for home, claim in held
+                if home is not book
+                for device in _taken_from(book, claim, home)
             }
             if blocked != book.blocked:
                 book.blocked = blocked
@@ -346,6 +347,23 @@ def _within_reach(claim: Claim, book: Book) -> Iterable[Device]:
     if claim.grant.is_live_all or not claim.present:
         devices += contested(claim.grant, book.family)
     return {device.key: device for device in devices}.values()
+
+
+def _taken_from(book: Book, claim: Claim, home: Book) -> Iterator[Device]:
+    """The book's devices that nobody can have while this claim of another book lasts."""
+    # Rule 4 has counted the claim of a retired resource already.
+    is_retired = home.family.retired or book.family.retired
+    for held in claim.devices:
+        if held.exclusive or (held.is_for_one and not is_retired):
+            yield from book.devices.same_as(held)
+    absent = claim.last_seen.device if claim.last_seen and not claim.present else None
+    # `live: all` is given while nothing is plugged in, so the files that it has now are not all that it will have.
+    for device in () if is_retired else book.devices.live_all_for_one:
+        if claim.grant.is_live_all:
+            if any(held.is_for_one for held in claim.devices) and has_same_match(claim.grant, book.family, device):
+                yield device
+        elif absent and would_have(book.family, device, absent, book.shared.inventory.facts):
+            yield device
 
 
 def _retired(family: Family) -> Family:

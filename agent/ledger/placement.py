@@ -15,6 +15,7 @@ class _Rank(NamedTuple):
     is_in_request: bool
     turn: int
     is_last_choice: bool
+    is_offered_elsewhere: bool
     names_served: int
     load: float
     capabilities: int
@@ -39,7 +40,7 @@ def prefer(
             # The kubelet offers a claimed ID only when its holder has ended. Renewing it takes no further slot.
             (ended if (name, id) in book.claims else fresh)[place[0].key].append(id)
     room = {
-        key: ended[key] + fresh[key][: book.free(device)] if book.used(device) <= device.slots else []
+        key: ended[key] + fresh[key][: book.free(device)] if book.can_pass_on(device) else []
         for key, device in devices.items()
     }
 
@@ -49,6 +50,7 @@ def prefer(
             is_in_request=device.key in begun,
             turn=first.index(device.key) if device.key in first else len(first),
             is_last_choice=device.is_last_choice,
+            is_offered_elsewhere=device.is_for_one and book.is_offered_elsewhere(device),
             names_served=sum(needs <= device.capabilities for needs in book.family.names.values()),
             load=-load if book.family.resource.placement == "pack" else load,
             capabilities=len(device.capabilities),

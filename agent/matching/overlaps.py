@@ -28,7 +28,10 @@ def _within(family: Family) -> Iterator[str]:
 
 
 def _between(families: Sequence[Family]) -> list[str]:
-    """Warns of hardware that is meant for one container, and that unrelated resources both hand out."""
+    """Warns of hardware that one resource has for one container, and another for several.
+
+    Where each has a count of 1, the ledger has them take turns.
+    """
     users: dict[tuple[str, int, int] | str, dict[str, tuple[str, Device]]] = defaultdict(dict)
     raw_usb = set()
     for family in families:
@@ -51,11 +54,11 @@ def _between(families: Sequence[Family]) -> list[str]:
     for place, uses in users.items():
         if isinstance(place, str) and place.startswith("/sys/") and place not in raw_usb:
             continue
-        if len(uses) > 1 and any(device.slots == 1 for _, device in uses.values()):
+        if {device.is_for_one for _, device in uses.values()} == {True, False}:
             paths = printable(" and ".join(dict.fromkeys(path for path, _ in uses.values())))
             warnings.setdefault(
                 tuple((name, device.seed) for name, (_, device) in uses.items()),
                 f"{' and '.join(uses)} hand out the same exclusive device ({paths}), so two pods can hold it at once; "
-                "offer it through one resource",
+                "give it a count of 1 in each, or offer it through one resource",
             )
     return list(warnings.values())

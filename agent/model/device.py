@@ -134,6 +134,18 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
         return frozenset(links).union(*(entry.marks for entry in entries))
 
     @property
+    def is_for_one(self) -> bool:
+        """Whether its count is 1."""
+        return self.first_slot + self.slots == 1
+
+    @cached_property
+    def sole_entries(self) -> tuple[Entry, ...]:
+        """The device files that its holder has to itself. A device with a higher count has none."""
+        nodes = [node for node in self.nodes if not node.mount] if self.is_for_one else []
+        own = [node for node in nodes if not node.shared] or nodes
+        return tuple(entry for node in own for entry in node.entry.below or (node.entry,))
+
+    @property
     def label(self) -> str:
         if self.live and self.live.standing:
             return f"every match in {' and '.join(filter(None, (*self.live.folders, self.live.mount_path)))}"

@@ -108,7 +108,10 @@ def test_whole_bus_and_folders_reach_the_container(cluster, tmp_path):
     host.plug("1-1", "1a6e:089a", 4)
     host.mknod("/dev/snd/controlC0")
     cluster.mknod("/dev/snd/controlC0", 116, 0)
-    sound = [{"name": f"snd{n}", "groups": [{"paths": [{"path": "/dev/snd", "expand": bool(n)}]}]} for n in (0, 1)]
+    sound = [
+        {"name": f"snd{n}", "groups": [{"count": 2, "paths": [{"path": "/dev/snd", "expand": bool(n)}]}]}
+        for n in (0, 1)
+    ]
     config = {"presets": ["coral-usb"], "devices": sound}
     cluster.start_agent(*publishing(cluster), "--host-root", str(host.root), config=config)
     cluster.apply(pod("a", {"devic.es/coral-usb": 1, "devic.es/snd0": 1}), pod("b", {"devic.es/snd1": 1}))

@@ -25,3 +25,4 @@ def test_a_coral_stays_one_device_and_in_reach_when_its_ids_change(machine, agen
 
     hardware.plug_gadget(4, COLD, "Loopback")
     assert id in agent.offers("coral-usb", 2)
+    agent.end("coral-usb", id)

@@ -42,3 +42,4 @@ def test_folder_follows_a_coral_that_changes_its_ids(machine, agent, hardware):
     until(lambda: nodes_in(machine, folder), equals=[warm])
     assert warm != cold
     assert ids_behind(machine, warm) == WARM
+    agent.end("live-coral", id)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.kubelet import grpc
 from tests.support.waiting import until
 
 DATA = json.loads(Path(__file__).with_name("compat_cases.json").read_text())
@@ -24,9 +25,14 @@ def test_same_ids_devices_and_mounts(node, case):
         arguments = [*arguments, "--config", node.dir / file["name"]]
     node.start(*arguments, "--listen=", env=case["env"])
     until(lambda: node.kubelet.lists.keys() == case["expect"].keys())
-    replies = {
-        name: {id: node.kubelet.allocate(name, id) for id in node.kubelet.healthy(name)} for name in case["expect"]
-    }
+    offered = {name: node.kubelet.healthy(name) for name in case["expect"]}
+
+    def reply_for(name, id):
+        """A device that another resource has just given out is free again once the agent sees that no pod has it."""
+        return until(lambda: node.kubelet.allocate(name, id), not_yet=(grpc.RpcError,))
+
+    node.kubelet.write_checkpoint()
+    replies = {name: {id: reply_for(name, id) for id in ids} for name, ids in offered.items()}
     given = {
         name: {id: {key: reply[key] for key in ("devices", "mounts")} for id, reply in ids.items()}
         for name, ids in replies.items()

@@ -93,14 +93,14 @@ def test_switch_between_all_and_true_while_the_device_is_away(node, config, how,
     assert not node.kubelet.free(NAME)
 
 
-def test_away_stick_does_not_block_a_standing_group_beside_it(node, config):
+def test_away_stick_takes_no_slot_of_a_shared_standing_group_beside_it(node, config):
     node.plug("1-1", "10c4:ea60", 4, 0)
-    config.start(live(), live("any", "all", 1, "/dev/any/tty", subsystem="tty"))
-    node.offers(radio=1, any=1)
+    config.start(live(), live("any", "all", 2, "/dev/any/tty", subsystem="tty"))
+    node.offers(radio=1, any=2)
     reply = node.kubelet.admit("a", NAME)
     node.unplug("1-1")
     sees(reply, {})
-    assert [each["free"] for each in node.status()["resources"] if each["name"] == "devic.es/any"] == [1]
+    assert [each["free"] for each in node.status()["resources"] if each["name"] == "devic.es/any"] == [2]
 
 
 @HOW

@@ -188,12 +188,12 @@ def test_plain_resource_names_its_holder_and_forgets_it(node):
     until(lambda: not node.claims())
 
 
-def test_one_stick_under_two_resources_is_warned_of(node):
+def test_one_stick_for_one_holder_and_for_several_is_warned_of(node):
     node.plug("1-1", "10c4:ea60", 4, 0)
     node.mknod("/dev/fuse")
     node.link("/dev/serial/by-id/stick", "/dev/ttyUSB0")
-    raw = {"name": "raw", "groups": [{"usb": [{"vendor": "10c4", "product": "ea60"}]}]}
+    raw = {"name": "raw", "groups": [{"count": 2, "usb": [{"vendor": "10c4", "product": "ea60"}]}]}
     shared = [paths(name, "/dev/fuse", count=5) for name in ("fuse", "fuse2")]
-    for other in (paths("raw", "/dev/ttyUSB*"), raw):
+    for other in (paths("raw", "/dev/ttyUSB*", count=2), raw):
         (warning,) = node.discover(paths("zigbee", "/dev/serial/by-id/*"), other, *shared)["warnings"]
         assert warning.startswith("devic.es/zigbee and devic.es/raw hand out the same exclusive device")

@@ -50,6 +50,10 @@ class Agent:
         """Starts a pod that holds the ID from now on. Returns the host path for each container path."""
         return self.machine.call("admit", f"{resource}-{id}", DOMAIN + resource, id)
 
+    def end(self, resource, id):
+        """Ends the pod that `admit` started, for a device that another test takes through another resource."""
+        self.machine.call("end", f"{resource}-{id}")
+
     def devices(self, resource):
         return [device for device in self.machine.call("status")["devices"] if device["resource"] == DOMAIN + resource]
 

@@ -66,6 +66,9 @@ class Node:
         reply = self.kubelet.admit(pod, resource, id)
         return {each["container_path"]: each["host_path"] for each in reply["mounts"] or reply["devices"]}
 
+    def end(self, pod):
+        self.kubelet.finished.add(pod)
+
     def status(self):
         return json.loads(self._get("/devices"))
 
