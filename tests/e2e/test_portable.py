@@ -63,7 +63,7 @@ def test_intels_driver_works_at_renderD128_where_the_host_has_renderD129(cluster
     data = {"shim.so": base64.b64encode(shim.read_bytes()).decode()}
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shim"}, "binaryData": data})
     (worker,) = workers.add(plug_gpu)
-    groups = [{"match": {"subsystem": "drm"}}]
+    groups = [{"count": 2, "match": {"subsystem": "drm"}}]
     install_portable(
         cluster, worker, api, {"name": "gpu", "groups": groups}, {"name": "plain", "groups": groups, "portable": False}
     )
