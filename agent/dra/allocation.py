@@ -1,6 +1,7 @@
 """From a ResourceClaim as the scheduler left it to the slots and container paths that it stands for."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from ..cluster import objects
 from ..cluster.objects import Result
 from ..grants.describe import grant_of
+from ..grants.gate import with_gate
 from ..grants.portable.reply import without_links
 from ..grants.reply import is_renamed, live_folders, place
 from ..ledger.admission import Refused
@@ -67,6 +69,10 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book], portab
         name = next(asked, book.name)
         ids = _ids(result, book, device, {id for share, _, _ in units if not share.admin for id in share.grant.ids})
         pinned = _with_free_paths(with_mount_path(resource, name, device), placed[container])
+        grant = grant_of(resource, book.name, ids, pinned, book.shared.inventory)
+        # The agent keeps no files for admin access. Under realPaths a device has no link to put the gate beside.
+        if not result.admin_access:
+            grant = with_gate(grant, f"{os.path.dirname(portable_dir)}/links" if resource.real_paths else "")
         share = Share(
             request=_request(result),
             pool=result.pool,
@@ -76,7 +82,7 @@ def resolve(claim: ResourceClaim, driver: str, pools: Mapping[str, Book], portab
             admin=bool(result.admin_access),
             container=container,
             # A CDI spec has the numbers themselves.
-            grant=without_links(grant_of(resource, book.name, ids, pinned, book.shared.inventory)),
+            grant=without_links(grant),
         )
         units.append((share, device, book))
     if not units:

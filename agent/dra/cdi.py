@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from ..cluster.api import Json
+from ..grants.gate import gate_mount
 from ..grants.live.layout import in_this_boot
 from ..grants.locate import Location
 from ..grants.reply import Reply, contents, paths_inside
@@ -47,6 +48,7 @@ def spec(driver: str, record: Prepared, books: Mapping[str, Book], others: Itera
         if any(share.grant.portable for share, _ in own):
             nodes = portable.nodes_of(own, nodes, books, portable.paths_beside(record, first, others))
             env = portable.variables(peers) | env
+        nodes += _gates(own, books)
         edits = {
             "env": [f"{key}={value}" for key, value in env.items()],
             "deviceNodes": [_device_node(node) for node in nodes if not node.mount],
@@ -137,6 +139,15 @@ def _replies(units: Sequence[_Unit], books: Mapping[str, Book]) -> list[Reply]:
         by_id = {id: device for share, device in own for id in share.grant.ids}
         replies.append(contents(books[resource].family.resource, name, by_id))
     return replies
+
+
+def _gates(units: Sequence[_Unit], books: Mapping[str, Book]) -> list[Node]:
+    gates = {}
+    for share, _ in units:
+        if share.grant.gate:
+            claim = claim_of(share, books[share.resource])
+            gates[share.grant.gate] = gate_mount(share.grant, claim.location if claim else None)
+    return list(gates.values())
 
 
 def _device_node(node: Node) -> Json:

@@ -6,6 +6,7 @@ variables.py, kubevirt.py  the variables in that reply
 locate.py, inventory.py    where a grant's hardware is now, among all that a survey found
 returns.py                 a granted USB device that comes back with other ids
 plan.py                    the files that should be on the host; no I/O
+gate.py                    the mount that keeps a container from starting without its device
 task.py, writer.py         plan again after each change, and make the disk equal the plan
 migrate.py                 what earlier releases stored, as grants
 live/, portable/           the two features that add to a grant, and to the plan

@@ -99,6 +99,8 @@ class Grant(_Stored, frozen=True, kw_only=True):
     files: tuple[GrantedFile, ...] = ()
     # Under wholeBus: what the host paths of the bus's placeholders start with.
     bus: str = ""
+    # The folder of its gate on the host, if its container has one. See `gate.py`.
+    gate: str = ""
     live: LiveFolders | None = None
     portable: Portable | None = None
     # The kubelet's records tell only a part of it, and `migrate.py` has yet to find the rest.
@@ -118,7 +120,8 @@ class Grant(_Stored, frozen=True, kw_only=True):
 
     @property
     def has_files_to_keep(self) -> bool:
-        return bool(self.live or self.portable or self.bus) or any(file.kind == "link" for file in self.files)
+        has_links = any(file.kind == "link" for file in self.files)
+        return has_links or bool(self.live or self.portable or self.bus or self.gate)
 
     @property
     def real_paths(self) -> set[str]:

@@ -12,6 +12,7 @@ from ..model.spec import Resource
 from ..nvidia import mps
 from . import kubevirt
 from .describe import grant_of
+from .gate import gate_mount, with_gate
 from .grant import Grant, LiveFolders
 from .inventory import Inventory
 from .live import layout
@@ -30,7 +31,9 @@ class Reply(Struct, frozen=True):
 def reply_for(resource: Resource, name: str, units: Mapping[str, Device], inventory: Inventory) -> Reply:
     """`units` has the device of each ID in the container's request."""
     units = {id: with_mount_path(resource, name, device) for id, device in units.items()}
-    return replace(contents(resource, name, units), grants=grants_for(resource, name, units, inventory))
+    reply, grants = contents(resource, name, units), grants_for(resource, name, units, inventory)
+    gates = {grant.gate: gate_mount(grant) for grant in grants if grant.gate}
+    return Reply((*reply.nodes, *gates.values()), reply.env, grants)
 
 
 def grants_for(resource: Resource, name: str, units: Mapping[str, Device], inventory: Inventory) -> tuple[Grant, ...]:
@@ -40,7 +43,7 @@ def grants_for(resource: Resource, name: str, units: Mapping[str, Device], inven
     for id, device in units.items():
         ids_by_grant.setdefault(id if device.live else device.key, []).append(id)
     return tuple(
-        replace(grant_of(resource, name, ids, units[ids[0]], inventory), live=folders.get(ids[0]))
+        replace(with_gate(grant_of(resource, name, ids, units[ids[0]], inventory)), live=folders.get(ids[0]))
         for ids in ids_by_grant.values()
     )
 

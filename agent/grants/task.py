@@ -16,6 +16,7 @@ from ..model.names import digest
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
+from .gate import add_gate
 from .grant import Grant
 from .live.layout import HIDDEN
 from .live.plan import add_live, clashes, live_files
@@ -168,6 +169,7 @@ class GrantFiles:
         plan = Plan(self._writer.on_disk)
         for holding in holdings:
             add_links(plan, holding)
+            add_gate(plan, holding)
             add_bus(plan, holding)
         add_live(plan, holdings, held.majors, self._gone)
         self._portable.add_to(plan, holdings, self._gone)

@@ -2,9 +2,9 @@
 
 A link follows its device, but a real path may be gone while the device is there, or have passed to another.
 
-`waitForDevice` and `realPaths` have the kubelet ask before each start. CRI-O leaves out a path that is missing, and in
-a user namespace runc binds the container's path from the host in place of making a device file. The sources for these
-are CRI-O's internal/factory/container/device_linux.go and runc's libcontainer/rootfs_linux.go.
+`waitForDevice` and `realPaths` have the kubelet ask before each start, for replies that have no gate. CRI-O leaves out
+a path that is missing, and in a user namespace runc binds the container's path from the host in place of making a
+device file. See CRI-O's internal/factory/container/device_linux.go and runc's libcontainer/rootfs_linux.go.
 """
 
 from typing import Literal

@@ -93,12 +93,14 @@ def test_container_that_restarts_after_a_replug_has_the_new_node(cluster, tmp_pa
     cluster.apply(pod("mesh", {"devic.es/zigbee": 1}, script, restartPolicy="Always"))
     cluster.wait_phase("mesh")
     assert cluster.shell("mesh", "stat -c %T /dev/zigbee") == "0\n"
+    assert cluster.shell("mesh", "grep -c ' /dev/.gate/[0-9a-f]* ro,' /proc/self/mountinfo") == "1\n"
     cluster.unplug("/dev/ttyUSB0")
     host.unplug("1-1")
     until(lambda: cluster.status()["devices"][0]["health"] == "Unhealthy")
-    plug("1-4", 3)
-    until(lambda: cluster.status()["devices"][0]["health"] == "Healthy")
     cluster.kubectl("exec", "mesh", "--", "touch", "/tmp/end", check=False)
+    # containerd tries to make a folder of the closed gate.
+    until(lambda: "-gate/gate: file exists" in cluster.kubectl("get", "events"), "the gate to hold", every=0.5)
+    plug("1-4", 3)
     until(lambda: cluster.shell("mesh", "stat -c %T /dev/zigbee") == "3\n")
     until(lambda: restarts(cluster, "mesh") == 1)
 

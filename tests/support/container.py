@@ -42,6 +42,11 @@ def device_files(node, reply):
     return {path: numbers for path, numbers in found.items() if numbers}
 
 
+def can_start(node, reply):
+    """Whether each mount has its source. A runtime may pass over a missing device file, but not over such a mount."""
+    return all(_resolve(node, mount["host_path"]) for mount in reply["mounts"])
+
+
 def follow(path):
     """The file that a path in a scratch node's state folder leads to now, or None."""
     folder = next(parent for parent in Path(path).parents if (parent / "host").is_dir())

@@ -21,7 +21,7 @@ def files(reply):
     for mount in reply["mounts"]:
         host = Path(mount["host_path"])
         found |= {str(mount["container_path"] / path.relative_to(host)): path for path in (host, *host.rglob("*"))}
-    return {path: file for path, file in found.items() if not path.startswith("/dev/.live")}
+    return {path: file for path, file in found.items() if not path.startswith(("/dev/.live", "/dev/.gate"))}
 
 
 def admit(node, name, pod="a", size=1):

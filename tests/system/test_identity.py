@@ -190,7 +190,8 @@ def test_one_odd_device_spoils_no_other(node):
     assert node.status()["devices"][0]["attributes"]["serial"] == r"../../\xff\x1b[2J"
     assert "1-2 is: its serial is unreadable" in node.skipped()
     node.kubelet.admit("a", NAME, size=2)
-    assert {path.parent for path in node.state.rglob("*") if path.is_symlink()} == {node.state / "links"}
+    folders = {path.parent for path in node.state.rglob("*") if path.is_symlink()}
+    assert folders == {node.state / "links", *node.state.glob("links/*-gate")}
 
 
 def test_env_mounts_and_extra_devices(node):
@@ -208,5 +209,6 @@ def test_env_mounts_and_extra_devices(node):
     node.offers(zigbee=1)
     reply = node.kubelet.admit("a", NAME)
     assert reply["envs"].items() >= {"DEVICES_ZIGBEE": "/dev/zigbee", "BAUD": "115200"}.items()
-    assert reply["mounts"] == [{"host_path": "/opt/firmware", "container_path": "/fw", "read_only": True}]
+    firmware, _gate = reply["mounts"]
+    assert firmware == {"host_path": "/opt/firmware", "container_path": "/fw", "read_only": True}
     assert reply["devices"][1] == {"host_path": "/dev/helper", "container_path": "/dev/helper", "permissions": "r"}

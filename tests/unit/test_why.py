@@ -299,6 +299,30 @@ def placed(limits, phase, **state):
     return pod(limits, {"phase": phase, "containerStatuses": [{"name": "main", "state": state}]}, nodeName="n0")
 
 
+GATE = "/var/lib/kubelet/device-plugins/device-agent/links/6c95ff98174238b7-gate"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f'failed to generate spec: failed to mkdir "{GATE}/gate": mkdir {GATE}/gate: file exists',
+        f'container create failed: error mounting "/sys/dev{GATE}/empty" to rootfs: no such file or directory',
+        "failed to generate spec: lstat /sys/dev/char/189:3: no such file or directory",
+    ],
+)
+def test_the_runtimes_message_for_a_closed_gate_or_a_broken_link(message):
+    mine = (holder("app"),)
+    stuck = placed({STICK: 1}, "Running", waiting={"reason": "CreateContainerError", "message": message})
+    said = message, "only while the pod's own device is there"
+    check(answer(stuck, [stick(claims=mine, present=False, reason="unplugged")]), "unhealthy", "Plug it in", *said)
+    check(answer(stuck, [stick(claims=mine)]), "starting", "was away when", *said)
+    for views in ([None], [None, stick()]):
+        check(answer(stuck, views), "no-answer", "unplugged or replugged, and the agent on n0", *said)
+    backing_off = placed({STICK: 1}, "Running", waiting={"reason": "CrashLoopBackOff", "message": "back-off 10s"})
+    event = msgspec.convert({"reason": "Failed", "type": "Warning", "message": message}, Event)
+    check(answer(backing_off, [None], events=(event,)), "no-answer", *said)
+
+
 def test_pod_on_its_node():
     mine = (holder("app"),)
     stuck = placed({STICK: 1}, "Running", waiting={"reason": "CreateContainerError", "message": "no such file"})

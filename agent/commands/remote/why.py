@@ -7,13 +7,17 @@ from msgspec.structs import replace
 from ...cluster.verdicts import why_unscheduled
 from ...model.facts import printable
 from ...model.text import some
-from . import placed, unplaced
+from . import placed, stopped, unplaced
 from .case import Case, Finding
 from .report import Unusable
 
 
 def diagnose(case: Case) -> list[Finding]:
     """Returns at least one finding."""
+    return stopped.explained(case, _findings(case))
+
+
+def _findings(case: Case) -> list[Finding]:
     pod = case.pod
     if not pod.limits and not pod.spec.resource_claims:
         return [_otherwise(case, "It asks for no device.")]

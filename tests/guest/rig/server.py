@@ -64,7 +64,8 @@ class Node:
 
     def admit(self, pod, resource, id):
         reply = self.kubelet.admit(pod, resource, id)
-        return {each["container_path"]: each["host_path"] for each in reply["mounts"] or reply["devices"]}
+        folders = [mount for mount in reply["mounts"] if not mount["container_path"].startswith("/dev/.gate/")]
+        return {given["container_path"]: given["host_path"] for given in folders or reply["devices"]}
 
     def end(self, pod):
         self.kubelet.finished.add(pod)
