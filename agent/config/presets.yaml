@@ -143,7 +143,7 @@ kvm:
     - {path: /dev/vhost-net, optional: true}
 
 coral-usb:
-  summary: each Coral USB Accelerator, cold or warm; opens every device on its USB bus
+  summary: each Coral USB Accelerator, cold or warm
   interchangeable: true
   groups:
     - wholeBus: true

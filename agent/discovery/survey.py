@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from ..cordons.dev_links import links_in_dev
 from ..cordons.hardware import with_cordons
 from ..grants import migrate
+from ..grants.fence.cgroups import trouble_with_fences
+from ..grants.fence.plan import needs_fence
 from ..grants.grant import Grant, config_for
 from ..grants.inventory import Inventory
 from ..grants.live.devices import made_live
@@ -63,6 +65,7 @@ class Request(Struct, frozen=True, kw_only=True):
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
     troubles: Troubles = {}
+    unfenced: bool = False
     # None without --cordons. While they are `cordons_unread`, these are the ones from before the start.
     cordons: tuple[CordonView, ...] | None = None
     cordons_unread: bool = False
@@ -96,6 +99,8 @@ def survey(request: Request, identities: Identities) -> Survey:
     has_nvidia = any(resource.auto and resource.uses_nvml for resource in offered) and is_loaded(root)
     families = _families(found, request, facts, root, known, has_nvidia)
     inventory = _with_offered(inventory, families)
+    if request.serving and any(map(needs_fence, resources)):
+        inventory.can_fence = not trouble_with_fences(request.host_root)
 
     warnings = [*_twin_warnings(request.grants, inventory), *filter(None, [identities.warning])]
     if state_trouble and any(family.devices for family in families if needs_state(family.resource)):
@@ -236,10 +241,19 @@ def _finished(
             finished = replace(finished, withheld=withheld[0], remedy=withheld[1])
         elif trouble and not device.live:
             finished = _by_real_paths(finished)
+        if request.serving and not request.unfenced:
+            finished = _if_fenced(finished, request.host_root)
         if probes:
             finished = replace(finished, probes=results_for(probes, finished, facts, request.probed, jobs))
         devices.append(finished)
     return replace(found, devices=tuple(devices), skipped=skipped)
+
+
+def _if_fenced(device: Device, host_root: str) -> Device:
+    """Withholds a device whose container could open others, where nothing would stop that."""
+    opens_more = device.live is not None or any(node.placeholder for node in device.extras)
+    trouble = trouble_with_fences(host_root) if opens_more and not device.withheld else None
+    return replace(device, withheld=trouble[0], remedy=trouble[1]) if trouble else device
 
 
 def _by_real_paths(device: Device) -> Device:

@@ -238,6 +238,7 @@ class Discovery:
             watch=self._watch.add,
             live_dir=settings.live_dir,
             troubles=self._troubles,
+            unfenced=settings.unfenced,
             wedges=dict(self._wedges),
             cordons=self.cordons.current if self.cordons else None,
             cordons_unread=bool(self.cordons and self.cordons.unread),

@@ -10,12 +10,13 @@ from contextlib import suppress
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from ..cluster.api import Api, ApiError
 from ..kubelet.dra import CdiDevice, ClaimName, Faults
 from ..ledger.admission import Refused, check_room
 from ..ledger.book import Book
-from ..ledger.claim import Holder
+from ..ledger.claim import Claim, Holder
 from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
 from ..runtime.activity import Activity
@@ -76,6 +77,16 @@ class Claims:
                             self._note_pods(await self._fetch(ClaimName(record.namespace, record.name, uid), ()))
         self._adopt()
 
+    async def fence_joining_pods(self) -> None:
+        """Runs until cancelled. A further pod of a claim is fenced as soon as the API server tells of it."""
+        while True:
+            await asyncio.sleep(1)
+            shared = [record for uid, record in self._records.items() if uid not in self._private]
+            if self._ledger.inventory.can_fence and any(record.needs_fence for record in shared):
+                await self.look()
+                if any(self._records.get(record.uid) is not record for record in shared):
+                    await self.sync()
+
     async def prepare(self, name: ClaimName) -> list[CdiDevice]:
         claim = await self._fetch(name)
         await self._until_probed(claim)
@@ -98,6 +109,7 @@ class Claims:
             raise Refused(error)
         for resource in {share.resource for share in record.booked if share.grant.live or share.grant.portable}:
             await self._files.write_for_reply(resource)
+        await self._files.fence(name.name, self._claims_of(record))
         kind = naming.cdi_kind(self._driver)
         return [
             CdiDevice(s.request, s.pool, s.device, s.share_id, f"{kind}={naming.cdi_device(name.uid, s.request)}")
@@ -200,6 +212,10 @@ class Claims:
             return
         pods = (consumer for consumer in claim.status.reserved_for if consumer.resource == "pods")
         self._pods[uid] = tuple(Holder(pod=pod.name, namespace=namespace, uid=pod.uid) for pod in pods)
+        record = self._records[uid]
+        joined = tuple(pod.uid for pod in self._pods[uid] if pod.uid and pod.uid != record.pod_uid)
+        if joined != record.joined:
+            self._records[uid] = replace(record, joined=joined)
         if claim.is_private:
             self._private.add(uid)
 
@@ -208,12 +224,12 @@ class Claims:
         self._pods.pop(uid, None)
         self._private.discard(uid)
         if record := self._records.pop(uid, None):
-            self._release(record)
+            self._ledger.release(self._claims_of(record))
             log.info("claim unprepared", extra={"claim": f"{record.namespace}/{record.name}"})
 
-    def _release(self, record: Prepared) -> None:
+    def _claims_of(self, record: Prepared) -> list[Claim]:
         held = {(share.resource, id) for share in record.booked for id in share.grant.ids}
-        self._ledger.release([claim for claim in self._ledger.claims() if (claim.name, claim.id) in held])
+        return [claim for claim in self._ledger.claims() if (claim.name, claim.id) in held]
 
     async def _fetch(self, name: ClaimName, waits: Sequence[float] = _PAUSES) -> ResourceClaim:
         pauses = list(waits)

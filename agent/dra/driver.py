@@ -98,6 +98,7 @@ class Driver:
                 )
                 tasks.create_task(self._serve(plugin, watch))
                 tasks.create_task(publisher.run())
+                tasks.create_task(claims.fence_joining_pods())
                 tasks.create_task(self._follow(claims, plugin, publisher))
                 while True:
                     await self._sweep.next(_SWEEP)

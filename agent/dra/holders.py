@@ -33,9 +33,8 @@ def adopt(ledger: Ledger, records: Collection[Prepared], pods: Mapping[str, tupl
     named: list[Record] = []
     located: list[Record] = []
     for record in records:
-        first, *others = pods.get(record.uid) or [
-            Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
-        ]
+        recorded = Holder(pod=record.pod, namespace=record.namespace, uid=record.pod_uid)
+        first, *others = pods.get(record.uid) or [recorded, *(Holder(uid=uid) for uid in record.joined)]
         for share in record.booked:
             for id in share.grant.ids:
                 named.append(Record(share.resource, id, first, sharers=tuple(others)))

@@ -44,6 +44,12 @@ class Prepared(Struct, frozen=True, kw_only=True, rename="camel"):
     pod: str | None = None
     pod_uid: str | None = None
     shares: tuple[Share, ...]
+    # The UIDs of the pods that have joined the first. They keep their fences across a restart of the agent.
+    joined: tuple[str, ...] = ()
+
+    @property
+    def needs_fence(self) -> bool:
+        return any(share.grant.needs_fence for share in self.booked)
 
     @property
     def booked(self) -> list[Share]:

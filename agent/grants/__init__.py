@@ -9,5 +9,6 @@ plan.py                    the files that should be on the host; no I/O
 gate.py                    the mount that keeps a container from starting without its device
 task.py, writer.py         plan again after each change, and make the disk equal the plan
 migrate.py                 what earlier releases stored, as grants
+fence/                     keeps a pod from the devices that it was not granted
 live/, portable/           the two features that add to a grant, and to the plan
 """

@@ -119,6 +119,11 @@ class Grant(_Stored, frozen=True, kw_only=True):
         return self.seed.startswith("match:")
 
     @property
+    def needs_fence(self) -> bool:
+        """Whether the runtime lets its container open more than its own devices."""
+        return bool(self.live or self.bus)
+
+    @property
     def has_files_to_keep(self) -> bool:
         has_links = any(file.kind == "link" for file in self.files)
         return has_links or bool(self.live or self.portable or self.bus or self.gate)

@@ -32,6 +32,8 @@ class Inventory:
         self.facts, self.known, self.found, self.majors = facts, known, found, majors
         # Each partial grant that the survey was asked about, as far as it is now known.
         self.completed: Mapping[Grant, Grant] = {}
+        # Whether some resource needs fences, and this node has them.
+        self.can_fence = False
 
     def with_found(self, found: Sequence[Found]) -> "Inventory":
         other = Inventory(self.facts, self.known, found, self.majors)

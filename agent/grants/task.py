@@ -1,8 +1,8 @@
-"""Keeps the files that grants name in step with the ledger: plans them after each change, and has them written."""
+"""Keeps the fences, and the files that grants name, in step with the ledger: plans them, and has them written."""
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from ..model.names import digest
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
+from .fence.cgroups import Cgroups
+from .fence.plan import Fence
 from .gate import add_gate
 from .grant import Grant
 from .live.layout import HIDDEN
@@ -51,6 +53,8 @@ class Held(Struct, frozen=True):
     is_complete: bool
     # Whether some resource is both live and portable.
     may_send_events: bool
+    # As `fences_for` gives them.
+    fences: Mapping[str, Fence | None]
 
 
 class GrantFiles:
@@ -59,6 +63,10 @@ class GrantFiles:
         self._places, self._held, self._report = places, held, report
         self._mark = f"of-{digest(places.agent, 16)}"
         self._writer, self._portable = Writer(), PortablePods(places.host_root, places.proc_dir)
+        self._cgroups = Cgroups(places.host_root)
+        # Those that the last round was to set, and whether the next must set them again.
+        self._fences: Mapping[str, Fence | None] = {}
+        self._fences_are_due = False
         self._troubles: dict[str, tuple[str, str]] = {}
         # The grants that could not be written. They are tried again, to learn when the next pod would not be refused.
         self._failed: list[Holding] = []
@@ -101,6 +109,24 @@ class GrantFiles:
             self._report(dict(self._troubles), [])
         return "; ".join(self._troubles[resource]) if resource in self._troubles else None
 
+    async def fence_refusal(self, pod_uids: Collection[str]) -> str | None:
+        """Sets the fences now. Returns why one of these pods must not start.
+
+        Of the pods that share a DRA claim, the kubelet may have begun with only one. The others have no cgroup yet.
+        """
+        self._fences_are_due = True
+        self.on_change()
+        if not await self.settle(_PATIENCE) or any(self._fences.get(uid) is None for uid in pod_uids):
+            return "its devices have yet to be looked for"
+        for uid in pod_uids:
+            if uid in self._cgroups.failures:
+                return self._cgroups.failures[uid]
+        return "its cgroup is not in /sys/fs/cgroup" if self._cgroups.fences.keys().isdisjoint(pod_uids) else None
+
+    @property
+    def are_fenced(self) -> bool:
+        return bool(self._cgroups.fences) and not self._cgroups.failures
+
     async def _write_forever(self) -> None:
         """One round at a time, so that a write which hangs is never joined by a second."""
         retry, review_at = Backoff(0.5, 5), 0.0
@@ -119,6 +145,8 @@ class GrantFiles:
 
     async def _round(self, is_review: bool) -> None:
         held = self._held()
+        # A device file that appears in a container can be opened at once.
+        await self._set_fences(held.fences, is_review)
         elsewhere = [holding for holding in held.holdings if self._folder_elsewhere(holding.grant)]
         held = replace(held, holdings=[holding for holding in held.holdings if holding not in elsewhere])
         resources = {holding.grant.resource for holding in held.holdings}
@@ -137,6 +165,7 @@ class GrantFiles:
         self._troubles = troubles | more_troubles
         self._failed = [holding for holding in (*held.holdings, *refused) if holding.grant.resource in self._troubles]
         warnings = [*plan.warnings, *await self._portable.send_events(), *clashes(held.holdings)]
+        warnings += (f"cannot fence the pod {uid}: {reason}" for uid, reason in self._cgroups.failures.items())
         warnings += (
             f"a pod of {holding.grant.resource} has its files in {self._folder_elsewhere(holding.grant)}, which is not "
             "in --live-dir or --state-dir, so they no longer follow its device; replace the pod"
@@ -145,6 +174,12 @@ class GrantFiles:
         if held.may_send_events and self._portable.lacking:
             warnings.append(no_events(self._portable.lacking))
         self._report(dict(self._troubles), warnings)
+
+    async def _set_fences(self, fences: Mapping[str, Fence | None], is_review: bool) -> None:
+        afresh, self._fences_are_due = self._fences_are_due, False
+        if afresh or fences != self._fences or (is_review and fences.keys() != self._cgroups.fences.keys()):
+            await aside(partial(self._cgroups.update, fences, afresh=afresh))
+            self._fences = fences
 
     async def _write(self, holdings: Sequence[Holding], held: Held) -> tuple[Plan, dict[str, tuple[str, str]]]:
         plan = self._plan(holdings, held)

@@ -138,7 +138,7 @@ def _of_holder(
         others = _others_with(numbers, device, view)
         if holder.astray == "passed":
             others += _others_with({held.numbers for held in holder.paths or ()}, None, view)
-        has_another = bool(others) or holder.astray == "passed"
+        has_another = (bool(others) or holder.astray == "passed") and not view.fenced
         is_running = pod.running_since(container) is not None
         if has_another and (is_running or not is_faulty):
             message = f"the node that container {container.name} has for its {holder.resource} is another device's"

@@ -10,8 +10,9 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from ..ledger.admission import Refused
 from ..ledger.claim import Claim, Holder
 from ..ledger.deleted_pods import DeletedPods
 from ..ledger.ledger import GRACE, Ledger, Record
@@ -92,6 +93,15 @@ class Holders:
         """The IDs of a name that pod-resources has as held just now."""
         listed, _ = await self._list(0.5) or ([], None)
         return {record.id for record in listed if record.name == name}
+
+    async def claims_with_pods(self, name: str, ids: Collection[str]) -> list[Claim]:
+        """The claims of a container that is about to start, once they name its pod. Raises Refused."""
+        stored = await self._read() or []
+        pods = {record.holder.uid for record in stored if record.name == name and record.id in ids}
+        if not pods:
+            raise Refused(f"{name}: the kubelet's checkpoint does not tell which pod this is")
+        self._ledger.adopt([], [record for record in stored if record.holder.uid in pods], time.monotonic())
+        return [claim for claim in self._ledger.claims() if claim.holder.uid in pods]
 
     def note_allocation(self) -> None:
         """A kubelet turns to new pods only after it has admitted the old ones again."""

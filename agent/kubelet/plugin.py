@@ -8,6 +8,7 @@ from grpclib import GRPCError, Status
 from grpclib.const import Handler
 from grpclib.server import Stream
 
+from ..grants.fence.plan import needs_fence
 from ..grants.reply import Reply
 from ..ledger.admission import Refused
 from ..ledger.book import Book
@@ -26,8 +27,10 @@ OPTIONS = api.Options(get_preferred_allocation_available=True)
 
 
 def options_for(name: str, book: Book) -> api.Options:
-    """PreStartContainer only on request, since a container then cannot start while the agent is down."""
-    if name == book.slots_name or not book.family.resource.checks_starts:
+    """PreStartContainer only where it is needed, since a container then cannot start while the agent is down."""
+    resource = book.family.resource
+    is_fenced = needs_fence(resource) and book.shared.inventory.can_fence
+    if name == book.slots_name or not (resource.checks_starts or is_fenced):
         return OPTIONS
     return api.Options(pre_start_required=True, get_preferred_allocation_available=True)
 
@@ -157,8 +160,11 @@ class Plugin(api.DevicePluginBase):
         if not self.options.pre_start_required:
             return api.Empty()
         try:
-            for id in message.ids:
-                check_start(self._ledger.book_of(self.name, id) or self.book, self.name, id)
+            if self.book.family.resource.checks_starts:
+                for id in message.ids:
+                    check_start(self._ledger.book_of(self.name, id) or self.book, self.name, id)
+            if needs_fence(self.book.family.resource) and self._ledger.inventory.can_fence:
+                await self._files.fence(self.name, await self._holders.claims_with_pods(self.name, message.ids))
         except Refused as refusal:
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         return api.Empty()

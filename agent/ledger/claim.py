@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..grants.fence.plan import Numbers, numbers_of
 from ..grants.grant import Grant
 from ..grants.inventory import reach_of
 from ..grants.locate import Location
@@ -32,6 +33,8 @@ class LastSeen(Struct, frozen=True, kw_only=True):
     device: Device
     # The major and minor number that each granted file last stood for.
     numbers: dict[str, tuple[int, int]] = {}
+    # Every number that they have stood for. A running container may have any of these.
+    had: frozenset[Numbers] = frozenset()
     # When one of those last changed, in seconds since 1970.
     renumbered: float | None = None
     # The hardware was seen to leave, and has not come back.
@@ -107,6 +110,7 @@ def seen_now(claim: Claim, was_located: bool, now: float) -> LastSeen | None:
     if claim.grant.bus:
         # Under wholeBus the container has every address, so a new one changes nothing for it.
         numbers = {path: (major, minor) for path, (major, minor) in numbers.items() if major != USB_MAJOR}
+    seen = replace(seen, had=seen.had | numbers_of(location.files[path] for path in numbers))
     is_renumbered = any(seen.numbers.get(path, current) != current for path, current in numbers.items())
     if is_renumbered and not seen.first:
         # A change that was made while no agent ran may be as old as the stored record.

@@ -34,6 +34,7 @@ class NodeFeed:
         if self._latest is None:
             began = time.monotonic()
             about = replace(self._about, missing=self._activity.missing, undecided=self._undecided())
+            about = replace(about, fenced=self._activity.fenced)
             self._latest = view_of(self._ledger, self._activity, about, self._kept)
             self._cost = time.monotonic() - began
         return self._latest

@@ -1,10 +1,11 @@
-"""Joins the ledger to the writer of its grants' files."""
+"""Joins the ledger to the writer of its grants' files and fences."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec.structs import replace
 
+from ..grants.fence.plan import PodGrant, fences_for
 from ..grants.plan import Holding
 from ..grants.task import GrantFiles, Held, Places, Troubles
 from ..host.state_folder import StateFolder
@@ -45,6 +46,14 @@ class LedgerFiles:
         if refusal:
             raise Refused(refusal)
 
+    async def fence(self, name: str, claims: Collection[Claim]) -> None:
+        """Returns once the pod that holds these claims is fenced, where this node has fences. Raises Refused."""
+        fenced = [claim for claim in claims if claim.grant.needs_fence]
+        if not fenced or not self._ledger.inventory.can_fence:
+            return
+        if refusal := await self._files.fence_refusal({uid for claim in fenced for uid in _pod_uids(claim)}):
+            raise Refused(f"{name}: cannot keep the pod to its own devices: {refusal}")
+
     def _held(self) -> Held:
         books, owned = self._ledger.books, self._activity.owned
         holdings = [
@@ -57,11 +66,25 @@ class LedgerFiles:
         ]
         is_complete = self._activity.holders_known and owned >= books.keys() and self._state.is_ours
         may_send_events = any(book.family.resource.portable and book.family.resource.is_live for book in books.values())
-        return Held(holdings, self._ledger.inventory.majors, is_complete, may_send_events)
+        majors = self._ledger.inventory.majors
+        return Held(holdings, majors, is_complete, may_send_events, fences_for(self._pod_grants(), majors))
+
+    def _pod_grants(self) -> Iterator[PodGrant]:
+        for claim in self._ledger.claims():
+            location = claim.location if claim.grant.resource in self._activity.owned else None
+            had = claim.last_seen.had if claim.last_seen else frozenset()
+            yield from (PodGrant(uid, claim.grant, location, had) for uid in _pod_uids(claim))
 
     def _report(self, troubles: Troubles, warnings: list[str]) -> None:
         self._on_troubles(troubles)
+        if self._activity.fenced != self._files.are_fenced:
+            self._activity.fenced = self._files.are_fenced
+            self._activity.changed()
         self._activity.warn("files", *map("; ".join, troubles.values()), *warnings)
+
+
+def _pod_uids(claim: Claim) -> list[str]:
+    return [holder.uid for holder in (claim.holder, *claim.sharers) if holder.uid]
 
 
 def _holdings(claim: Claim) -> Iterator[Holding]:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..grants import migrate
+from ..grants.fence.plan import Numbers
 from ..grants.grant import Grant
 from ..host.state_file import StateFile
 from ..model.device import Device, Node
@@ -44,6 +45,7 @@ class _Claim(Struct, frozen=True):
     numbers: dict[str, tuple[int, int]]
     renumbered: float | None
     lost: bool
+    had: frozenset[Numbers] = frozenset()
 
 
 class _Device(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -132,7 +134,8 @@ def _encoded(resource: str, boot: str, claims: Iterable[Claim]) -> _Held | None:
     for claim in claims:
         if seen := claim.last_seen:
             devices[seen.device.key] = seen.device
-            by_device[seen.device.key].append(_Claim(claim.name, claim.id, seen.numbers, seen.renumbered, seen.lost))
+            stored_claim = _Claim(claim.name, claim.id, seen.numbers, seen.renumbered, seen.lost, seen.had)
+            by_device[seen.device.key].append(stored_claim)
             grants[claim.grant] = None
     stored = [
         _Device(
@@ -167,6 +170,7 @@ def _decoded(held: _Held, boot: str, written: float) -> dict[tuple[str, str], tu
             # No container outlasts a reboot, so none has the numbers of an earlier one.
             if held.boot == boot:
                 seen = replace(seen, numbers=claim.numbers, renumbered=claim.renumbered, first_until=written)
+                seen = replace(seen, had=claim.had)
             key = claim.name, claim.id
             recalled[key] = grants.get(key) or migrate.from_held_file(held.resource, *key, device, stored.config), seen
     return recalled

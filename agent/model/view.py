@@ -291,6 +291,8 @@ class NodeView(_View, frozen=True, kw_only=True):
     config_error: str | None = None
     # False while the kubelet's records cannot be had: pods that ended may then show as holders, and `free` be too low.
     holders_known: bool = True
+    # Whether pods have fences, and none has failed. No holder can then open a number that its device has left.
+    fenced: bool = False
     # What `warnings` tell of too: "config" for `config_error`, and a resource's name for its `waiting`.
     # None only in what an earlier release stored.
     warns_of: tuple[str, ...] | None = None

@@ -55,6 +55,9 @@ class Activity:
         self.new_lists: dict[str, tuple[int, int]] = {}
         self.list_sent = Wake()
 
+        # Written by ledger/. As in NodeView.
+        self.fenced = False
+
         # Written by config/.
         # The config has nothing for this node, so there is nothing to register.
         self.idle = False

@@ -49,7 +49,7 @@ spec:
             limits:
               devic.es/coral-usb: 1
           securityContext:
-            # With it, the container could make a device file for any USB device of the host.
+            # On a node with --unfenced, the container could otherwise make a device file for any USB device.
             capabilities: {drop: [MKNOD]}
           volumeMounts:
             - {name: config, mountPath: /config}

@@ -91,6 +91,8 @@ def install(cluster: Cluster, tag: str = "full", **values: Any) -> None:
     if values.get("api") == "dra":
         # These nodes have containerd 1.7, with CDI on.
         values.setdefault("assumeCdi", True)
+    # These nodes have cgroup v1.
+    values.setdefault("unfenced", True)
     cluster.run("helm", "upgrade", "--install", "device-agent", CHART, "-f", "-", stdin=json.dumps(values))
 
 

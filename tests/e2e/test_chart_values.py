@@ -166,7 +166,10 @@ def test_only_a_config_with_live_gets_the_folder_and_the_right_to_make_nodes(ent
     folder = {"path": "/dev/device-agent", "type": "DirectoryOrCreate"}
     assert writable(objects).get("/dev/device-agent") == (folder if live else None)
     assert ("--live-dir=/dev/device-agent" in agent["args"]) is live
-    assert agent["securityContext"]["capabilities"].get("add") == (["CHOWN", "MKNOD"] if live else None)
+    assert agent["securityContext"]["capabilities"].get("add") == (
+        ["CHOWN", "MKNOD", "NET_ADMIN", "SYS_ADMIN"] if live else None
+    )
+    assert any(mount["mountPath"] == "/sys/fs/cgroup" for mount in agent["volumeMounts"]) is live
 
 
 def test_under_dra_the_agent_sees_only_its_own_folder_of_plugins() -> None:

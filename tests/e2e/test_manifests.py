@@ -76,10 +76,10 @@ def test_when_a_cluster_that_serves_the_policy_gets_it(values: Object, installed
     ("config", "added"),
     [
         ({"presets": ["fuse"], "devices": [{"name": "fuse", "probes": ["usb"]}]}, None),
-        ({"presets": ["coral-usb"]}, ["CHOWN", "MKNOD"]),
+        ({"presets": ["coral-usb"]}, ["CHOWN", "MKNOD", "NET_ADMIN", "SYS_ADMIN"]),
         (
             {"presets": [], "devices": [{"name": "a", "groups": [{"match": {"vendor": "1"}, "wholeBus": True}]}]},
-            ["CHOWN", "MKNOD"],
+            ["CHOWN", "MKNOD", "NET_ADMIN", "SYS_ADMIN"],
         ),
     ],
 )
@@ -170,3 +170,10 @@ def test_the_api_server_takes_every_option_and_example(session_cluster: Cluster)
     listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     output = session_cluster.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=listing)
     assert output.count(" created") == len(objects)
+
+
+def test_an_unfenced_agent_gets_no_rights_over_cgroups() -> None:
+    (agent,) = pod_spec(render(privileged=False, unfenced=True, config={"presets": ["coral-usb"]}))["containers"]
+    assert agent["securityContext"]["capabilities"]["add"] == ["CHOWN", "MKNOD"]
+    assert {"name": "DEVICE_AGENT_UNFENCED", "value": "true"} in agent["env"]
+    assert "/sys/fs/cgroup" not in [mount["mountPath"] for mount in agent["volumeMounts"]]

@@ -19,7 +19,7 @@ def node(session_cluster, request):  # noqa: F811
         need(shutil.which(program), program)
     # ffmpeg's image is as large as all the others.
     records = any("ffmpeg" in test.name for test in request.session.items)
-    with stock_node(session_cluster, ["tools", "herdsman", *(["ffmpeg"] if records else [])]) as node:
+    with stock_node(session_cluster, ["tools", "herdsman", "ttys", *(["ffmpeg"] if records else [])]) as node:
         # Each pod of the tests must meet this level.
         session_cluster.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
         yield node

@@ -25,7 +25,7 @@ def chart(node: Stock, **changed: object) -> Iterator[None]:
     gps["groups"][0]["match"] |= {"vendor": "0403", "product": "6001", "serial": "GPS"}
     devices.append({"name": "sound", "exclude": DUMMY_CARD})
     # The check's Job would take as long as the agent's own start, and has tests in tests/e2e.
-    values |= {"configCheck": False, "nodeSelector": {"kubernetes.io/hostname": node.name}}
+    values |= {"configCheck": False, "unfenced": False, "nodeSelector": {"kubernetes.io/hostname": node.name}}
     install(node.cluster, "slim", **(values | changed))
     try:
         yield

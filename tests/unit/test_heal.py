@@ -217,3 +217,11 @@ def test_a_pod_that_cannot_be_deleted_holds_up_no_other(healer):
     pods = refused("a", STICK, workload="w"), refused("b", STICK, workload="w")
     assert healer.at(0, view(), *pods) == ["b"]
     assert healer.at(30, view(), pods[0]) == ["a"]
+
+
+@pytest.mark.parametrize("fenced", [False, True])
+def test_a_fenced_pod_does_not_reach_the_device_that_has_its_old_number(fenced):
+    newcomer = device(id="other", numbers=("188:0",))
+    seen = msgspec.structs.replace(view(replugged("a", at=2e9), newcomer), fenced=fenced)
+    (trouble,) = troubles(seen, decoded(pod("a", STICK)), Starts(), 0)
+    assert (trouble.cause, trouble.reaches_another) == ("renumbered", not fenced)

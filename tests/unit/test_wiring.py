@@ -17,6 +17,7 @@ WRITERS = {
     "absent cordons hotplug_seconds": {"discovery", "commands"},
     "probe_runs probe_seconds": {"probes"},
     "missing": {"missing"},
+    "fenced": {"ledger"},
     "healed waits newcomers": {"heal"},
     "readers warnings is_held_up list_sent": set(),
 }

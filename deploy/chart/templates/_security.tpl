@@ -29,8 +29,17 @@ capabilities:
   # wholeBus, live and portable make nodes with the group of the real one. These stay root's, so their mode takes no FOWNER.
   {{- $added = concat (list "CHOWN" "MKNOD") $added }}
   {{- end }}
+  {{- if include "device-agent.fences" . }}
+  # The fence is a BPF program on each pod's cgroup.
+  {{- $added = concat $added (list "NET_ADMIN" "SYS_ADMIN") }}
+  {{- end }}
   {{- with $added }}
   add: {{ toJson . }}
   {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* Not empty if the agent must fence pods. */}}
+{{- define "device-agent.fences" -}}
+{{- if not .Values.unfenced }}{{ include "device-agent.has" (list . "live") }}{{ include "device-agent.has" (list . "wholeBus") }}{{ end -}}
 {{- end -}}

@@ -14,6 +14,10 @@
     {{- $mounts = append $mounts (set . "readOnly" true) }}
   {{- end }}
 {{- end }}
+{{- /* A privileged container has the host's cgroups already. */}}
+{{- if and (include "device-agent.fences" .) (not .Values.privileged) (not .Values.hostRoot) (not (has "/sys/fs/cgroup" .Values.hostMounts)) }}
+  {{- $mounts = append $mounts (dict "name" "cgroup" "path" "/sys/fs/cgroup" "type" "Directory" "readOnly" true) }}
+{{- end }}
 {{- with include "device-agent.liveDirectory" . }}
   {{- $mounts = append $mounts (dict "name" "live" "path" . "type" "DirectoryOrCreate") }}
 {{- end }}
