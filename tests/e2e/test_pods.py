@@ -46,6 +46,7 @@ def test_pod_keeps_an_id_of_generic_device_plugins_rule_and_an_init_container_it
     """The first agent serves what generic-device-plugin would: one name, and IDs checked here against its rule."""
     cluster.gpu(128, ["VAProfileH264High"])
     first = cluster.start_agent(*publishing(cluster), config={"devices": [{"name": "dri", "groups": DRI["groups"]}]})
+    until(lambda: cluster.http("/readyz")[0] == 200, "the agent to be ready")
     setup = container({"devic.es/dri": 1}, "true", "setup")
     # In this order, as a kubelet before 1.32 gives no sign that an init container of its latest pod has ended.
     for each in (pod("init", initContainers=[setup]), pod("old", {"devic.es/dri": 1})):

@@ -99,6 +99,10 @@ class Kubelet:
             self.write_checkpoint()
         return reply
 
+    def seem_long_started(self):
+        """The agent goes by the age of its socket, to tell whether it may still be admitting its pods again."""
+        os.utime(self.plugins / "kubelet.sock", (0, 0))
+
     def write_checkpoint(self):
         with self.lock, suppress(FileNotFoundError):
             entries = [

@@ -251,7 +251,7 @@ def test_an_id_that_no_new_pod_may_have_is_healthy_only_while_the_kubelet_starts
     until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
     node.kubelet.restart()
     until(lambda: node.kubelet.lists[NAME] == {id: "Healthy"})
-    os.utime(node.kubelet.plugins / "kubelet.sock", (0, 0))
+    node.kubelet.seem_long_started()
     config.change("restart", after)
     until(lambda: node.kubelet.lists[NAME] == {id: "Unhealthy"})
 

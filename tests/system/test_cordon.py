@@ -77,8 +77,9 @@ def test_a_holder_keeps_it_and_all_show_it(node, api, user):
     assert f"The device behind {NAME} is cordoned." in user.run("why", "next")
 
     node.kill()
+    node.kubelet.seem_long_started()
     start(node, api, config, "--events", "--node-labels", stick=0)
-    assert node.kubelet.healthy(NAME) == {held}
+    assert node.kubelet.healthy(NAME) == set()
     assert api.node["labels"] == {NAME: "true"}
     node.kubelet.finished.add("z")
     until(lambda: api.node["labels"], equals={})
@@ -145,11 +146,12 @@ def test_a_start_with_the_api_server_away(node, api, user):
     user.run("cordon", "n1", "A")
     until((node.state / "cordons.json").exists)
     node.kill()
+    node.kubelet.seem_long_started()
     api.refuse(403)
     lists, take = [], node.kubelet.take
     node.kubelet.take = lambda *arguments: (take(*arguments), lists.append(node.kubelet.healthy(NAME)))
     start(node, api, STICK, stick=1)
-    until(lambda: lists, equals=[{by_serial["C"]}, {by_serial["B"], by_serial["C"]}])
+    until(lambda: lists, equals=[set(), {by_serial["B"], by_serial["C"]}])
     assert "let the agent list and watch nodes" in node.status()["warnings"][0]
     assert "does not show that after 0.1 s: cannot follow" in user.run("cordon", "n1", "B", "--wait=0.1", code=1)
 
