@@ -107,7 +107,7 @@ class Claims:
         self._note_pods(claim)
         if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
             raise Refused(error)
-        for resource in {share.resource for share in record.booked if share.grant.live or share.grant.portable}:
+        for resource in {share.resource for share in record.booked if share.grant.has_files_to_keep}:
             await self._files.write_for_reply(resource)
         await self._files.fence(name.name, self._claims_of(record))
         kind = naming.cdi_kind(self._driver)

@@ -216,8 +216,7 @@ class GrantFiles:
     def _folder_elsewhere(self, grant: Grant) -> str | None:
         """One that the grant has files in, from a time when the agent had other settings."""
         paths = [file.path for file in grant.files if file.kind == "link"]
-        if grant.bus:
-            paths.append(grant.bus)
+        paths += filter(None, (grant.bus, grant.gate))
         if grant.live:
             paths.append(grant.live.live.home)
         if grant.portable:
