@@ -72,8 +72,8 @@ def test_status_and_why_of_a_real_agent(node, cluster):
 def test_stick_that_a_real_agent_gave_out_twice(node, cluster):
     node.plug("1-1", "10c4:ea60", 4, 0)
     node.link("/dev/radio", "/dev/ttyUSB0")
-    node.start(matching("stick", subsystem="tty"), paths("linked", "/dev/radio"))
-    node.offers(stick=1, linked=1)
+    node.start(matching("stick", subsystem="tty"), paths("linked", "/dev/radio", count=2))
+    node.offers(stick=1, linked=2)
     node.kubelet.admit("radio", "devic.es/stick")
     node.kubelet.admit("printer", "devic.es/linked")
     until(lambda: {claim["pod"] for claim in node.claims()} == {"radio", "printer"})

@@ -117,7 +117,7 @@ def test_udev_that_never_finishes_only_delays_a_node(node):
 def test_holders_get_a_replugged_node_only_once_udev_is_done(node, config, busy_udev):
     busy_udev.touch()
     node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
-    config.start(live(), matching("stick", subsystem="tty"))
+    config.start(live(), matching("stick", count=2, subsystem="tty"))
     reply, link = admit(node, "radio"), Path(admit(node, "stick", "b")["devices"][0]["host_path"])
     node.unplug("1-1")
     node.plug("1-1", "10c4:ea60", 5, 3, serial="A1")
