@@ -66,6 +66,7 @@ class World:
     clock: float = 1e9
     # What the agent last saw. It may be stalled, and then has yet to look at the host.
     seen: NodeView | None = None
+    is_stalled: bool = False
     # The workloads that were deleted since anything last happened, and all causes.
     deleted: set[str] = field(default_factory=set)
     causes: list[str] = field(default_factory=list)
@@ -163,6 +164,7 @@ class World:
         for pod in (each for each in self.pods if each.node == "pi"):
             is_well = pod.unit.node == "pi" and not pod.unit.broken and pod.has == pod.unit.number
             pod.troubled = None if is_well else pod.troubled or time.monotonic()
+        self.is_stalled = True
         if is_noticed or not self.seen:
             self.scan()
         for queue in self.watches:
@@ -178,6 +180,7 @@ class World:
                 devices.append(self.device(unit, holders))
         resources = tuple(resource(kind) for kind in KINDS)
         self.seen = NodeView(node="pi", resources=resources, devices=tuple(devices))
+        self.is_stalled = False
         self.changed.set()
 
     def device(self, unit, holders):
@@ -284,6 +287,8 @@ class World:
 
 async def live_through(seed, state):
     dice = random.Random(seed)
+    # The watch's pauses are random too.
+    random.seed(seed)
     world = World(dice)
     for number, kind in enumerate(KINDS * 2):
         world.units.append(Unit(kind, f"unit{number}", "pi", number))
@@ -303,7 +308,7 @@ async def live_through(seed, state):
         for _ in range(40):
             intruders = [pod for pod in world.pods if world.reaches_another_pods(pod)]
             await asyncio.sleep(pause := dice.choice([2.5, 2.5, 2.5, 10, 40, 700]))
-            if pause == 700 and not world.api_is_down:
+            if pause == 700 and not world.api_is_down and not world.is_stalled:
                 left = [pod for pod in intruders if pod in world.pods and world.reaches_another_pods(pod)]
                 world.faults += [f"{pod} was left with another pod's device" for pod in left]
             world.happen()
