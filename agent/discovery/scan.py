@@ -239,6 +239,8 @@ class _Look:
 
     def _usb(self, properties: bool) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
         _folders(self._root, "/dev", depth=2)
+        # Also a bus that has no device file now.
+        _folders(self._root, "/dev/bus/usb", depth=1)
         sysfs = self._sysfs
 
         def read(link: str) -> Entry | None:
