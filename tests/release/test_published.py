@@ -138,6 +138,7 @@ def plug_stick(node):
     host.plug("1-2", "10c4:ea60", 2, 0, product="Sonoff Zigbee 3.0 USB Dongle", serial="Z1")
     agent = node.run("pgrep", "--oldest", "--full", "^/opt/device-agent/bin/python.* --config").strip()
     node.run("nsenter", "-m", "-t", agent, "mount", "--bind", "/dev/lab/host/sys", "/sys")
+    node.adopt_sysfs("/dev/lab/host")
     node.mknod("/dev/ttyUSB0", 60, 100, mode=0o660)
 
 
