@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+from tests.support import as_user
 from tests.support.waiting import until
 
 # The resource that `catch_up` needs in the agent's config.
@@ -139,7 +140,7 @@ def _files_below(container_path, file):
 
 def _numbers(file):
     try:
-        info = os.lstat(file)
+        info = as_user.lstat(file)
     except FileNotFoundError:
         return None
     if not stat.S_ISCHR(info.st_mode) and not stat.S_ISBLK(info.st_mode):
