@@ -6,7 +6,7 @@ import sys
 from types import SimpleNamespace
 
 MARK = b"char device "
-_lstat = os.lstat
+_lstat, _chown, _chmod = os.lstat, os.chown, os.chmod
 
 
 def lstat(path, **options):
@@ -28,10 +28,20 @@ def mknod(path, mode, device):
     os.chmod(path, stat.S_IMODE(mode) | 0o400)
 
 
+def chown(path, uid, gid):
+    """A placeholder has root's group, which this user cannot give."""
+    _chown(path, uid, gid or -1)
+
+
+def chmod(path, mode, **options):
+    """A stand-in must stay readable, as its numbers are its content."""
+    _chmod(path, mode or 0o400, **options)
+
+
 def run_agent():
     from agent.cli import main
 
-    os.lstat, os.mknod = lstat, mknod
+    os.lstat, os.mknod, os.chown, os.chmod = lstat, mknod, chown, chmod
     sys.exit(main())
 
 
