@@ -12,6 +12,7 @@ They run on the user's own machine, so nothing that they import may need Linux.
     permission.py, twice.py           and of a held device: may the pod open it, and has another pod got it too
     stopped.py                        what the runtime means when it stops at a gate or a link
     controllers.py                    the diagnosis of a Deployment or the like
+    host_mounts.py                    which device files a pod mounts by hostPath
     cordon.py, drain.py, naming.py    taking a device out of service, and which device the user means
     uninstall.py, leftovers.py        clearing what agents have left in the cluster, and what that is
 

@@ -1,0 +1,89 @@
+"""Which device files a pod mounts by hostPath, and so has without asking any agent. No I/O."""
+
+import posixpath
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from ...cluster import objects
+from ...model.view import DeviceView
+
+# These lie in /dev and are no hardware: folders of data, sockets, and the files that every container has anyway.
+_NO_HARDWARE = frozenset(
+    {"shm", "hugepages", "mqueue", "log", "pts", "ptmx", "fd", "stdin", "stdout", "stderr", "tty"}
+    | {"null", "zero", "full", "random", "urandom", "termination-log"}
+)
+
+
+class VolumeMount(objects._VolumeUse, frozen=True):
+    mount_path: str = ""
+    sub_path: str = ""
+    # It has variables, so only the kubelet knows where it leads.
+    sub_path_expr: str = ""
+
+
+class SecurityContext(objects.SecurityContext, frozen=True):
+    privileged: bool = False
+
+
+class Container(objects.Container, frozen=True):
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    security_context: SecurityContext = SecurityContext()
+
+
+class PodSpec(objects.PodSpec, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+
+
+class MountingPod(objects.Pod, frozen=True):
+    """A pod, or a template of one, with the fields that tell what it mounts where."""
+
+    spec: PodSpec = PodSpec()
+
+
+class HostMount(Struct, frozen=True):
+    """One container's mount of a device file of the host, or of a folder of them."""
+
+    container: str
+    volume: str
+    # With the mount's subPath, and normalised.
+    host_path: str
+    mount_path: str
+    # Otherwise the container sees the file, and gets EPERM when it opens it, unless a resource gives it that device.
+    privileged: bool
+
+    def covers(self, path: str) -> bool:
+        """Whether that path of the host is in the mount."""
+        return path == self.host_path or path.startswith(f"{self.host_path}/")
+
+    def reaches(self, device: DeviceView) -> bool:
+        """Whether the mount has one of the device's files, or a link that is known to lead to one."""
+        paths = (path for file in device.nodes for path in (file.host_path, file.link, file.resolved))
+        return any(self.covers(path) for path in paths if path)
+
+
+def host_mounts(spec: PodSpec) -> list[HostMount]:
+    """Returns those of every container, init containers first."""
+    volumes = {volume.name: volume.host_path for volume in spec.volumes if volume.host_path}
+    found = []
+    for container in spec.init_containers + spec.containers:
+        for mount in container.volume_mounts:
+            if not (volume := volumes.get(mount.name)):
+                continue
+            path = normalised(f"{volume.path}/{mount.sub_path}")
+            if is_device_path(path) or volume.type in ("CharDevice", "BlockDevice"):
+                privileged = container.security_context.privileged
+                found.append(HostMount(container.name, mount.name, path, normalised(mount.mount_path), privileged))
+    return found
+
+
+def is_device_path(path: str) -> bool:
+    """Whether a normalised path is /dev, or may be hardware in it."""
+    parts = PurePosixPath(path).parts
+    return parts[:2] == ("/", "dev") and _NO_HARDWARE.isdisjoint(parts[2:3])
+
+
+def normalised(path: str) -> str:
+    # normpath keeps two slashes at the start.
+    return posixpath.normpath("/" + path.lstrip("/"))
