@@ -5,6 +5,7 @@ Every field has a default, as the API leaves out what is empty.
 
 from collections import Counter
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
@@ -13,6 +14,8 @@ from msgspec.structs import replace
 
 _HEAL = "device-agent/heal"
 _HELD_BACK = ("CreateContainerConfigError", "CreateContainerError")
+# Every node has its own of these, and no program keeps its data there.
+_SYSTEM_PATHS = ("/proc", "/sys", "/run", "/var/run", "/etc/localtime", "/etc/timezone")
 T = TypeVar("T")
 
 
@@ -25,6 +28,7 @@ class Owner(_Object, frozen=True):
     api_version: str = ""
     uid: str = ""
     controller: bool | None = None
+    name: str = ""
 
 
 class _SetInSpec(_Object, frozen=True):
@@ -124,8 +128,9 @@ class Resources(_Object, frozen=True):
 
 
 class SecurityContext(_Object, frozen=True):
-    """A pod's or a container's. Only a pod's has the last three."""
+    """A pod's or a container's. Only a container's has the first, and only a pod's the last three."""
 
+    privileged: bool = False
     run_as_user: int | None = None
     run_as_group: int | None = None
     run_as_non_root: bool | None = None
@@ -134,9 +139,13 @@ class SecurityContext(_Object, frozen=True):
     fs_group: int | None = None
 
 
-class _VolumeUse(_Object, frozen=True):
+class VolumeMount(_Object, frozen=True):
     name: str = ""
     read_only: bool = False
+    mount_path: str = ""
+    sub_path: str = ""
+    # It has variables, so only the kubelet knows where it leads.
+    sub_path_expr: str = ""
 
 
 class Container(_Object, frozen=True):
@@ -147,8 +156,8 @@ class Container(_Object, frozen=True):
     # "Always" makes an init container a sidecar.
     restart_policy: str = ""
     security_context: SecurityContext = SecurityContext()
-    volume_mounts: tuple[_VolumeUse, ...] = ()
-    volume_devices: tuple[_VolumeUse, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    volume_devices: tuple[VolumeMount, ...] = ()
 
 
 class PodClaim(_Object, frozen=True):
@@ -165,12 +174,23 @@ class HostPath(_Object, frozen=True):
     path: str = ""
     type: str = ""
 
+    @property
+    def may_hold_data(self) -> bool:
+        path = PurePosixPath(self.path)
+        is_of_the_system = any(path.is_relative_to(system_path) for system_path in _SYSTEM_PATHS)
+        return not is_of_the_system and self.type not in ("CharDevice", "Socket")
+
+
+class _Named(_Object, frozen=True):
+    name: str = ""
+
 
 class Volume(_Object, frozen=True):
     name: str = ""
     host_path: HostPath | None = None
     persistent_volume_claim: _VolumeClaim = _VolumeClaim()
     empty_dir: _Object | None = None
+    config_map: _Named | None = None
 
 
 class PodSpec(_Object, frozen=True):

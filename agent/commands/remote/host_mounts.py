@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from ...cluster import objects
+from ...cluster.objects import PodSpec
 from ...model.view import DeviceView
 
 # These lie in /dev and are no hardware: folders of data, sockets, and the files that every container has anyway.
@@ -13,33 +13,6 @@ _NO_HARDWARE = frozenset(
     {"shm", "hugepages", "mqueue", "log", "pts", "ptmx", "fd", "stdin", "stdout", "stderr", "tty"}
     | {"null", "zero", "full", "random", "urandom", "termination-log"}
 )
-
-
-class VolumeMount(objects._VolumeUse, frozen=True):
-    mount_path: str = ""
-    sub_path: str = ""
-    # It has variables, so only the kubelet knows where it leads.
-    sub_path_expr: str = ""
-
-
-class SecurityContext(objects.SecurityContext, frozen=True):
-    privileged: bool = False
-
-
-class Container(objects.Container, frozen=True):
-    volume_mounts: tuple[VolumeMount, ...] = ()
-    security_context: SecurityContext = SecurityContext()
-
-
-class PodSpec(objects.PodSpec, frozen=True):
-    containers: tuple[Container, ...] = ()
-    init_containers: tuple[Container, ...] = ()
-
-
-class MountingPod(objects.Pod, frozen=True):
-    """A pod, or a template of one, with the fields that tell what it mounts where."""
-
-    spec: PodSpec = PodSpec()
 
 
 class HostMount(Struct, frozen=True):
