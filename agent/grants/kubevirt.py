@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..matching.groups.vfio import mediated_device
 from ..model.device import Device
 
 
@@ -12,14 +13,16 @@ def variables(names: Iterable[str], devices: Sequence[Device]) -> dict[str, str]
         # KubeVirt's own rule, which leaves a dash as it is.
         f"{bus}_RESOURCE_{name.upper().replace('/', '_').replace('.', '_')}": ",".join(addresses)
         for name in names
-        for bus in ("PCI", "USB")
+        for bus in ("PCI", "MDEV_PCI", "USB")
         if (addresses := [address for its_bus, address in found if its_bus == bus])
     }
 
 
 def _addresses(device: Device) -> Iterator[tuple[str, str]]:
     """KubeVirt takes one address for each unit that it asks for, so of a PCI device only the first counts."""
-    if address := device.attributes.get("pciAddress"):
+    if mediated := next(filter(None, map(mediated_device, device.entries)), None):
+        yield "MDEV_PCI", mediated.name
+    elif address := device.attributes.get("pciAddress"):
         yield "PCI", address
     for entry in device.entries:
         if entry.hardware and entry.hardware.bus == "usb":

@@ -3,6 +3,7 @@
 root.py, sysfs.py                   the host's file tree, and its devices as the kernel describes them; start here
 lasting.py                          a sysfs folder's path without this boot's numbers
 udev.py                             udev's records, and whether it is done with a device file
+hwdb.py                             the names that udev has found for a USB or PCI device
 ioctl.py, wedges.py                 requests to a driver, such as whether it has given up on a GPU
 events.py                           when to look again
 state_folder.py, state_file.py      the state folder, and one JSON file in it

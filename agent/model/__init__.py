@@ -6,5 +6,6 @@ interfaces.py, properties.py  hardware that has no device file, and the properti
 gpu_memory.py, gpu_use.py     a GPU's memory as names to ask for, and what its driver says of its use
 device.py, names.py, glob.py  what is offered, and what it is called
 view.py, changes.py           the picture that all readers get, and what changed in it
+titles.py                     what a person calls a piece of hardware
 states.py, text.py            each device's state and troubles in that picture, and text for people
 """

@@ -1,6 +1,7 @@
-"""PCI functions under VFIO. Only one program can have an IOMMU group, so the group is the device.
+"""PCI functions and mediated devices under VFIO. Only one program can have an IOMMU group, so the group is the device.
 
 A group's device file has no parent in sysfs. So the scan lists it once for each function, as if it lay below that one.
+A mediated device, such as a virtual GPU, is the one function of its group, and lies below the card that it is part of.
 """
 
 from collections.abc import Iterator, Mapping
@@ -8,14 +9,19 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from ...model.device import Device, Node
-from ...model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, Entry, Facts
+from ...model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, Entry, Facts, SysDir
 
 # A program opens this before its group.
 CONTAINER = "/dev/vfio/vfio"
 
 
 def is_group(entry: Entry) -> bool:
-    return entry.hardware is not None and entry.chain[0].subsystem == "vfio"
+    return bool(entry.chain) and FIRST_FUNCTION in entry.chain[0].attributes
+
+
+def mediated_device(entry: Entry) -> SysDir | None:
+    """Returns the one that a device file belongs to. Its folder is named for its UUID."""
+    return next((folder for folder in entry.chain if folder.subsystem == "mdev"), None)
 
 
 def views_of(entry: Entry, facts: Facts) -> Iterator[Entry]:
@@ -25,6 +31,7 @@ def views_of(entry: Entry, facts: Facts) -> Iterator[Entry]:
 
 def by_group(units: Mapping[str, list[Entry]]) -> dict[str, list[Entry]]:
     """Joins the units of a group's functions under the name of its first. The group's file comes first, and once."""
+    units = _without_parts_of_cards(units)
     groups = [entry for members in units.values() for entry in members if is_group(entry)]
     groups.sort(key=_function)
     names = {_function(entry): entry.chain[0].attributes[FIRST_FUNCTION] for entry in groups}
@@ -51,5 +58,17 @@ def completed(device: Device, facts: Facts) -> Device:
     return device
 
 
+def _without_parts_of_cards(units: Mapping[str, list[Entry]]) -> dict[str, list[Entry]]:
+    """A match that fits a card's own device files means the card, though its mediated devices have the same ids."""
+    entries = (entry for members in units.values() for entry in members)
+    cards = {entry.hardware.path for entry in entries if entry.hardware and not mediated_device(entry)}
+
+    def is_part(entry: Entry) -> bool:
+        return entry.hardware is not None and entry.hardware.path in cards and mediated_device(entry) is not None
+
+    return {unit: [entry for entry in members if not is_part(entry)] for unit, members in units.items()}
+
+
 def _function(entry: Entry) -> str:
-    return entry.hardware.path if entry.hardware else ""
+    function = mediated_device(entry) or entry.hardware
+    return function.path if function else ""
