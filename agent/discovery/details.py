@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable
 
 from msgspec.structs import replace
 
+from ..host.hwdb import with_udev_names
 from ..host.root import HostRoot
 from ..host.sysfs import USB_IDS, USB_STRINGS, Sysfs
 from ..model.facts import Entry, SysDir
@@ -33,7 +34,7 @@ class Details:
             if key not in self._folders:
                 self._folders[key] = self._read(folder, strings, names)
             extended, reads = self._folders[key]
-            chain.append(extended)
+            chain.append(with_udev_names(self._root, extended) if folder is entry.hardware else extended)
             what = f"the USB device in port {folder.name}" if folder.bus == "usb" else folder.path
             owed |= {read_key: what for read_key in reads if self._reads.owed_for(read_key) is not None}
         below = []

@@ -100,12 +100,17 @@ class Sysfs:
         return Entry(link, link, "interface", mode=0o666, chain=chain)
 
     def by_function(self, entry: Entry) -> list[Entry]:
-        """A VFIO group's node below each of its PCI functions. Any other node as it is."""
+        """A VFIO group's node below each of its PCI functions or its mediated device. Any other node as it is."""
         if not entry.chain or entry.chain[0].subsystem != "vfio":
             return [entry]
         folder = f"/sys/kernel/iommu_groups/{entry.name.removeprefix('noiommu-')}/devices"
-        names = filter(PCI_ADDRESS.fullmatch, self._root.names(folder))
-        chains = [chain for name in names if (chain := self._chain(self._root.resolve(f"{folder}/{name}")))]
+        members = (self._chain(self._root.resolve(f"{folder}/{name}")) for name in self._root.names(folder))
+        chains = [chain for chain in members if chain and (chain[0].bus == "pci" or chain[0].subsystem == "mdev")]
+        if chains and chains[0][0].subsystem == "mdev":
+            # Groups are numbered as they are made, so this one goes by its device, whose name is a UUID.
+            place = chains[0][0].lasting or chains[0][0].path
+            own = replace(entry.chain[0], attributes={FIRST_FUNCTION: place}, lasting=place)
+            return [replace(entry, chain=(own, *chains[0]))]
         # Some cards have a variant of the driver, such as mlx5_vfio_pci.
         given = [chain for chain in chains if re.search("vfio.pci", chain[0].driver or "")]
         if not given:
@@ -207,6 +212,9 @@ class Sysfs:
             folder = self.extended(folder, ("idVendor", "bInterfaceNumber"))
             if folder.bus == "usb":
                 folder = self.extended(folder, USB_IDS)
+        elif subsystem == "mdev":
+            keys = {"mdev_type": printable(self._root.link_name(f"{path}/mdev_type")), "mdev_uuid": folder.name}
+            folder = self.extended(replace(folder, attributes=keys), ("mdev_type/name",))
         elif subsystem == "video4linux":
             folder = self.extended(folder, ("index", "name"))
         elif subsystem == "net":
