@@ -6,8 +6,11 @@ from ..host.root import HostRoot
 from ..model.facts import DRM_MAJOR, KfdGpu, Topology
 
 _NODES = "/sys/devices/virtual/kfd/kfd/topology/nodes"
-# The targets that exist only inside a processor, from Kaveri to Strix Halo.
-_APUS = (70000, 80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306, 110003, 110500, 110501, 110502, 110503)
+# The targets that exist only inside a processor, from Kaveri on.
+_APUS = (
+    *(70000, 80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306),
+    *(110003, 110500, 110501, 110502, 110503, 110504, 110700, 110701),
+)
 
 
 def topology(root: HostRoot) -> Topology:

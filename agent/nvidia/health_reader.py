@@ -13,18 +13,16 @@ from .reading import Reading, Recovery
 _INTERVAL = 2
 # NVML looks for GPUs only when it starts, so one that was lost may come back only to a new process.
 _READINGS_WITH_PROBLEMS = 15
-_CODECS = {
-    "h264": pynvml.NVML_ENCODER_QUERY_H264,
-    "hevc": pynvml.NVML_ENCODER_QUERY_HEVC,
-    "av1": pynvml.NVML_ENCODER_QUERY_AV1,
-}
+# These go by their numbers in nvml.h, since older bindings lack most of the names.
+_CODECS = {"h264": 0, "hevc": 1, "av1": 2}
+_RESET_STATUS, _DRAIN_AND_RESET_STATUS, _RECOVERY_ACTION = 226, 227, 230
 # The other actions concern only the links between GPUs.
 _RECOVERIES: dict[int, Recovery] = {
-    pynvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET: "reset",
-    pynvml.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET: "reset",
-    pynvml.NVML_GPU_RECOVERY_ACTION_BUS_RESET: "reboot",
-    pynvml.NVML_GPU_RECOVERY_ACTION_NODE_REBOOT: "reboot",
-    pynvml.NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT: "reboot",
+    1: "reset",  # GPU_RESET
+    2: "reboot",  # NODE_REBOOT
+    4: "reset",  # DRAIN_AND_RESET
+    6: "bus-reset",  # BUS_RESET
+    7: "reboot",  # SYSTEM_REBOOT
 }
 # In an event, for no MIG instance in particular.
 _ANY_INSTANCE = 0xFFFFFFFF
@@ -145,14 +143,14 @@ def _migs(gpu: Any) -> tuple[Mig, ...]:
 
 def _recovery(handle: Any) -> Recovery | None:
     """Returns what the driver has marked the GPU for, or None where it does not say."""
-    action = _field(handle, pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)
+    action = _field(handle, _RECOVERY_ACTION)
     if action is not None:
         return _RECOVERIES.get(action, "none")
-    # Drivers before 570 have only this one.
-    marked = _field(handle, pynvml.NVML_FI_DEV_RESET_STATUS)
-    if marked is None:
+    # Drivers before 570 have only these.
+    marks = [_field(handle, field) for field in (_RESET_STATUS, _DRAIN_AND_RESET_STATUS)]
+    if marks == [None, None]:
         return None
-    return "reset" if marked else "none"
+    return "reset" if any(marks) else "none"
 
 
 def _field(handle: Any, field: int) -> int | None:

@@ -10,9 +10,10 @@ from ..model.facts import Gpu, Nvml
 
 # The exit status of a child that gave up, and has said why.
 REPORTED = 3
-Recovery = Literal["none", "reset", "reboot"]
+Recovery = Literal["none", "reset", "bus-reset", "reboot"]
 _MARKED = {
     "reset": "the driver has marked it for a reset; end its users, stop the agent and run nvidia-smi --gpu-reset",
+    "bus-reset": "the driver has marked it for a reset of its PCIe bus; end its users, stop the agent and reset that",
     "reboot": "the driver has marked it as in need of a reboot; reboot the node",
 }
 

@@ -11,7 +11,7 @@ _UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20}
 _JOBS = {
     "render": ("rcs", "gfx", "fragment", "panthor", "gpu"),
     "video": ("vcs", "dec", "enc", "enc_1", "jpeg"),
-    "compute": ("ccs", "csd"),
+    "compute": ("ccs", "csd", "npu"),
     "copy": ("bcs", "dma", "tfu"),
     "video-enhance": ("vecs", "vpe"),
     # It runs beside `render`, so their sum would pass for twice the load.

@@ -9,7 +9,10 @@ from ..host.root import HostRoot
 from ..model.gpu_use import Sensors
 from .fdinfo import plain_name
 
-_TIME_CLIENTS = ("i915", "xe", "amdgpu", "v3d", "panfrost", "panthor", "msm", "msm_dpu", "msm-mdss", "adreno")
+_TIME_CLIENTS = (
+    *("i915", "xe", "amdgpu", "v3d", "panfrost", "panthor"),
+    *("msm", "msm_dpu", "msm-mdss", "msm_mdp", "mdp4", "adreno"),
+)
 _AMD_LOADS = {"render": "gpu_busy_percent", "video": "vcn_busy_percent"}
 # v3d's gpu_stats: the queue, a timestamp, its jobs, and its nanoseconds.
 _QUEUE = re.compile(r"^(\w+)\s+[0-9]+\s+[0-9]+\s+([0-9]{1,20})$", re.MULTILINE | re.ASCII)
@@ -17,16 +20,19 @@ _KFD = "/sys/devices/virtual/kfd/kfd"
 
 
 def read(root: HostRoot, folder: str) -> Sensors:
-    is_unprofiled = root.number(f"{folder}/profiling") == 0
+    driver, profiling = root.link_name(f"{folder}/driver"), root.number(f"{folder}/profiling")
+    # panfrost has a switch. panthor has a bit mask, in which 1 counts cycles and 2 counts time.
+    time_bit, all_on = (2, 3) if driver == "panthor" else (1, 1)
+    is_unprofiled = profiling is not None and not profiling & time_bit
     # None of these wakes it.
     sensors = Sensors(
         asleep=root.text(f"{folder}/power/runtime_status") == "suspended",
         seconds=_seconds(root, folder),
-        times_clients=root.link_name(f"{folder}/driver") in _TIME_CLIENTS and not is_unprofiled,
+        times_clients=driver in _TIME_CLIENTS and not is_unprofiled,
         is_unprofiled=is_unprofiled,
         memory=root.number(f"{folder}/mem_info_vram_used", f"{folder}/npu_memory_utilization"),
         memory_size=root.number(f"{folder}/mem_info_vram_total"),
-        note=f"its driver counts no time; write 1 to {folder}/profiling" if is_unprofiled else "",
+        note=f"its driver counts no time; write {all_on} to {folder}/profiling" if is_unprofiled else "",
     )
     if sensors.asleep:
         return sensors

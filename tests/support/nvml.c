@@ -7,10 +7,11 @@
 enum { OK = 0, INVALID = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10, LOST = 15 };
 
 /* gi is -1 for a GPU. A MIG instance has its GPU's minor. soc is for a GPU that is part of the processor.
- * nvenc is how many of H.264, HEVC and AV1 it encodes. action and marked are fields 230 and 226, or -1 for no answer. */
+ * nvenc is how many of H.264, HEVC and AV1 it encodes. action, marked and draining are fields 230, 226 and 227,
+ * or -1 for no answer. */
 typedef struct {
     char uuid[96], name[96];
-    int minor, mib, cc_major, cc_minor, nvenc, lost, remap_pending, mig_mode, gi, soc, action, marked;
+    int minor, mib, cc_major, cc_minor, nvenc, lost, remap_pending, mig_mode, gi, soc, action, marked, draining;
 } Unit;
 typedef struct { unsigned long long total, free, used; } Memory;
 typedef struct { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char bus_id[32]; } PciInfo;
@@ -33,9 +34,9 @@ static void load(void) {
     fscanf(file, "%d %d %d %d %d %d", &init_error, &hang, &xid_serial, &xid_gpu, &xid, &xid_gi);
     for (count = 0; count < 16; count++) {
         Unit *u = &units[count];
-        if (fscanf(file, "%95s %d %d %d %d %d %d %d %d %d %d %d %d %95[^\n]", u->uuid, &u->minor, &u->mib, &u->cc_major,
+        if (fscanf(file, "%95s %d %d %d %d %d %d %d %d %d %d %d %d %d %95[^\n]", u->uuid, &u->minor, &u->mib, &u->cc_major,
                    &u->cc_minor, &u->nvenc, &u->lost, &u->remap_pending, &u->mig_mode, &u->gi, &u->soc, &u->action,
-                   &u->marked, u->name) != 14)
+                   &u->marked, &u->draining, u->name) != 15)
             break;
     }
     fclose(file);
@@ -53,7 +54,7 @@ int nvmlSystemGetCudaDriverVersion_v2(int *out) { *out = 12080; return OK; }
 int nvmlDeviceGetFieldValues(Unit *u, int length, Field *fields) {
     load();
     for (Field *f = fields; f < fields + length; f++) {
-        int value = f->id == 230 ? u->action : f->id == 226 ? u->marked : -1;
+        int value = f->id == 230 ? u->action : f->id == 226 ? u->marked : f->id == 227 ? u->draining : -1;
         f->status = value < 0 ? NOT_SUPPORTED : OK;
         f->number = value;
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).with_suffix(".c")
 _NUMBERS = ("minor", "mib", "cc_major", "cc_minor", "nvenc", "lost", "remap_pending", "mig_mode", "gi", "soc")
-_NUMBERS += ("action", "marked")
+_NUMBERS += ("action", "marked", "draining")
 
 
 def gpu(minor, name, gib, **fields):

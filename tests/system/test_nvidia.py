@@ -354,6 +354,10 @@ def test_marked_gpu_is_unhealthy_with_no_xid_and_names_fit_units_and_hardware(no
     assert [name for name in second["capabilities"] if "nvenc-" in name] == ["nvenc-h264", "nvenc-hevc"]
     nvml.change(0, action=0)
     node.offers(**{"nvidia-mem": 8})
+    nvml.change(0, action=6)
+    until(lambda: "a reset of its PCIe bus" in str(reasons(node)[0]))
+    nvml.change(0, action=-1, draining=1)
+    until(lambda: "nvidia-smi --gpu-reset" in str(reasons(node)[0]))
 
 
 def test_mark_outlasts_the_recovery_time_and_a_query_that_fails():

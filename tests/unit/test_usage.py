@@ -165,13 +165,14 @@ def test_xe_counts_cycles_and_is_left_asleep(rig):
     assert rig.usage.gpus[0].celsius == 40
 
 
-def test_mali_without_profiling_has_no_times(rig):
-    folder = gpu(rig, "panfrost", profiling=0)
+@pytest.mark.parametrize(("driver", "profiling", "advice"), [("panfrost", 0, 1), ("panthor", 0, 3), ("panthor", 1, 3)])
+def test_mali_without_profiling_has_no_times(rig, driver, profiling, advice):
+    folder = gpu(rig, driver, profiling=profiling)
     process(rig, 700, keys("engine-fragment=0 ns, resident-memory=1 MiB"))
     assert rig.busy() == {}
     use = rig.read()
     assert (use.load, use.memory_bytes) == ({}, MIB)
-    assert f"{folder}/profiling" in use.note
+    assert f"write {advice} to {folder}/profiling" in use.note
 
 
 def test_what_sysfs_says_of_the_device(rig):
