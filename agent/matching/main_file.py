@@ -38,6 +38,9 @@ def rank(resource: Resource, name: str, device: Device, entry: Entry) -> tuple[b
     is_asked_for = any(sub_name(resource.name, capability) == name for capability in capabilities)
     stem = entry.name.rstrip(digits)
     kind = _KINDS.get(stem, _OTHER_DEVICE_FILE) if entry.is_device else _NO_DEVICE_FILE
+    # A drive is opened as a block device, and its generic file only for raw commands.
+    if entry.kind == "block":
+        kind = 4
     if vfio.is_group(entry):
         kind = 0
     # Who writes /dev/dri/card0 or /dev/st0 means a file of that kind.

@@ -1,6 +1,6 @@
 """Devices as the agent offers them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 from . import names
 from .facts import Entry
 from .spec import Resource
+from .titles import name_of
 from .view import CordonView, HardwareView
 
 RETIRED = "the resource was removed from the config; it stays until its holders end"
@@ -156,7 +157,7 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
         """As a person would say it."""
         if self.live and self.live.standing:
             return self.label
-        return title_of(self.attributes, [node.entry.path for node in self.nodes])
+        return title_of(self.attributes, [node.entry.path for node in self.nodes], self.entries)
 
     @property
     def pending(self) -> bool:
@@ -215,10 +216,9 @@ def attributes_of(nodes: tuple[Node, ...]) -> dict[str, str]:
     return next((entry for entry in entries if entry.hardware), entries[0]).description if entries else {}
 
 
-def title_of(attributes: dict[str, str], paths: list[str]) -> str:
+def title_of(attributes: dict[str, str], paths: list[str], entries: Sequence[Entry] = ()) -> str:
     where = ", ".join(paths[:2]) + (f" and {len(paths) - 2} more" if len(paths) > 2 else "")
-    ids = f"{attributes['vendor']}:{attributes['product']}" if {"vendor", "product"} <= attributes.keys() else ""
-    what = attributes.get("productName", "").strip() or (ids and f"{attributes.get('driver', 'device')} {ids}")
+    what = name_of(attributes, entries)
     if not what:
         return where or "an unknown device"
     return f"{what} ({where}, port {attributes['port']})" if "port" in attributes else f"{what} ({where})"

@@ -11,7 +11,7 @@ from ...model.spec import Match
 from . import kfd
 
 # These are on a bus and have no device files of their own; a match on them means all the files of the device.
-BUSES_WITHOUT_NODES = ("pci", "platform")
+BUSES_WITHOUT_NODES = ("pci", "platform", "mdev")
 _PLAIN_KEYS = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
 
 
@@ -59,6 +59,8 @@ def _needs_hardware(match: Match) -> bool:
 def _is_of_kind(entry: Entry, subsystem: str | None, needs_hardware: bool) -> bool:
     if needs_hardware and not entry.hardware:
         return False
+    if subsystem == "mdev":
+        return any(folder.subsystem == "mdev" for folder in entry.chain)
     if subsystem in BUSES_WITHOUT_NODES:
         parent = entry.hardware or next((folder for folder in entry.chain[1:] if folder.subsystem), None)
         return parent is not None and subsystem in (parent.bus, parent.subsystem)
