@@ -57,9 +57,12 @@ def none_found(number: int, words: IfNone) -> Skip:
 
 def no_match(number: int, group: Group) -> Skip:
     if group.if_none:
-        return none_found(number, group.if_none)
-    others = ", or any other match of the group" if len(group.match) > 1 else ""
-    return Skip(number, f"no device matches {wanted(group.match[0])}{others}", _PLUG_IN, code=_NONE)
+        skip = none_found(number, group.if_none)
+    else:
+        others = ", or any other match of the group" if len(group.match) > 1 else ""
+        skip = Skip(number, f"no device matches {wanted(group.match[0])}{others}", _PLUG_IN, code=_NONE)
+    # Such a group is for hardware that is often off.
+    return replace(skip, remedy="switch it on, or plug it in") if group.live == "all" else skip
 
 
 def for_match(number: int, group: Group, selected: list[Entry], hardware: Hardware, served: Served) -> Iterator[Skip]:
