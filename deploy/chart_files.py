@@ -89,6 +89,9 @@ def _keys(preset: Resource) -> dict[str, Any]:
         for group in preset.groups
     ]
     keys: dict[str, Any] = {"groups": [{key: value for key, value in group.items() if value} for group in groups]}
+    if preset.live:
+        # An entry's `live: false` replaces this key.
+        keys = {"live": True, "groups": [{} for _ in groups]}
     if mounts := [{"path": spec.path} for spec in preset.mounts if spec.path.startswith("/run/")]:
         keys["mounts"] = mounts
     if preset.probes:

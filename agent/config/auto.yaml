@@ -1,5 +1,5 @@
 # What `presets: [auto]` stands for: these presets, with `auto: true` and the keys given here.
-# Of two that find the same hardware, the first gets it.
+# A device that several may hold is offered by each that finds it. One with a single holder goes to the first.
 
 zigbee: {probes: [serial]}
 zwave: {probes: [serial]}

@@ -49,7 +49,9 @@ def read_entries(
             decoder.warn(keys["count"], path, "count beside name is ignored; move it into each group")
         if ask_probes:
             for key, capability, text in doubts(resource):
-                decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
+                # A preset's `expose` has names for all its probes, of which an entry may keep fewer.
+                if key in own or key != "expose":
+                    decoder.warn(_find(keys[key], capability) or item, f"{path}.{key}", text)
         for name in configured_names([resource]):
             for earlier, earlier_name in users.setdefault(name, []):
                 if remedy := _clash(earlier, resource):

@@ -8,7 +8,7 @@ from .decode import lowered, problem, suggestion
 from .tree import Item, Keys, from_yaml
 
 AUTO = "auto"
-AUTO_SUMMARY = "all that the harmless presets find, each device once, with names only where their hardware is"
+AUTO_SUMMARY = "all that the harmless presets find, with names only where their hardware is"
 
 
 @cache

@@ -2,7 +2,7 @@
 # A match's subsystems are part of its device IDs, so they must not change.
 
 dri:
-  summary: GPUs where VA-API works, 10 containers each, with names for the common codecs
+  summary: GPUs where VA-API works, 10 containers each, with names for the vendor and the common codecs
   interchangeable: true
   groups:
     - count: 10
@@ -10,9 +10,12 @@ dri:
       ifNone:
         reason: this node has no GPU
         remedy: load the GPU's kernel driver, and boot without nomodeset
-  probes: [vaapi]
+  probes: [vaapi, vendor]
   require: [vaapi]
   expose:
+    - intel
+    - amd
+    - nvidia
     - VAProfileH264High
     - VAProfileH264High-*
     - VAProfileHEVCMain
@@ -24,15 +27,17 @@ dri:
     - VAProfileAV1Profile0-*
 
 gpu:
-  summary: each GPU's render node, whatever it can do, for 10 containers
+  summary: each real GPU's render node, 10 containers each, with names for the vendor
   interchangeable: true
   groups:
     - count: 10
       # A board's display controller has only a card node.
       match: {subsystem: drm, properties: {DEVNAME: /dev/dri/renderD*}}
+      gpu: true
       ifNone:
         reason: this node has no GPU with a render node
         remedy: load the GPU's kernel driver (v3d on a Raspberry Pi, panfrost or panthor for a Mali)
+  probes: [vendor]
 
 serial:
   summary: each port of a USB serial adapter
@@ -173,13 +178,38 @@ hailo:
         remedy: if one is fitted, install HailoRT's PCIe driver
 
 rtl-sdr:
-  summary: each RTL-SDR receiver, as its raw USB node
+  summary: each RTL-SDR receiver, live, as its raw USB file
+  live: true
   groups:
-    # libusb finds a device through sysfs and opens its current address, so after a replug the pod must be replaced.
     - match: {subsystem: usb, vendor: 0bda, product: "283[28]"}
       ifNone:
         reason: no known RTL-SDR receiver is plugged in
         remedy: plug it in; one with other ids than 0bda:2832 or 0bda:2838 needs a match of its own
+
+ups:
+  summary: each UPS on USB, live, as its raw USB file; its holder can cut the power
+  live: true
+  groups:
+    - match:
+        - {subsystem: usb, vendor: 051d, product: "000?"} # APC
+        - {subsystem: usb, vendor: "0463"} # Eaton, MGE
+        - {subsystem: usb, vendor: "0592", product: "000[24]"} # Powerware
+        - {subsystem: usb, vendor: "0764", product: "0[056]0[15]"} # CyberPower
+        - {subsystem: usb, vendor: 09ae, product: "[0-4][03][0-3]?"} # Tripp Lite
+        - {subsystem: usb, vendor: 06da} # Phoenixtec, which makes many brands' units
+        - {subsystem: usb, vendor: 10af, product: "000?"} # Liebert
+        - {subsystem: usb, vendor: 0d9f, product: "00[0a]?"} # Powercom
+        - {subsystem: usb, vendor: 1cb0, product: "003[258]"} # Legrand
+        - {subsystem: usb, vendor: 2e66, product: "0[23]0?"} # Salicru
+        - {subsystem: usb, vendor: "0665", product: "5161"} # Units that speak Megatec's protocol
+        # These vendors make much else.
+        - {subsystem: usb, vendor: 03f0, product: "1f0[12689a]"} # HP
+        - {subsystem: usb, vendor: 03f0, product: "1fe[0-35-8]"}
+        - {subsystem: usb, vendor: 047c, product: ffff} # Dell
+        - {subsystem: usb, vendor: 05dd, product: 041b} # Delta
+      ifNone:
+        reason: no known UPS is plugged in
+        remedy: plug it in; one of another make needs a match of its own
 
 npu:
   summary: each Intel NPU, for 4 containers
@@ -261,13 +291,18 @@ gpio:
     - {driver: brcmstb-gpio} # Raspberry Pi 5, whose header is on pinctrl-rp1
     - {driver: raspberrypi-exp-gpio} # Raspberry Pi 3 and 4
     - {driver: brcmvirt-gpio}
-    # Power management chips.
+    # Power management chips. The lines hang below a driver of their own on some kernels, and on others below the chip's.
     - {driver: rk805-pinctrl}
-    - {driver: axp20x-gpio}
-    - {driver: max77620-gpio}
+    - {driver: rk808}
+    - {driver: rk8xx-*}
+    - {driver: axp20x-*}
+    - {driver: max77620*}
     - {driver: qcom-spmi-gpio}
-    - {driver: crystal_cove_gpio}
+    - {driver: pmic-spmi}
+    - {driver: crystal_cove_*}
+    - {driver: intel_soc_pmic_i2c}
     - {driver: bxt_wcove_gpio}
+    - {driver: BXTWC PMIC}
 
 dvb:
   summary: each DVB tuner, with all its nodes

@@ -9,10 +9,13 @@ from ..model.device import IN_GRAPH, NEEDS_GRAPH, Device, Node
 from ..model.facts import Entry
 from ..model.spec import Group, Resource
 from ..nvidia import mps
+from .groups.index import differences
 from .groups.match import looks_like_metadata, wants_all_nodes
 from .main_file import with_mount_path
 
 _NEVER_WORKED = "its probe has not worked since the agent started, or since the probe was changed"
+# The drivers of image processors that work from memory to memory, and so lie outside a camera's own graph.
+_IMAGE_PROCESSORS = ("pispbe", "bcm2835-isp", "ipu3-imgu")
 
 
 def judged(resource: Resource, device: Device) -> Device:
@@ -56,7 +59,7 @@ def refined(resource: Resource, devices: tuple[Device, ...], nodes: Sequence[Ent
         return devices
     if resource.has_probe("v4l2"):
         devices = tuple(_without_metadata(resource.groups[device.group], device) for device in devices)
-        devices = tuple(_with_graph(resource.groups[device.group], device, nodes) for device in devices)
+        devices = tuple(_with_graph(resource, device, nodes) for device in devices)
     devices = tuple(with_mount_path(resource, resource.name, device) for device in devices)
     return _without_parents(resource, devices)
 
@@ -80,8 +83,9 @@ def _without_metadata(group: Group, device: Device) -> Device:
     return _withheld(device, "has only nodes for metadata", "to hand those out, leave subsystem out of the match")
 
 
-def _with_graph(group: Group, device: Device, nodes: Sequence[Entry]) -> Device:
+def _with_graph(resource: Resource, device: Device, nodes: Sequence[Entry]) -> Device:
     """A camera that is set up through the media controller is of no use without the other files of its graph."""
+    group = resource.groups[device.group]
     answers = {path: found for result in device.probes for path, found in result.by_node.items()}
     cameras = [path for path, found in answers.items() if "capture" in found]
     if not group.match or not any(NEEDS_GRAPH in answers[path] for path in cameras):
@@ -89,13 +93,20 @@ def _with_graph(group: Group, device: Device, nodes: Sequence[Entry]) -> Device:
     graph = {path for path, found in answers.items() if IN_GRAPH in found}
     at_hand = {entry.path: entry for entry in nodes if entry.is_device}
     if graph and graph <= at_hand.keys():
-        others = sorted(graph - {node.entry.path for node in device.nodes + device.extras})
+        companions = {entry.path for entry in at_hand.values() if _is_companion(resource, entry)}
+        others = sorted((graph | companions) - {node.entry.path for node in device.nodes + device.extras})
         extras = (Node(at_hand[path], path, group.permissions) for path in others)
         return replace(device, extras=(*device.extras, *extras))
     if all(NEEDS_GRAPH in answers[path] for path in cameras):
         why = "streams only after set-up through the media controller, and no /dev/media* node gives its whole graph"
         return _withheld(device, why, "check that the sensor is connected and that its driver is loaded")
     return device
+
+
+def _is_companion(resource: Resource, entry: Entry) -> bool:
+    """Such a camera gives raw frames. libcamera has an image processor develop them, in buffers from a DMA heap."""
+    is_needed = entry.chain[0].subsystem == "dma_heap" or entry.description.get("driver") in _IMAGE_PROCESSORS
+    return is_needed and not any(differences(match, entry) == {} for match in resource.exclude)
 
 
 def _withheld(device: Device, why: str, remedy: str) -> Device:

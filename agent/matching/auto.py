@@ -1,4 +1,8 @@
-"""Entries with `auto`: they get only what no other entry has, and are served only where there is some."""
+"""Entries with `auto`, which choose last and are served only where they have hardware.
+
+A device that several may hold is offered by each entry that finds it. Where either of two entries has it for a single
+holder, it goes to the one that chooses first.
+"""
 
 from collections.abc import Callable, Container, Sequence
 
@@ -12,7 +16,12 @@ from .matching import Found
 
 # Seconds for which a name outlasts its hardware: its empty list must reach the Node, and a Coral is back by then.
 _LINGER = 2
-_NO_DRIVER = Skip(None, "NVIDIA's driver is not loaded", "if this node has such a GPU, install the driver on the host")
+_NO_DRIVER = Skip(
+    None,
+    "NVIDIA's driver is not loaded",
+    "if this node has such a GPU, install the driver on the host",
+    code="none-found",
+)
 
 
 def each_once(results: Sequence[Found], judge: Callable[[Resource, Device], Device]) -> list[Found]:
@@ -63,7 +72,10 @@ class Presence:
 
 def _absent(family: Family, skipped: Sequence[Skip]) -> AbsentView:
     name = family.name
-    views = (SkipView(resource=name, group=skip.group, reason=skip.reason, remedy=skip.remedy) for skip in skipped)
+    views = (
+        SkipView(resource=name, group=skip.group, reason=skip.reason, remedy=skip.remedy, code=skip.code)
+        for skip in skipped
+    )
     pending = family.pending or any(device.pending or device.withheld_code == "auto" for device in family.devices)
     return AbsentView(name=name, probed=bool(family.resource.probes), pending=pending, skipped=tuple(views))
 
@@ -94,25 +106,42 @@ def reach_of(device: Device) -> frozenset[str]:
     return frozenset[str]().union(*(entry.reach for node in nodes for entry in (node.entry, *node.entry.below)))
 
 
+class _Owners:
+    """The resources that have each mark."""
+
+    def __init__(self) -> None:
+        self._all: dict[str, str] = {}
+        self._sole: dict[str, str] = {}
+
+    def add(self, name: str, device: Device) -> None:
+        self._all.update(dict.fromkeys(reach_of(device), name))
+        self._sole.update((mark, name) for entry in device.sole_entries for mark in entry.reach)
+
+    def rival_for(self, device: Device) -> str | None:
+        """Returns a resource that has the device, and cannot have it at the same time."""
+        is_shared = not device.is_for_one and not device.exclusive
+        return _first(self._sole if is_shared else self._all, device.marks)
+
+
 class _Taken:
     def __init__(self, nvidia: str | None, unreadable: str | None) -> None:
         # The resource for NVIDIA's GPUs. Nothing in sysfs leads from its device files to their render nodes.
         self._nvidia = nvidia
         self._unreadable = unreadable
-        # Each by a mark, with the resource: what is offered, what will be unless a probe objects, and what is excluded.
-        self._offered: dict[str, str] = {}
-        self._undecided: dict[str, str] = {}
+        # What is offered, and what will be unless a probe objects.
+        self._offered, self._undecided = _Owners(), _Owners()
+        # By a mark, the resource that excludes it.
         self.excluded: dict[str, str] = {}
 
     def add(self, name: str, device: Device) -> None:
         if not is_refused(device):
-            table = self._undecided if device.withheld_code in ("require", "auto") else self._offered
-            table.update(dict.fromkeys(reach_of(device), name))
+            owners = self._undecided if device.withheld_code in ("require", "auto") else self._offered
+            owners.add(name, device)
 
     def left_for(self, found: Found) -> Found:
         devices, skipped = [], list(found.skipped)
         for device in found.devices:
-            rival = _first(self._undecided, device.marks)
+            rival = self._undecided.rival_for(device)
             if why := self._objection(device):
                 # Left out, and not withheld, so that a holder's claim takes a slot of the resource that has it now.
                 reason, remedy = f"{device.label} {why[0]}", why[1]
@@ -127,7 +156,7 @@ class _Taken:
     def _objection(self, device: Device) -> tuple[str, str] | None:
         if self._unreadable:
             return f"may be meant for {self._unreadable}, whose config has a mistake", "run `device-agent check`"
-        owner = _first(self._offered, device.marks) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
+        owner = self._offered.rival_for(device) or (any(map(_is_nvidias, device.entries)) and self._nvidia)
         if owner:
             return f"is left to {owner}", f"ask for {owner}"
         reach = frozenset[str]().union(*(entry.reach for entry in device.entries))

@@ -19,7 +19,7 @@ from functools import cached_property
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from ..model.facts import Entry
+from ..model.facts import Entry, is_commonplace_serial
 
 # The Coral USB has another id once its firmware is loaded.
 SAME_MODEL = {"18d1:9302": "1a6e:089a"}
@@ -144,8 +144,7 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
 
 def is_commonplace(usb: Usb) -> bool:
     """Whether all devices of its kind may well have this serial, as boot loaders do."""
-    digits = usb.serial.lower().strip("0")
-    return len(digits) <= 2 or digits in usb.model.replace(":", "") or digits in "123456789abcdef"
+    return is_commonplace_serial(usb.serial, usb.model)
 
 
 def steady_usb(entry: Entry, known: tuple[Serial, ...]) -> Usb | None:

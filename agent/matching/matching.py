@@ -12,7 +12,7 @@ from ..model.names import MAX_IDS
 from ..model.spec import Group, Resource
 from ..nvidia import devices as nvidia
 from ..nvidia import mps
-from .groups import exclusion, kfd, match, paths, reasons, usb
+from .groups import exclusion, gpus, kfd, match, paths, reasons, usb
 from .groups.index import Hardware, place_of
 from .identity import Serial, remember, remember_controllers, usb_of
 from .places import lasting
@@ -55,6 +55,8 @@ def _select(resource: Resource, group: Group, hardware: Hardware) -> list[Entry]
     if not group.match or group.nvidia:
         return []
     entries = match.select(group, hardware.facts, asking=resource.has_probe("v4l2"), index=hardware.nodes)
+    if group.gpu:
+        entries = gpus.real(entries)
     return kfd.listed(entries, hardware.facts) if group.kfd else entries
 
 
@@ -92,6 +94,8 @@ def _explained(found: Found, selected: list[list[Entry]], hardware: Hardware, se
             skipped += reasons.for_usb(number, group, hardware, served)
         elif group.match and not group.nvidia:
             skipped += reasons.for_match(number, group, selected[number], hardware, served)
+        if group.gpu:
+            skipped += gpus.passed_over(number, match.select(group, facts, index=hardware.nodes))
         if group.kfd:
             skipped += kfd.passed_over(number, match.select(group, facts, index=hardware.nodes), facts)
     return replace(found, skipped=tuple(skipped))

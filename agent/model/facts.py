@@ -12,6 +12,8 @@ PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _PCI_ROOT = re.compile(r"pci[0-9a-f]{4}:[0-9a-f]{2}")
 # A VFIO group's attributes: the functions that the host uses, and the folder of its first under VFIO.
 HOST_FUNCTIONS, FIRST_FUNCTION = "host_functions", "first_function"
+# An attribute of a virtio GPU's device files: its features as sysfs has them, a 0 or a 1 for each.
+VIRTIO_FEATURES = "virtio_features"
 
 
 def printable(text: str) -> str:
@@ -20,6 +22,12 @@ def printable(text: str) -> str:
         return text
     text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def is_commonplace_serial(serial: str, model: str) -> bool:
+    """Whether all USB devices of this model, such as 10c4:ea60, may well have this serial number, or none."""
+    digits = serial.lower().strip("0")
+    return len(digits) <= 2 or digits in model.replace(":", "") or digits in "123456789abcdef"
 
 
 class SysDir(Struct, frozen=True, dict=True):
@@ -217,7 +225,7 @@ class Wait(Struct, frozen=True):
     until: float = 0.0
 
 
-class Facts(Struct, frozen=True):
+class Facts(Struct, frozen=True, dict=True):
     # The matches of each glob, sorted.
     paths: dict[str, tuple[Entry, ...]] = {}
     # The raw file of each USB device, whether it exists or not.
@@ -243,3 +251,12 @@ class Facts(Struct, frozen=True):
     waits: dict[str, Wait] = {}
     # False while some part of the scan owes its answer.
     complete: bool = True
+
+    @cached_property
+    def ttys_by_hardware(self) -> dict[str, list[Entry]]:
+        """The serial ports among `nodes`, by the sysfs folder of their USB or PCI device."""
+        ttys: dict[str, list[Entry]] = {}
+        for entry in self.nodes:
+            if entry.hardware and entry.chain[0].subsystem == "tty":
+                ttys.setdefault(entry.hardware.path, []).append(entry)
+        return ttys

@@ -15,7 +15,7 @@ from . import checks
 ONE_OR_MANY = object()
 # Marks a field that the reader fills in, and that no key sets.
 NO_KEY = object()
-BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia", "rocm", "alsa", "serial")
+BUILT_IN_PROBES = ("vaapi", "usb", "pci", "v4l2", "nvidia", "rocm", "alsa", "serial", "vendor")
 
 Text = Annotated[str, checks.plain]
 Pattern = Annotated[str, checks.pattern]
@@ -91,6 +91,7 @@ class Group(Spec, frozen=True):
     whole_bus: Annotated[bool, "Give access to every address of the device's USB bus."] = False
     split: Annotated[bool, "Beside match: each node, or each DVB adapter, is a device of its own."] = False
     kfd: Annotated[bool, "Beside match: only the GPUs and partitions that ROCm can use."] = False
+    gpu: Annotated[bool, "Beside match: only real GPUs, and no virtual display."] = False
     live: Annotated[
         Liveness, "Beside match: a running container sees its device come and go. all: it sees every match."
     ] = False
@@ -105,8 +106,8 @@ class Group(Spec, frozen=True):
             raise ValueError(f"a group cannot have both {kinds[0]} and {kinds[1]}; put each in a group of its own")
         if self.whole_bus and (self.mount_path or kinds != ["match"]):
             raise ValueError("wholeBus needs a match beside it, and no mountPath")
-        if (self.split or self.kfd) and kinds != ["match"]:
-            raise ValueError("split and kfd need a match beside them that picks nodes, such as {subsystem: drm}")
+        if (self.split or self.kfd or self.gpu) and kinds != ["match"]:
+            raise ValueError("split, kfd and gpu need a match beside them, such as {subsystem: drm}")
         if self.nvidia == "memory" and self.count > 1:
             raise ValueError("a GPU given out by memory has one unit per GiB; remove count")
 
@@ -193,7 +194,7 @@ class Resource(Spec, frozen=True):
     ] = False
     mps: Annotated[Mps | None, "Have NVIDIA's MPS daemon, which you run, enforce each container's share."] = None
     kubevirt: Annotated[bool, "Set the variables that tell KubeVirt a device's PCI or USB address."] = False
-    auto: Annotated[bool, "Take only what no other entry has, and have a name only where there is some."] = False
+    auto: Annotated[bool, "Leave single-holder devices to other entries, and have no name without hardware."] = False
     # A mistyped or misplaced key, with its place and remedy. While there is one, no new pod gets a device.
     mistake: Annotated[str, NO_KEY] = ""
 

@@ -3,7 +3,7 @@
 A module declares itself as `PROBE`, which is a `Passive` or an `Active`.
 
     alsa.py, usb.py, pci.py, serial.py  passive, from the device files' names and ids
-    nvidia.py, rocm.py                  passive, for GPUs
+    nvidia.py, rocm.py, vendor.py       passive, for GPUs
     vaapi.py, v4l2.py, command.py       active
     huc.py                              for vaapi.py: what to do about an encoder that has no bitrate control
     media.py                            for v4l2.py: the graph of a camera that needs the media controller

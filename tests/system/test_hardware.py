@@ -159,7 +159,7 @@ def test_a_mute_device_holds_up_no_answer(node, stall):
 def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take_more(node, cluster):
     node.plug("1-1", "10c4:ea60", 2, 0, **SONOFF)
     node.plug("1-2", "1a86:7523", 3, 1, product="Meter")
-    node.plug("1-3", "051d:0002", 4, product="UPS")
+    node.plug("1-3", "0925:1234", 4, product="UPS")
     board(node, "uart", "tty", "ttyAMA0")
     node.start("--preset=fuse")
     attic = listing(node)
@@ -170,7 +170,7 @@ def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take
     assert suggested_entries(cluster.run("suggest")) == [
         {"preset": "zigbee"},
         matching_ids("meter", "tty", "1a86", "7523") | {"nodes": {"names": ["attic"]}},
-        matching_ids("ups.2", "usb", "051d", "0002"),
+        matching_ids("ups.2", "usb", "0925", "1234"),
         {"name": "ttyama0", "groups": [{"paths": [{"path": "/dev/ttyAMA0"}]}], "nodes": {"names": ["attic", "cellar"]}},
     ]
     assert "/proxy/hardware$" in " ".join(cluster.calls()[-1][1:])

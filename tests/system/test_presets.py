@@ -19,6 +19,7 @@ def test_each_preset_finds_its_hardware_and_no_other(crowded):
         "coral-pcie": ["apex_0"],
         "hailo": ["h1x-0", "hailo0"],
         "rtl-sdr": ["bus/usb/001/007"],
+        "ups": ["bus/usb/001/009"],
         "npu": ["accel/accel0"],
         "amd-npu": ["accel/accel1"],
         "gpu": ["dri/renderD128"],
@@ -40,11 +41,11 @@ def test_suggested_config_is_clean_and_offers_each_device_once(crowded):
     found = by_resource(status)
     assert status["warnings"] == []
     assert (found["ft232r-usb-uart"], found["ft232r-usb-uart.2"]) == (["ttyUSB4"], ["ttyUSB5"])
-    assert (found["usb-051d-0002"], found["zigbee"]) == (["bus/usb/001/009"], ["ttyUSB0", "ttyUSB2"])
+    assert (found["ups"], found["zigbee"]) == (["bus/usb/001/009"], ["ttyUSB0", "ttyUSB2"])
     assert not crowded.state.exists()
 
 
 def test_help_lists_the_presets(node):
     text = node.run("--help").stdout
-    assert len(summaries()) == 26
+    assert len(summaries()) == 27
     assert all(f"\n  {name} " in text for name in summaries())

@@ -54,3 +54,4 @@ known:
   rocm: [min-4GiB, min-6GiB, min-8GiB, min-10GiB, min-12GiB, min-16GiB, min-20GiB, min-24GiB, min-32GiB,
     min-40GiB, min-48GiB, min-64GiB, min-80GiB, min-96GiB, min-128GiB, integrated, discrete]
   alsa: [capture, playback]
+  vendor: [intel, amd, nvidia, arm, broadcom, qualcomm]

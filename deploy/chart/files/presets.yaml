@@ -23,9 +23,9 @@ coral-usb:
 dri:
   groups:
   - {}
-  probes: [vaapi]
-  expose: [VAProfileH264High, VAProfileH264High-*, VAProfileHEVCMain, VAProfileHEVCMain-*, VAProfileHEVCMain10,
-    VAProfileHEVCMain10-*, VAProfileVP9Profile0-decode, VAProfileAV1Profile0, VAProfileAV1Profile0-*]
+  probes: [vaapi, vendor]
+  expose: [intel, amd, nvidia, VAProfileH264High, VAProfileH264High-*, VAProfileHEVCMain, VAProfileHEVCMain-*,
+    VAProfileHEVCMain10, VAProfileHEVCMain10-*, VAProfileVP9Profile0-decode, VAProfileAV1Profile0, VAProfileAV1Profile0-*]
 dvb:
   groups:
   - {}
@@ -38,6 +38,7 @@ gpio:
 gpu:
   groups:
   - {}
+  probes: [vendor]
 hailo:
   groups:
   - {}
@@ -60,6 +61,7 @@ rockchip:
   groups:
   - {}
 rtl-sdr:
+  live: true
   groups:
   - {}
 serial:
@@ -72,6 +74,10 @@ tun:
   groups:
   - {}
 uinput:
+  groups:
+  - {}
+ups:
+  live: true
   groups:
   - {}
 v4l2-codec:

@@ -5,3 +5,5 @@ devices:
     groups:
       - match: {subsystem: drm, vendor: 1af4}
     probes: [pci]
+  # The coral-usb tests cover live USB devices.
+  - {name: rtl-sdr, live: false}
