@@ -8,21 +8,30 @@ from ..cluster.api import Api, ApiError
 from ..kubelet import checkpoint
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
+from .sweeping import Sweeper
 
 
 async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> None:
-    backoff = Backoff(0.5, 60)
+    path = f"/api/v1/nodes/{quote(node, safe='')}/status"
+    backoff, sweeper = Backoff(0.5, 60), Sweeper(activity)
+
+    async def remove(names: set[str]) -> None:
+        if names:
+            nothing = dict.fromkeys(sorted(names))
+            await api.request("PATCH", path, {"status": {"capacity": nothing, "allocatable": nothing}})
+
     while True:
         if not activity.new_lists:
-            await activity.list_sent.next()
-        if not (lists := await _taken_in(activity, plugin_folder)):
-            continue
+            await activity.list_sent.next(sweeper.seconds_to_next)
+        lists = await _taken_in(activity, plugin_folder)
         status = {
             "capacity": {name: str(listed) for name, (listed, _) in lists.items()},
             "allocatable": {name: str(healthy) for name, (_, healthy) in lists.items()},
         }
         try:
-            await api.request("PATCH", f"/api/v1/nodes/{quote(node, safe='')}/status", {"status": status})
+            if lists:
+                await remove(sweeper.piled_up(await api.request("PATCH", path, {"status": status})))
+            await remove(sweeper.due_again())
         except ApiError as error:
             activity.warn("capacity", f"capacity changes wait for the kubelet, as {error}")
             activity.new_lists = lists | activity.new_lists
@@ -35,7 +44,7 @@ async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> No
 async def _taken_in(activity: Activity, plugin_folder: str) -> dict[str, tuple[int, int]]:
     """Takes the new lists that the kubelet's checkpoint shows: a pod sent for a device it lacks would be refused."""
     deadline, backoff = time.monotonic() + 2, Backoff(0.005, 2)
-    while time.monotonic() < deadline:
+    while activity.new_lists and time.monotonic() < deadline:
         await asyncio.sleep(backoff.next())
         ours = activity.served.keys() - activity.retired
         activity.new_lists = {name: new for name, new in activity.new_lists.items() if name in ours}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from ..ledger.book import Book
 from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
+from ..model import names
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
 from . import rpc
@@ -19,6 +20,8 @@ from .plugin import Plugin
 from .registration import Registration, socket_prefix
 
 _SECONDS_BETWEEN_REVIEWS = 30
+# How many names of sticks that have left stay registered. Each takes two open files, and a line in the checkpoint.
+_KEPT_SERIAL_NAMES = 10
 
 
 class DevicePlugins:
@@ -161,10 +164,15 @@ class DevicePlugins:
             for name in book.names():
                 wanted.setdefault(name, book)
         # A name whose devices have left stays with an empty list, as they may be back in a moment.
-        for name, registration in self._registrations.items():
-            kept = registration.book in served and registration.book.family.resource == registration.resource
-            if kept and name not in wanted and len(wanted) < self._max_names:
-                wanted[name] = registration.book
+        vacant = {
+            name: registration.book
+            for name, registration in self._registrations.items()
+            if name not in wanted and registration.book in served
+            if registration.book.family.resource == registration.resource
+        }
+        for name in self._oldest_serial_names(vacant):
+            del vacant[name]
+        wanted |= list(vacant.items())[: max(0, self._max_names - len(wanted))]
         old, self._registrations = self._registrations, {}
         for name, book in wanted.items():
             registration = old.pop(name) if name in old and old[name].book is book else self._register(name, book)
@@ -177,6 +185,14 @@ class DevicePlugins:
         if parents != self._activity.served:
             self._activity.served = parents
             self._activity.changed()
+
+    def _oldest_serial_names(self, vacant: dict[str, Book]) -> list[str]:
+        """Returns those to drop, as every stick that is ever plugged in brings one. `vacant` has the latest first."""
+        if not self._activity.holders_known:
+            # A pod may hold one, and a kubelet that restarts would then refuse that pod.
+            return []
+        by_serial = [name for name, book in vacant.items() if name.startswith(f"{names.sub_prefix(book.name)}sn-")]
+        return by_serial[_KEPT_SERIAL_NAMES:]
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:
