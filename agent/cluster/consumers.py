@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from ..config.settings import Settings
-from ..model.view import DeviceView, Feed
+from ..ledger.feed import NodeFeed
+from ..model.view import DeviceView
 from ..runtime.activity import Activity
 from .api import Api
 
 
 async def run(
-    feed: Feed,
+    feed: NodeFeed,
     api: Api,
     activity: Activity,
     settings: Settings,

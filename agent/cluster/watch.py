@@ -2,17 +2,45 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Generic, TypeVar
 from urllib.parse import quote, urlencode
+
+from msgspec import Struct, field
 
 from ..runtime.backoff import Backoff
 from ..runtime.wake import Wake
 from .api import Api, ApiError
-from .objects import Items, Stored
+from .objects import Stored
 
 T = TypeVar("T", bound=Stored)
 _OnChange = Callable[[], Awaitable[None]]
+_PAGE_SIZE = 500
+
+
+class _Place(Struct, frozen=True, rename="camel"):
+    resource_version: str = ""
+    next_page: str = field(default="", name="continue")
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: tuple[T, ...] | None = ()
+    metadata: _Place = _Place()
+
+
+async def pages(api: Api, query: str, kind: type[T]) -> AsyncIterator[Page[T]]:
+    """Lists in pages, as a large cluster's answer would not fit into memory. `query` has a "?". Raises ApiError."""
+    place = ""
+    while True:
+        page: Page[T] = await api.read(f"{query}&limit={_PAGE_SIZE}{place}", Page[kind])  # type: ignore[valid-type]
+        yield page
+        if not page.metadata.next_page:
+            return
+        place = f"&continue={quote(page.metadata.next_page, safe='')}"
+
+
+async def read_all(api: Api, query: str, kind: type[T]) -> list[T]:
+    return [item.trimmed() async for page in pages(api, query, kind) for item in page.items or ()]
 
 
 class Watch(Generic[T]):
@@ -26,6 +54,8 @@ class Watch(Generic[T]):
         """
         # By UID or, for want of one, by name, as last seen.
         self.items: dict[str, T] = {}
+        # The UID that the last event was about. None after a list, when any of them may have changed.
+        self.changed: str | None = None
         # Whether the last list was answered, and whether changes are arriving now.
         self.listed = self.current = False
         # How many rounds in a row have failed.
@@ -37,12 +67,13 @@ class Watch(Generic[T]):
         """Lists once, and returns a version to watch from: an object's own may be too old. Raises ApiError."""
         self.listed = False
         query = f"{self._query}&resourceVersion=0" if self._cached else self._query
-        found: Items[T] = await self._api.read(query, Items[self._kind])  # type: ignore[name-defined]
+        found: dict[str, T] = {}
+        async for page in pages(self._api, query, self._kind):
+            found |= {item.metadata.uid or item.metadata.name: item.trimmed() for item in page.items or ()}
         self.items.clear()
-        for item in found.items or ():
-            self.items[item.metadata.uid or item.metadata.name] = item.trimmed()
-        self.listed = True
-        return found.metadata.resource_version
+        self.items.update(found)
+        self.listed, self.changed = True, None
+        return page.metadata.resource_version
 
     async def follow(
         self, on_change: _OnChange, on_error: Callable[[ApiError], None], backoff: Backoff, relist: Wake | None = None
@@ -92,6 +123,7 @@ class Watch(Generic[T]):
                         self.items.pop(uid, None)
                     else:
                         self.items[uid] = item.trimmed()
+                    self.changed = uid
                     await on_change()
         finally:
             self.current = False

@@ -12,6 +12,7 @@ The others act:
     healer.py             takes each pod that is due through the checks, and deletes it
     prospects.py          gets the verdict on its successor, and says why a pod stays
     census.py, slices.py  what the other nodes have free, under each API
+    picture.py, loads.py  what they offered when a trouble began, and what their pods take
     data.py, budgets.py   the data that a successor would lack, and PodDisruptionBudgets
     waking.py             under DRA, has the kubelet try a waiting pod again
 """

@@ -17,21 +17,21 @@ class Arrivals:
         self._history: dict[Key, list[tuple[float, int]]] = defaultdict(list)
         self._sources: dict[str, dict[Key, int]] = {}
 
-    def note(self, source: str, amounts: Mapping[Key, int], at: float, lead: float = 0) -> bool:
-        """Takes a source's full snapshot, and says whether it is news. What its first one has was always there.
-
-        A rise counts as `lead` seconds later.
-        """
-        is_first = source not in self._sources
-        before = self._sources.get(source, {})
+    def note(self, source: str, amounts: Mapping[Key, int], at: float) -> None:
+        """Takes a source's full snapshot. What its first one has was always there."""
+        self.note_change(self._sources.get(source, {}), amounts, at if source in self._sources else -math.inf)
         self._sources[source] = dict(amounts)
-        for key in amounts.keys() | before.keys():
-            old, new = before.get(key, 0), amounts.get(key, 0)
-            if new > old:
-                self._history[key].append((-math.inf if is_first else at + lead, new))
-            elif new < old:
-                self._history[key].append((at, new))
-        return is_first or before != amounts
+
+    def note_change(self, before: Mapping[Key, int], after: Mapping[Key, int], at: float, lead: float = 0) -> set[Key]:
+        """Returns the keys whose amounts differ. A rise counts as `lead` seconds later."""
+        changed = {key for key in before.keys() | after.keys() if before.get(key, 0) != after.get(key, 0)}
+        for key in changed:
+            old, new = before.get(key, 0), after.get(key, 0)
+            self._history[key].append((at + lead if new > old else at, new))
+        return changed
+
+    def keep_only(self, node: str) -> None:
+        self._history = defaultdict(list, {key: history for key, history in self._history.items() if key[0] == node})
 
     def gained(self, key: Key, since: float, counted_from: float) -> int:
         """How many more it has than it had at `since`, or shortly before that and after `counted_from`."""
@@ -49,7 +49,8 @@ class Arrivals:
         return max((at for (_, before), (at, after) in steps if after > before), default=-math.inf)
 
     def forget(self, oldest_loss: float) -> None:
-        for key, history in list(self._history.items()):
+        changed = [(key, history) for key, history in self._history.items() if len(history) > 1 or not history[0][1]]
+        for key, history in changed:
             self._history[key] = _from(history, oldest_loss - _MEMORY)
             if not any(amount for _, amount in self._history[key]):
                 del self._history[key]

@@ -1,33 +1,48 @@
-"""What the other nodes have free, and which of them a pod may run on. Each method raises ApiError."""
+"""What the other nodes have free, and which of them a pod may run on. Each method raises ApiError.
 
+While a pod waits, what was read is used again, and the more there was to read, the longer. A deletion rests only on
+what was read in its own round: see `confirm`.
+"""
+
+import math
 import time
-from collections import Counter
-from collections.abc import Callable
-from typing import Any
-from urllib.parse import urlencode
+from collections.abc import Callable, Collection
+from typing import Any, Self
+
+from msgspec.structs import replace
 
 from ..cluster.api import Api, ApiError
-from ..cluster.objects import Items, Node, Pod, Terms, amount
+from ..cluster.objects import Metadata, Node, Pod, Terms, amount
 from ..cluster.placement import obstacle, selects
-from ..cluster.watch import Watch
+from ..cluster.watch import Watch, read_all
+from ..model import names
 from ..model.view import NodeView
-from ..runtime.backoff import Backoff
 from .arrivals import Arrivals, Key
+from .loads import Load, Loads
+from .picture import Picture
 from .successor import Lot, Need, lots_here, needs_of
 
-# A stick that is moved may show on its new node before the agent on the old one has noticed the loss.
-_LEAD_SECONDS = 1
+# What was read of N nodes is used again for N times this long.
+SECONDS_PER_NODE = 0.5
+# How soon after its start an agent's devices show at the earliest, and at the latest.
+_SHOWN_SOONEST, _SHOWN_LATEST = 5, 120
+
+
+class _Node(Node, frozen=True):
+    def trimmed(self) -> Self:
+        metadata = self.metadata
+        return replace(self, metadata=Metadata(name=metadata.name, uid=metadata.uid, labels=metadata.labels))
 
 
 class Census:
-    """The census under the device-plugin API, where a Node only counts its devices. Answers last until `begin`."""
+    """The census under the device-plugin API, where a Node only counts its devices."""
 
     def __init__(self, api: Api, node: str, arrivals: Arrivals) -> None:
         self._api, self._node, self._arrivals = api, node, arrivals
-        self._watch: Watch[Any] = Watch(api, Node, "/api/v1/nodes", cached=True)
+        self._picture: Picture[Any] = Picture(Watch(api, _Node, "/api/v1/nodes"), self._amounts, arrivals)
         self._nodes: dict[str, Node] = {}
-        self._taken: dict[str, Counter[str]] = {}
-        self._last_look = 0.0
+        self._loads = Loads(api)
+        self._round_began = self._read_at = -math.inf
         # This node's devices that have been there since the agent started.
         self.seen: set[tuple[str, str]] = set()
 
@@ -35,22 +50,33 @@ class Census:
         self.seen = {device.key for device in view.devices if device.present or device.key in self.seen}
 
     async def follow(self, on_news: Callable[[], None]) -> None:
-        """Notes what the nodes have all along, since what was there before a loss cannot be read afterwards."""
+        """Run it from the moment that a pod is in trouble, since what was there then cannot be read afterwards."""
 
-        async def on_change() -> None:
-            # What came while the watch was failing may be as old as the last look.
-            at = self._last_look if self._watch.failures else time.monotonic()
-            self._last_look = time.monotonic()
-            if self._arrivals.note("cluster", self._amounts(list(self._watch.items.values())), at, _LEAD_SECONDS):
-                on_news()
+        def on_change(keys: set[Key]) -> None:
+            self._note_changed(keys)
+            on_news()
 
-        # A failure is told where it keeps a pod waiting.
-        await self._watch.follow(on_change, lambda error: None, Backoff(0.5, 60))
+        try:
+            await self._picture.follow(on_change)
+        finally:
+            self._arrivals.keep_only(self._node)
+
+    def rest(self) -> None:
+        self._loads.forget_before(math.inf)
+        self._forget()
 
     async def begin(self) -> None:
-        self._nodes, self._taken = {}, {}
-        listed = await self._api.read("/api/v1/nodes", Items[Node])
-        self._nodes = {node.metadata.name: node for node in listed.items or ()}
+        """Begins a round of verdicts."""
+        now = self._round_began = time.monotonic()
+        self._loads.forget_before(now - len(self._loads) * SECONDS_PER_NODE)
+        if not self._picture.watch.current or not self._reuse(now):
+            await self._read_anew()
+
+    async def confirm(self) -> None:
+        """Drops all that was read before this round."""
+        self._loads.forget_before(self._round_began)
+        if self._read_at < self._round_began:
+            await self._read_anew()
 
     def needs(self, pod: Pod, view: NodeView) -> list[Need] | None:
         """Returns None where the agent cannot tell what a successor would be given."""
@@ -71,30 +97,69 @@ class Census:
     def lots_here(self, need: Need, pod: Pod, view: NodeView) -> list[Lot]:
         return list(lots_here(need, pod, view))
 
-    async def lots(self, need: Need, node: str) -> list[Lot]:
-        if not (offered := amount(self._nodes[node].status.allocatable.get(need.name, 0))):
-            return []
-        if node not in self._taken:
-            self._taken[node] = await self._taken_on(node)
-        return [Lot((node, need.name, ""), max(0, offered - self._taken[node][need.name]))]
+    async def lots(self, need: Need, nodes: Collection[str]) -> dict[str, list[Lot]]:
+        """Returns the free units of these other nodes, by node."""
+        offering = [node for node in nodes if amount(self._nodes[node].status.allocatable.get(need.name, 0))]
+        lots = {}
+        for name, load in (await self._loads.of(offering)).items():
+            node = self._nodes[name]
+            free = max(0, amount(node.status.allocatable[need.name]) - load.taken[need.name])
+            lots[name] = [Lot((name, need.name, ""), free, returned=self._returned(need, node, load))]
+        return lots
 
-    def _amounts(self, nodes: list[Any]) -> dict[Key, int]:
-        """Goes by capacity, which unlike what is allocatable stays as it is while an agent restarts."""
-        return {
-            (node.metadata.name, name, ""): amount(quantity)
-            for node in nodes
-            if node.metadata.name != self._node
-            for name, quantity in (node.status.allocatable | node.status.capacity).items()
-            if "/" in name
-        }
+    def _returned(self, need: Need, node: Node, load: Load) -> int:
+        """How many of the node's units it may have had before the picture, though they were away just then.
 
-    async def _taken_on(self, node: str) -> Counter[str]:
-        query = urlencode({"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"})
+        A Node keeps each name that it has had, at 0. So it still tells of a stick by the name for its serial number.
+        """
+        if not (pictured := self._picture.first.get(node.metadata.uid or node.metadata.name)):
+            return 0
+        then, now = _capacity(pictured), _capacity(node)
+        by_serial = [name for name in now if name.startswith(f"{names.sub_prefix(need.resource)}sn-")]
+        is_from_restart = not pictured.is_ready or self._came_with_restart((node.metadata.name, need.name, ""), load)
+        if then.get(need.name) == 0 and is_from_restart:
+            return max(0, now[need.name] - sum(now[name] for name in by_serial if name not in then))
+        own = [names.sub_name(need.resource, f"sn-{device.attributes.get('serial')}") for device in need.held]
+        return sum(now[name] for name in by_serial if then.get(name) == 0 and name not in own)
+
+    def _came_with_restart(self, key: Key, load: Load) -> bool:
+        """Whether the picture lacks these units only because their node's agent had yet to start."""
+        arrived = time.time() - (time.monotonic() - self._arrivals.arrived_at(key))
+        return load.plugins_started > max(self._picture.taken_at - _SHOWN_SOONEST, arrived - _SHOWN_LATEST)
+
+    def _note_changed(self, keys: set[Key]) -> None:
+        for node, _, _ in keys:
+            self._loads.forget(node)
+
+    def _reuse(self, now: float) -> bool:
+        """Returns whether this round can do without a list, given that the watch works."""
+        self._nodes = {node.metadata.name: node for node in self._picture.watch.items.values()}
+        return True
+
+    async def _read_anew(self) -> None:
+        self._forget()
+        # Set first, so that a change during the read can take it back.
+        self._read_at = time.monotonic()
         try:
-            pods = (await self._api.read(f"/api/v1/pods?{query}", Items[Pod])).items or ()
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            # With --heal-as-node, a Node is taken at its word.
-            return Counter()
-        return sum((Counter(pod.limits) for pod in pods if not pod.ended), Counter())
+            await self._read()
+        except ApiError:
+            self._read_at = -math.inf
+            raise
+
+    async def _read(self) -> None:
+        self._nodes = {node.metadata.name: node for node in await read_all(self._api, "/api/v1/nodes?", _Node)}
+
+    def _forget(self) -> None:
+        self._nodes, self._read_at = {}, -math.inf
+
+    def _amounts(self, node: Any) -> dict[Key, int]:
+        name = node.metadata.name
+        return (
+            {} if name == self._node else {(name, resource, ""): count for resource, count in _capacity(node).items()}
+        )
+
+
+def _capacity(node: Node) -> dict[str, int]:
+    """Unlike what is allocatable, it stays as it is while an agent restarts."""
+    quantities = node.status.allocatable | node.status.capacity
+    return {name: amount(quantity) for name, quantity in quantities.items() if "/" in name}

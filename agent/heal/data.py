@@ -4,17 +4,12 @@ An emptyDir or an ephemeral volume does not count: Kubernetes discards it with t
 """
 
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from ..cluster.api import Api
 from ..cluster.objects import HostPath, Pod, Terms
-
-# Every node has its own of these, and no program keeps its data there.
-_SYSTEM_PATHS = ("/proc", "/sys", "/run", "/var/run", "/etc/localtime", "/etc/timezone")
-_SYSTEM_TYPES = ("CharDevice", "Socket")
 
 
 class _Affinity(Struct, frozen=True):
@@ -47,7 +42,7 @@ async def data_of(pod: Pod, neighbours: Iterable[Pod], api: Api) -> Data:
     data = Data([], {})
     for volume in pod.spec.volumes:
         is_written = pod.writes_to(volume)
-        if is_written and volume.host_path and _may_hold_data(volume.host_path):
+        if is_written and volume.host_path and volume.host_path.may_hold_data:
             data.left_behind.append(f"the hostPath {volume.host_path.path}")
         claim = volume.persistent_volume_claim.claim_name
         if not claim:
@@ -61,12 +56,6 @@ async def data_of(pod: Pod, neighbours: Iterable[Pod], api: Api) -> Data:
         elif _serves_one_node(spec) and (user := _other_user(claim, pod, neighbours)):
             data.left_behind.append(f"the ReadWriteOnce claim {claim}, which {user} keeps on this node")
     return data
-
-
-def _may_hold_data(host_path: HostPath) -> bool:
-    path = PurePosixPath(host_path.path)
-    is_of_the_system = any(path.is_relative_to(system_path) for system_path in _SYSTEM_PATHS)
-    return not is_of_the_system and host_path.type not in _SYSTEM_TYPES
 
 
 def _serves_one_node(spec: _VolumeSpec) -> bool:

@@ -14,7 +14,8 @@ from ..cluster.objects import Pod
 from ..cluster.watch import Watch
 from ..config.settings import Settings
 from ..host.state_file import StateFile
-from ..model.view import DeviceView, Feed, NodeView, WaitView
+from ..ledger.feed import NodeFeed
+from ..model.view import DeviceView, NodeView, WaitView
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
@@ -27,6 +28,8 @@ from .waking import Waker
 log = logging.getLogger(__name__)
 # For how long one scan and probe of a device serves its further holders.
 _FRESH_SECONDS = 2
+# The kubelet is asked for the holders this long after a pod has changed, which also gathers a burst of changes.
+_LOOK_AFTER_SECONDS = 3
 
 
 class _StartsFile(Struct):
@@ -38,7 +41,7 @@ class _StartsFile(Struct):
 class Healer:
     def __init__(
         self,
-        feed: Feed,
+        feed: NodeFeed,
         view: NodeView,
         api: Api,
         activity: Activity,
@@ -49,7 +52,7 @@ class Healer:
         """`examine` is `Discovery.examine`. `on_healed` takes the pod, the cause, and a message for people."""
         self._feed, self._view, self._api, self._activity = feed, view, api, activity
         self._examine_device, self._on_healed = examine, on_healed
-        self._changed, self._for_waker = Wake(), Wake()
+        self._changed, self._for_waker, self._pods_changed = Wake(), Wake(), Wake()
         reader = api.as_node(view.node) if settings.heal_as_node else api
         self._watch = Watch(reader, Pod, "/api/v1/pods", cached=True, fieldSelector=f"spec.nodeName={view.node}")
         self._timetable = Timetable()
@@ -76,9 +79,10 @@ class Healer:
             tasks.create_task(self._prospects.follow(self._on_news))
             tasks.create_task(self._file.keep_stored(partial(self._feed.warn, "heal file")))
             tasks.create_task(self._heal())
+            tasks.create_task(self._follow_holders())
             if self._view.api == "dra":
                 tasks.create_task(self._wake_pods())
-            async for view in self._feed.follow():
+            async for view in self._feed.follow(holders=False):
                 self._view = view
                 # Also while a deletion is under way, so that a device's short return restarts its clock.
                 self._due()
@@ -87,7 +91,15 @@ class Healer:
     async def _on_pods(self) -> None:
         if self._watch.current:
             self._feed.warn("heal pods", None)
+            self._pods_changed.set()
             self._on_change()
+
+    async def _follow_holders(self) -> None:
+        """The kubelet does not say when a pod has come or gone, but the watch does. So nothing needs to poll."""
+        while True:
+            await self._pods_changed.next()
+            await asyncio.sleep(_LOOK_AFTER_SECONDS)
+            await self._feed.fresh()
 
     def _on_pods_unreadable(self, error: ApiError) -> None:
         self._feed.warn("heal pods", f"no pod is healed while this node's pods cannot be read: {error}")
@@ -124,6 +136,7 @@ class Healer:
                 await self._replace(stuck)
             else:
                 self._tell()
+                self._prospects.rest()
                 moment = min(self._timetable.next_look or math.inf, self._next_round if stuck else math.inf)
                 await self._changed.next(None if moment == math.inf else max(0, moment - time.monotonic()))
             # Among thousands of pods, judging them takes a tenth of the time at most.
@@ -144,6 +157,7 @@ class Healer:
         self._last_round = time.monotonic()
         self._next_round = self._last_round + self._patience.next()
         await self._prospects.look()
+        self._view = await self._feed.fresh()
         deleted = []
         for uid in uids:
             trouble = await self._confirmed(uid)
@@ -153,13 +167,14 @@ class Healer:
         self._timetable.note_deleted(deleted, time.monotonic())
 
     async def _confirmed(self, uid: str) -> Trouble | None:
-        """The pod's trouble, if deleting it helps: both before and after a new look at the hardware."""
+        """The pod's trouble, if deleting it helps: before and after a new look at the hardware and the cluster."""
         if not (trouble := await self._helped(uid)):
             return None
         doubt = await self._examine(trouble)
         if doubt and not trouble.reaches_another:
             self._waits[uid] = wait_for(trouble, "doubt", doubt)
             return None
+        await self._prospects.confirm()
         self._view = await self._feed.fresh()
         again = await self._helped(uid)
         return again if again and (again.key, again.cause) == (trouble.key, trouble.cause) else None

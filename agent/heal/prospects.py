@@ -1,13 +1,15 @@
 """What would become of a pod's successor: gathers what successor.py judges by, and puts its verdict into words."""
 
+import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from ..cluster.api import Api, ApiError
 from ..cluster.objects import Pod
 from ..model.view import DeviceView, NodeView, WaitCode, WaitView
 from ..runtime.activity import Activity
+from ..runtime.wake import within
 from .arrivals import Arrivals
 from .budgets import Budgets
 from .census import Census
@@ -18,6 +20,8 @@ from .successor import NEWCOMER_SECONDS, Need, Successors, Verdict, possible_nod
 
 # By then the scheduler has placed a successor, also one that is made only after its predecessor's grace period.
 _PLACED_SECONDS = 90
+# The other nodes are followed for this long after the last trouble, or a loose cable would have them listed on and on.
+_LINGER_SECONDS = 20
 
 
 class Prospects:
@@ -28,17 +32,33 @@ class Prospects:
         self._census = Census(api, view.node, self._arrivals)
         if view.api == "dra":
             self._census = SliceCensus(api, view.node, self._arrivals, driver)
-        self.follow = self._census.follow
+        # Exactly one is set: whether some pod has trouble with its device.
+        self._troubled, self._calm = asyncio.Event(), asyncio.Event()
         self._view: NodeView | None = None
         # Why the last look at the cluster failed.
         self._error: ApiError | None = None
         # By UID: where the last verdict put the successor, and what it needs.
         self._plans: dict[str, tuple[list[Need], str]] = {}
 
+    async def follow(self, on_news: Callable[[], None]) -> None:
+        """Follows the other nodes, but only while a pod has trouble with its device."""
+        while True:
+            await self._troubled.wait()
+            async with asyncio.TaskGroup() as tasks:
+                following = tasks.create_task(self._census.follow(on_news))
+                while await within(_LINGER_SECONDS, self._troubled.wait()):
+                    await self._calm.wait()
+                following.cancel()
+
     def note(self, view: NodeView, oldest_trouble: float | None, now: float) -> None:
         """It must see every view."""
         if oldest_trouble is None:
             self._successors.forget()
+            self._troubled.clear()
+            self._calm.set()
+        else:
+            self._calm.clear()
+            self._troubled.set()
         if view is self._view:
             return
         self._view = view
@@ -64,6 +84,18 @@ class Prospects:
         self._error, self._plans, self._budgets = None, {}, Budgets(self._api)
         try:
             await self._census.begin()
+        except ApiError as error:
+            self._error = error
+
+    def rest(self) -> None:
+        """Call it between rounds. It frees what they have read, once no pod is in trouble."""
+        if self._calm.is_set():
+            self._census.rest()
+
+    async def confirm(self) -> None:
+        """Has the verdicts that follow rest only on what was read since `look`."""
+        try:
+            await self._census.confirm()
         except ApiError as error:
             self._error = error
 
@@ -110,10 +142,10 @@ class Prospects:
             if error:
                 raise error
             return wait_for(trouble, "unknown", "it cannot tell what its ResourceClaim would get")
-        supply = [(need, census.lots_here(need, pod, view)) for need in needs]
+        supply = [(need, {view.node: census.lots_here(need, pod, view)}) for need in needs]
         try:
             for need, lots in supply:
-                lots += [lot for node in allowed if node != view.node for lot in await census.lots(need, node)]
+                lots.update(await census.lots(need, [node for node in allowed if node != view.node]))
         except ApiError as failure:
             nodes, error = [view.node], failure
         verdict = self._successors.judge(supply, nodes, since, time.monotonic())
@@ -125,7 +157,7 @@ class Prospects:
             return wait
         if verdict.lacking:
             claims = data.left_behind or [f"the claim {claim}" for claim in data.affinities]
-            ruled_out = [node for node in possible_nodes(supply, allowed) if node not in nodes]
+            ruled_out = possible_nodes(supply, sorted(set(allowed) - set(nodes)))
             if wait := _wait_for_data(trouble, claims, ruled_out):
                 return wait
         self._plans[trouble.uid] = needs, verdict.node

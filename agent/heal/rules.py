@@ -233,8 +233,8 @@ class Timetable:
 
     @property
     def oldest(self) -> float | None:
-        """When the oldest trouble began."""
-        return min(self._since.values(), default=None)
+        """When the oldest trouble with a device began. A refused pod has none."""
+        return min((moment for (_, _, device_id, _), moment in self._since.items() if device_id), default=None)
 
     def since(self, uid: str) -> dict[str, float]:
         """When the pod's troubles began, by resource."""

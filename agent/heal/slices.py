@@ -1,6 +1,8 @@
 """The census under DRA, where slices describe each device, and claims say which are taken."""
 
+import math
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
@@ -10,11 +12,13 @@ from msgspec.structs import replace
 from ..cluster.api import Api, ApiError, Json
 from ..cluster.objects import Items, Pod, ResourceClaim, Stored, Taint, Toleration
 from ..cluster.placement import is_tolerated
-from ..cluster.watch import Watch
+from ..cluster.watch import Watch, pages, read_all
 from ..dra import attributes, naming
 from ..model.view import NodeView
 from .arrivals import Arrivals, Key
-from .census import Census
+from .census import SECONDS_PER_NODE, Census
+from .loads import Load
+from .picture import Picture
 from .successor import Lot, Need, held_by, needs_of
 
 _GROUP = "/apis/resource.k8s.io/v1"
@@ -25,6 +29,10 @@ _TAINT_VERSIONS = ("v1", "v1beta2", "v1alpha3")
 class _Device(Struct, frozen=True):
     name: str = ""
     attributes: Json = {}
+
+
+def _strings(device: _Device) -> dict[str, str]:
+    return {key: value.get("string", "") for key, value in device.attributes.items()}
 
 
 class _Pool(Struct, frozen=True):
@@ -66,8 +74,13 @@ class SliceCensus(Census):
     def __init__(self, api: Api, node: str, arrivals: Arrivals, driver: str) -> None:
         super().__init__(api, node, arrivals)
         self._driver = driver
-        self._watch = Watch(api, _Slice, f"{_GROUP}/resourceslices", cached=True, fieldSelector=f"spec.driver={driver}")
-        self._slices: tuple[_Slice, ...] = ()
+        watch = Watch(api, _Slice, f"{_GROUP}/resourceslices", fieldSelector=f"spec.driver={driver}")
+        self._picture = Picture(watch, self._amounts, arrivals)
+        # By pool: its devices by name, and the names of those that a claim has.
+        self._devices: dict[str, dict[str, _Device]] = {}
+        self._taken: dict[str, set[str]] = {}
+        # The resources that a successor needs. A change in another resource's pool calls for no new list.
+        self._needed: set[str] = set()
         self._taint_rules: tuple[_TaintRule, ...] = ()
         self._claims: dict[tuple[str, str], ResourceClaim] = {}
         # By DeviceClass: its resource and capabilities. The view drops a name with the last device that has it.
@@ -78,15 +91,6 @@ class SliceCensus(Census):
             device_class = naming.class_name(self._driver, resource.name)
             self._classes[device_class] = resource.parent or resource.name, resource.needs
         super().note(view)
-
-    async def begin(self) -> None:
-        self._slices, self._claims = (), {}
-        claims = (await self._api.read(f"{_GROUP}/resourceclaims", Items[ResourceClaim])).items or ()
-        self._claims = {(claim.metadata.namespace, claim.metadata.name): claim for claim in claims}
-        query = f"{_GROUP}/resourceslices?fieldSelector={quote(f'spec.driver={self._driver}')}"
-        self._slices = (await self._api.read(query, Items[_Slice])).items or ()
-        self._taint_rules = await self._read_taint_rules()
-        await super().begin()
 
     def needs(self, pod: Pod, view: NodeView) -> list[Need] | None:
         # A claim that is not made from a template may stay on its device for the successor.
@@ -110,38 +114,72 @@ class SliceCensus(Census):
     def lots_here(self, need: Need, pod: Pod, view: NodeView) -> list[Lot]:
         lots = super().lots_here(need, pod, view)
         pool = naming.pool_name(self._driver, view.node, need.resource)
-        if any(self._is_tainted(need, pool, name) for name in self._devices_in(pool)):
+        if any(self._is_tainted(need, pool, name) for name in self._devices.get(pool, ())):
             # The view does not name each slot, so the tainted one may be the one that is free.
             return [replace(lot, is_sure=False, is_same=False) for lot in lots]
         return lots
 
-    async def lots(self, need: Need, node: str) -> list[Lot]:
+    async def lots(self, need: Need, nodes: Collection[str]) -> dict[str, list[Lot]]:
         if not need.held:
-            return await super().lots(need, node)
+            return await super().lots(need, nodes)
+        self._needed.add(need.resource)
+        lots = {node: found for node in nodes if (found := self._lots_on(need, node))}
+        # The kubelet deletes a node's slices while its driver is away.
+        pictured = {stored.spec.node_name for stored in self._picture.first.values() if stored.spec.devices}
+        unseen = [node for node in lots if node not in pictured] if need.is_particular else []
+        for node, load in (await self._loads.of(unseen)).items():
+            lots[node] = [replace(lot, returned=self._may_have_returned(need, lot, load)) for lot in lots[node]]
+        return lots
+
+    def _may_have_returned(self, need: Need, lot: Lot, load: Load) -> bool:
+        _, pool, name = lot.key
+        known = _strings(self._devices[pool][name])
+        is_own = bool(known.get("serial")) and need.holds_one_like(known)
+        return not is_own and self._came_with_restart(lot.key, load)
+
+    def _lots_on(self, need: Need, node: str) -> list[Lot]:
         pool = naming.pool_name(self._driver, node, need.resource)
-        taken = self._taken_in(pool)
+        taken = self._taken.get(pool, ())
         # Cheap sticks share serial numbers, so one counts only where the agent has no better way to tell.
         goes_by_serial = all(held.key not in self.seen and held.attributes.get("serial") for held in need.held)
         lots = []
-        for name, device in self._devices_in(pool).items():
+        for name, device in self._devices.get(pool, {}).items():
             if name in taken or self._is_tainted(need, pool, name):
                 continue
             if not all(attributes.has(self._driver, device.attributes, wanted) for wanted in need.capabilities):
                 continue
-            is_alike = need.holds_one_like({key: value.get("string", "") for key, value in device.attributes.items()})
+            is_alike = need.holds_one_like(_strings(device))
             if is_alike or not need.names_serial:
                 is_sure = is_alike or not need.has_selectors
                 lots.append(Lot((node, pool, name), 1, is_sure, is_same=is_alike and goes_by_serial))
         return lots
 
-    def _taken_in(self, pool: str) -> set[str]:
-        allocations = [claim.status.allocation for claim in self._claims.values() if claim.status.allocation]
-        results = [result for allocation in allocations for result in allocation.devices.results]
-        return {result.device for result in results if result.pool == pool and not result.admin_access}
+    def _note_changed(self, keys: set[Key]) -> None:
+        super()._note_changed(keys)
+        for node, pool, _ in keys:
+            if any(pool == naming.pool_name(self._driver, node, resource) for resource in self._needed):
+                self._read_at = -math.inf
 
-    def _devices_in(self, pool: str) -> dict[str, _Device]:
-        specs = (stored.spec for stored in self._slices if stored.spec.pool.name == pool)
-        return {device.name: device for spec in specs for device in spec.devices}
+    def _reuse(self, now: float) -> bool:
+        return now < self._read_at + len(self._nodes) * SECONDS_PER_NODE
+
+    async def _read(self) -> None:
+        claims = await read_all(self._api, f"{_GROUP}/resourceclaims?", ResourceClaim)
+        self._claims = {(claim.metadata.namespace, claim.metadata.name): claim for claim in claims}
+        for allocation in filter(None, (claim.status.allocation for claim in claims)):
+            for result in allocation.devices.results:
+                if not result.admin_access:
+                    self._taken.setdefault(result.pool, set()).add(result.device)
+        query = f"{_GROUP}/resourceslices?fieldSelector={quote(f'spec.driver={self._driver}')}"
+        async for page in pages(self._api, query, _Slice):
+            for spec in (stored.spec for stored in page.items or ()):
+                self._devices.setdefault(spec.pool.name, {}).update({device.name: device for device in spec.devices})
+        self._taint_rules = await self._read_taint_rules()
+        await super()._read()
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._devices, self._taken, self._claims = {}, {}, {}
 
     def _is_tainted(self, need: Need, pool: str, device: str) -> bool:
         for rule in self._taint_rules:
@@ -187,6 +225,7 @@ class SliceCensus(Census):
             names_serial="serial" in selectors and all(serial and serial in selectors for serial in serials),
         )
 
-    def _amounts(self, slices: list[Any]) -> dict[Key, int]:
-        specs = (stored.spec for stored in slices if stored.spec.node_name != self._node)
-        return {(spec.node_name, spec.pool.name, device.name): 1 for spec in specs for device in spec.devices}
+    def _amounts(self, stored: Any) -> dict[Key, int]:
+        spec = stored.spec
+        devices = () if spec.node_name == self._node else spec.devices
+        return {(spec.node_name, spec.pool.name, device.name): 1 for device in devices}

@@ -58,10 +58,12 @@ class Lot(Struct, frozen=True):
     is_sure: bool = True
     # It is the very device that the pod holds.
     is_same: bool = False
+    # How many of the node's units seem new, but may only have come back.
+    returned: int = 0
 
 
-# Each need of a successor, with the units on all nodes that could meet it.
-Supply = Sequence[tuple[Need, Sequence[Lot]]]
+# Each need of a successor, with the units that could meet it, by node.
+Supply = Sequence[tuple[Need, Mapping[str, Sequence[Lot]]]]
 
 
 class _Promise(Struct, frozen=True):
@@ -135,7 +137,7 @@ class Successors:
         self._promised = [promise for promise in self._promised if now < promise.until]
         fitting, lacking = list(nodes), []
         for need, lots in supply:
-            with_room = {node for node in nodes if self._room(need, node, lots) >= need.count}
+            with_room = {node for node in nodes if self._room(need, node, lots.get(node, ())) >= need.count}
             fitting = [node for node in fitting if node in with_room]
             if not with_room:
                 lacking.append(need)
@@ -143,7 +145,8 @@ class Successors:
             return Verdict(lacking=tuple(lacking) or tuple(need for need, _ in supply))
         for node in possible_nodes(supply, nodes):
             for need, lots in supply:
-                if need.is_particular and not self._will_do(need, node, lots, since.get(need.resource), now):
+                began = since.get(need.resource)
+                if need.is_particular and not self._will_do(need, node, lots.get(node, ()), began, now):
                     return Verdict(risk=(need, node))
         return Verdict(fitting[0])
 
@@ -162,12 +165,12 @@ class Successors:
         promised = sum(
             promise.count for promise in self._promised if promise.node == node and promise.resource == need.resource
         )
-        own = sum(lot.free for lot in _on(node, lots) if lot.is_same)
-        others = sum(lot.free for lot in _on(node, lots) if lot.is_sure and not lot.is_same)
+        own = sum(lot.free for lot in lots if lot.is_same)
+        others = sum(lot.free for lot in lots if lot.is_sure and not lot.is_same)
         return own + max(0, others - promised)
 
     def _will_do(self, need: Need, node: str, lots: Sequence[Lot], since: float | None, now: float) -> bool:
-        others = [lot for lot in _on(node, lots) if lot.free and not lot.is_same]
+        others = [lot for lot in lots if lot.free and not lot.is_same]
         if not others:
             return True
         if since is None:
@@ -175,7 +178,7 @@ class Successors:
         # The device may have come from there lately, and that node counted it until its holder had been deleted.
         came = (self._arrivals.arrived_at((self._node, *device.key)) + (device.heal_after or 0) for device in need.held)
         counted_from = max(came) + _RELEASE_SECONDS
-        gains = {lot.key: self._arrivals.gained(lot.key, since, counted_from) for lot in others}
+        gains = {lot.key: max(0, self._arrivals.gained(lot.key, since, counted_from) - lot.returned) for lot in others}
         followed = self._followed[node, need.resource]
         if all(lot.free <= gains[lot.key] for lot in others) and sum(gains.values()) - followed >= need.count:
             return True
@@ -188,10 +191,6 @@ def possible_nodes(supply: Supply, nodes: Collection[str]) -> list[str]:
     """The nodes where a successor might land: also where it only might get a unit, or the room is promised."""
 
     def has_enough(node: str) -> bool:
-        return all(sum(lot.free for lot in _on(node, lots)) >= need.count for need, lots in supply)
+        return all(sum(lot.free for lot in lots.get(node, ())) >= need.count for need, lots in supply)
 
     return [node for node in nodes if has_enough(node)]
-
-
-def _on(node: str, lots: Sequence[Lot]) -> list[Lot]:
-    return [lot for lot in lots if lot.key[0] == node]

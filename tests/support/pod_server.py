@@ -21,8 +21,8 @@ class PodServer(ApiServer):
         # By name: the further Nodes, and the status for a list of them. By path: volumes, and claims on them.
         self.others, self.nodes_unreadable, self.volumes = {}, None, {}
         self.node_lists, self.budgets, self.taint_rules = 0, [], []
-        # Who each list of pods was asked for as.
-        self.impersonated = []
+        # Who each list of pods was asked for as, and the node that each was of. That is empty for all nodes.
+        self.impersonated, self.pod_lists = [], []
 
     def offer(self, name, amounts, labels=None, ready=True, **spec):
         """Adds or replaces a further Node."""
@@ -50,9 +50,10 @@ class PodServer(ApiServer):
         if path == "/api/v1/pods":
             if self.unreadable:
                 return self.unreadable, {"message": "as the test asked"}
-            node = query["fieldSelector"][0].removeprefix("spec.nodeName=")
-            items = [pod for pod in self.pods.values() if pod["spec"]["nodeName"] == node]
-            return 200, {"metadata": {"resourceVersion": str(len(self.history))}, "items": items}
+            node = query["fieldSelector"][0].partition("spec.nodeName=")[2]
+            items = [pod for pod in self.pods.values() if node in ("", pod["spec"]["nodeName"])]
+            self.pod_lists.append(node)
+            return 200, _page(items, query, version=len(self.history))
         if path == "/api/v1/nodes":
             if self.nodes_unreadable:
                 return self.nodes_unreadable, {"message": "as the test asked"}
@@ -60,7 +61,7 @@ class PodServer(ApiServer):
                 self.changed.wait(1)
                 return 200, {"type": "MODIFIED", "object": {}}
             self.node_lists += 1
-            return 200, {"metadata": {"resourceVersion": "1"}, "items": list(self.others.values())}
+            return 200, _page(list(self.others.values()), query, version=1)
         if path.endswith("/poddisruptionbudgets"):
             return 200, {"items": self.budgets}
         if path == "/apis/resource.k8s.io/v1beta2/devicetaintrules":
@@ -93,6 +94,13 @@ class PodServer(ApiServer):
             if kind == "DELETED":
                 del self.pods[pod["metadata"]["name"]]
             self.changed.notify_all()
+
+
+def _page(items, query, version):
+    start = int(query.get("continue", ["0"])[0])
+    end = start + int(query.get("limit", [len(items)])[0])
+    metadata = {"resourceVersion": str(version), "continue": str(end) if end < len(items) else ""}
+    return {"metadata": metadata, "items": items[start:end]}
 
 
 class _Watching:

@@ -127,8 +127,6 @@ def test_a_stick_is_followed_back_to_the_node_that_it_came_from(node, api, start
     node.offers(stick=1)
     api.offer("nas", {STICK: 0})
     hold(node, api, "a", STICK)
-    lists = api.node_lists
-    until(lambda: api.node_lists > lists + 1)
     node.unplug("1-1")
     waits(node, "no-room")
     api.offer("nas", {STICK: 1})

@@ -208,7 +208,7 @@ class World:
     async def fresh(self):
         return self.seen
 
-    async def follow(self):
+    async def follow(self, holders):
         while True:
             self.changed.clear()
             yield self.seen

@@ -32,7 +32,7 @@ class Cluster:
         slices = [
             {"spec": {"pool": {"name": pool_name(DRIVER, node, GPU)}, "devices": devices}} for node in ("pi", "nas")
         ]
-        self.lists = {"v1/resourceclaims": [own, empty], "v1/resourceslices": slices, "v1/nodes": []}
+        self.lists = {"v1/resourceclaims": [own, empty], "v1/resourceslices": slices, "v1/nodes": [], "v1/pods": []}
         if rule:
             self.lists["v1beta2/devicetaintrules"] = [{"spec": rule}]
 
@@ -64,5 +64,5 @@ def test_a_tainted_device_is_no_room_for_a_successor(rule, tolerations, usable):
     census.note(view)
     asyncio.run(census.begin())
     (need,) = census.needs(pod, view)
-    lots = [*census.lots_here(need, pod, view), *asyncio.run(census.lots(need, "nas"))]
+    lots = [*census.lots_here(need, pod, view), *asyncio.run(census.lots(need, ["nas"])).get("nas", [])]
     assert [lot.key[0] for lot in lots if lot.is_sure] == usable
