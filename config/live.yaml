@@ -7,6 +7,5 @@ devices:
       - match: {subsystem: tty, vendor: 1a86, product: "7523"}
         live: all
         mountPath: /dev/printer/tty
-  # Shows the Coral's address of the moment, and no other device of its bus.
+  # This preset is live by itself: a pod has its Coral's address of the moment, and no other USB device.
   - preset: coral-usb
-    live: true

@@ -82,7 +82,6 @@ def _keys(preset: Resource) -> dict[str, Any]:
     groups = [
         {
             "live": group.live,
-            "wholeBus": group.whole_bus,
             "nvidia": group.nvidia,
             "match": [{"subsystem": "net"} for match in group.match if match.subsystem == "net"],
         }

@@ -71,8 +71,7 @@ def _compare_with_chart(reading: str, settings: Settings, made: list[dict[str, A
     ours: dict[str, set[str]] = {}
     for entry in settings.devices:
         facts = {f"probe {'command' if probe.command else probe.name}": True for probe in entry.probes}
-        facts |= {"live": entry.is_live, "wholeBus": any(group.whole_bus for group in entry.groups)}
-        facts["nodes.labels"] = bool(entry.nodes and entry.nodes.labels)
+        facts |= {"live": entry.is_live, "nodes.labels": bool(entry.nodes and entry.nodes.labels)}
         ours.setdefault(entry.name, set()).update(fact for fact in facts if facts[fact])
     classes = {found["metadata"]["name"]: found["spec"] for found in made if found["kind"] == "DeviceClass"}
     if classes:

@@ -6,8 +6,7 @@ zwave: {probes: [serial]}
 serial: {probes: [serial]}
 can: {}
 
-# Not its whole bus.
-coral-usb: {live: true}
+coral-usb: {}
 coral-pcie: {}
 hailo: {}
 npu: {}

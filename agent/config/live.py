@@ -19,13 +19,13 @@ def with_live_groups(
     """Sets `live` in each group that it is meant for. `own` has the keys that do not come from a preset."""
     groups = []
     for number, written in enumerate(resource.groups):
-        group = replace(written, live=written.live or resource.live)
         if "groups" in own:
+            group = replace(written, live=written.live or resource.live)
             item, place = items_in(own["groups"])[number], f"{path}.groups[{number}]"
         else:
             item, place = own.get("live") or own["preset"], f"{path}.live"
             # A preset's mountPath is a file directly in /dev.
-            group = replace(group, mount_path="")
+            group = replace(written, live=resource.live or written.live, mount_path="")
         if group.live and (fault := _fault(group)):
             raise problem(item, place, fault)
         if group.live and (rival := _other_user_of_folder(group, resource, earlier)):
@@ -45,10 +45,14 @@ def with_live_groups(
 def _fault(group: Group) -> str | None:
     if not group.match or group.nvidia:
         return "live works only for a group that picks nodes with match; remove live, or write a match"
-    folders = []
+    folders: list[str] = []
     for match in group.match:
+        if not match.subsystem and (match.names_hardware or match.serial):
+            # Which subsystems the device has shows only on the host.
+            folders += (kind.folder or "/dev" for kind in KINDS.values())
+            continue
         if match.subsystem not in KINDS:
-            which = f"the subsystem {match.subsystem}" if match.subsystem else "a match without subsystem"
+            which = f"the subsystem {match.subsystem}" if match.subsystem else "a match with no subsystem or vendor"
             return (
                 f"live must know beforehand each device number that a node could get, and for {which} they cannot be "
                 f"known; remove live, or match on one of the subsystems {', '.join(sorted(KINDS))}"

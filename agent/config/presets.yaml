@@ -151,7 +151,7 @@ coral-usb:
   summary: each Coral USB Accelerator, cold or warm
   interchangeable: true
   groups:
-    - wholeBus: true
+    - live: true
       match:
         - {subsystem: usb, vendor: 1a6e, product: 089a}
         - {subsystem: usb, vendor: 18d1, product: "9302"}

@@ -22,12 +22,15 @@ from .tree import ConfigError, Item, Keys, items_in, quote
 _LIKE_A_KEY_HERE, _LIKE_A_KEY_ELSEWHERE = 0.75, 0.85
 # A longer word that shares this many first letters with a key is taken for it.
 _START = 5
+# People write remarks under these, which only look like `nodes`.
+_REMARKS = ("note", "notes")
 # The search for a likely key is slow.
 _MAX_UNKNOWN = 1000
 # Without one of these, it cannot be told which hardware an entry is for.
 _FINDING = ("devices", "preset", "groups", "paths", "path", "usb", "vendor", "product", "match", "nvidia")
 # What somebody may write at the top level to keep devices back. A slip in another setting is only warned of.
 _KEEPING_BACK = "devices domain cordons exclude nodes require permissions readOnly maxPerContainer"
+_NO_WHOLE_BUS = "wholeBus is gone; in its place write `live: true`, beside a match with `subsystem: usb`"
 
 
 class Mistake(Struct, frozen=True):
@@ -67,6 +70,9 @@ class Proofreader:
             if key in known:
                 keys[known[key]] = inner
                 continue
+            if _letters(key) == "wholebus":
+                mistakes.append(Mistake(located(inner, path, _NO_WHOLE_BUS)))
+                continue
             meant, text = self._likely_key(cls, key, inner, written)
             if not meant and not cls.strict:
                 keys[key] = inner
@@ -97,6 +103,8 @@ class Proofreader:
         if self._unknown > _MAX_UNKNOWN:
             raise ConfigError(located(item, "", f"over the limit of {_MAX_UNKNOWN:,} unknown keys; remove them"))
         shown, places = quote(item.key or key), _places()
+        if key in _REMARKS:
+            return "", f"unknown key {shown}; remove it"
         absent = [known for known in fields(cls) if known.lower() not in written]
         meant = (
             _nearest(key, places, 1)

@@ -13,7 +13,6 @@ from ..cordons.dev_links import links_in_dev
 from ..cordons.hardware import with_cordons
 from ..grants import migrate
 from ..grants.fence.cgroups import trouble_with_fences
-from ..grants.fence.plan import needs_fence
 from ..grants.grant import Grant, config_for
 from ..grants.inventory import Inventory
 from ..grants.live.devices import made_live
@@ -99,14 +98,14 @@ def survey(request: Request, identities: Identities) -> Survey:
     has_nvidia = any(resource.auto and resource.uses_nvml for resource in offered) and is_loaded(root)
     families = _families(found, request, facts, root, known, has_nvidia)
     inventory = _with_offered(inventory, families)
-    if request.serving and any(map(needs_fence, resources)):
+    if request.serving and any(resource.is_live for resource in resources):
         inventory.can_fence = not trouble_with_fences(request.host_root)
 
     warnings = [*_twin_warnings(request.grants, inventory), *filter(None, [identities.warning])]
     if state_trouble and any(family.devices for family in families if needs_state(family.resource)):
         warnings.append(
             f"cannot use {identities.folder.path} ({state_trouble}), so devices are given out by their real paths: "
-            "a replug needs a new pod, and wholeBus has no effect"
+            "a replug needs a new pod"
         )
     warnings += (f"{family.name}: {family.waiting}; {_UNSTICK}" for family in families if family.waiting)
     return Survey(
@@ -251,14 +250,12 @@ def _finished(
 
 def _if_fenced(device: Device, host_root: str) -> Device:
     """Withholds a device whose container could open others, where nothing would stop that."""
-    opens_more = device.live is not None or any(node.placeholder for node in device.extras)
-    trouble = trouble_with_fences(host_root) if opens_more and not device.withheld else None
+    trouble = trouble_with_fences(host_root) if device.live and not device.withheld else None
     return replace(device, withheld=trouble[0], remedy=trouble[1]) if trouble else device
 
 
 def _by_real_paths(device: Device) -> Device:
-    nodes = tuple(replace(node, link=None, placeholder=False) for node in device.nodes)
-    return replace(device, nodes=nodes, extras=tuple(node for node in device.extras if not node.placeholder))
+    return replace(device, nodes=tuple(replace(node, link=None) for node in device.nodes))
 
 
 def _families(

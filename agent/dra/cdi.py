@@ -9,6 +9,7 @@ from ..grants.gate import gate_mount
 from ..grants.live.layout import in_this_boot
 from ..grants.locate import Location
 from ..grants.reply import Reply, contents, paths_inside
+from ..grants.whole_bus import other_addresses
 from ..ledger.book import Book
 from ..ledger.claim import Claim
 from ..model.device import Device, Node
@@ -105,7 +106,9 @@ def _usable_device(share: Share, book: Book) -> Device | None:
         if not device or any(entry.in_setup for entry in device.entries):
             return None
         is_pinned = not book.family.resource.real_paths
-        return replace(device, nodes=_pinned(share, device, claim) if is_pinned else device.nodes, live=None)
+        nodes = _pinned(share, device, claim) if is_pinned else device.nodes
+        extras = (*device.extras, *other_addresses(share.grant, device.entries))
+        return replace(device, nodes=nodes, extras=extras, live=None)
     live = in_this_boot(share.grant.live.live, book.shared.inventory.majors)
     # Without its driver's major, a container would start with no right to the device files that come later.
     if len(live.dynamic) < len(share.grant.live.live.dynamic):

@@ -20,7 +20,7 @@ _Unit = tuple[Share, Device]
 def portable_of(uid: str, resource: Resource, units: Mapping[str, Device], folder: str) -> Portable:
     """For the devices that one request has of one resource."""
     nodes = contents(resource, resource.name, units).nodes
-    nodes = tuple(node for node in nodes if node.mount or not node.placeholder or node.entry.chain)
+    nodes = tuple(node for node in nodes if node.mount or not node.placeholder)
     given = tuple(PortableFile(node.container_path, node.host_path) for node in nodes if not node.mount)
     lives = [device.live for device in units.values() if device.live]
     return portable_for(folder, resource.name, [uid, *units], given, lives, [node.container_path for node in nodes])

@@ -27,9 +27,7 @@ def grant_of(resource: Resource, name: str, ids: Sequence[str], device: Device, 
     files = [_file_of(node, device) for node in device.nodes]
     if not grant.names_hardware:
         return replace(grant, files=tuple(files))
-    placeholders = (node.host_path for node in device.extras if node.placeholder)
-    bus = next(placeholders, "").rpartition("-")[0]
-    return with_hardware(replace(grant, bus=bus), list(zip(files, device.entries, strict=True)), inventory)
+    return with_hardware(grant, list(zip(files, device.entries, strict=True)), inventory)
 
 
 def with_hardware(grant: Grant, files: Sequence[tuple[GrantedFile, Entry]], inventory: Inventory) -> Grant:
@@ -45,7 +43,7 @@ def address_of(entry: Entry) -> str:
 
 def _file_of(node: Node, device: Device) -> GrantedFile:
     file = GrantedFile(path=node.host_path, container_path=node.container_path)
-    if device.live or node.placeholder:
+    if device.live:
         return replace(file, kind="unused")
     return replace(file, kind="link") if node.link else file
 

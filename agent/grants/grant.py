@@ -67,7 +67,7 @@ class PortableFile(Struct, frozen=True, array_like=True):
     source: str
     # It is a further name, which gives way to another device file's own.
     alias: bool = False
-    # Those of a placeholder, which no device need have.
+    # Those of an address of a whole bus, which no device need have.
     numbers: tuple[int, int] | None = None
 
 
@@ -97,7 +97,7 @@ class Grant(_Stored, frozen=True, kw_only=True):
     config: Resource | None = None
     # None of them under `live: all`, which grants the match itself.
     files: tuple[GrantedFile, ...] = ()
-    # Under wholeBus: what the host paths of the bus's placeholders start with.
+    # What the host paths of a whole bus's device files start with. See `whole_bus.py`.
     bus: str = ""
     # The folder of its gate on the host, if its container has one. See `gate.py`.
     gate: str = ""

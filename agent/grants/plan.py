@@ -108,19 +108,9 @@ def add_links(plan: Plan, holding: Holding) -> None:
             plan.add(file.path, Link(tethered(entry, entry.path)))
 
 
-def add_bus(plan: Plan, holding: Holding) -> None:
-    """The placeholders of wholeBus. They stay while a Coral is away to load its firmware, as a container may start."""
-    prefix = holding.grant.bus
-    if not prefix:
-        return
-    entries = holding.location.files.values() if holding.location else ()
-    like = next((entry for entry in entries if entry.major == USB_MAJOR), None) or plan.on_disk.get(f"{prefix}-001")
-    # The runtime copies the mode and the group to the device file in the container.
-    mode, gid = (like.mode, like.gid) if isinstance(like, Entry | DeviceFile) else (0o664, 0)
-    folder, _, bus = prefix.rpartition("/")
-    plan.add_root(folder, holding.grant.resource)
-    for address in range(1, 128):
-        plan.add(f"{prefix}-{address:03}", DeviceFile(USB_MAJOR, (int(bus) - 1) * 128 + address - 1, mode, gid))
+def copy_of(entry: Entry, grant: Grant) -> DeviceFile:
+    mode = ANYBODY if grant.portable else entry.mode
+    return DeviceFile(entry.major, entry.minor, mode, entry.gid, entry.kind == "block")
 
 
 def tethered(entry: Entry, target: str) -> str:

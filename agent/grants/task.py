@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ..host.events import FolderWatch
 from ..host.root import HostRoot
 from ..host.sysfs import UDEV_DATA
+from ..model.facts import Entry
 from ..model.names import digest
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
@@ -21,9 +22,11 @@ from .fence.plan import Fence
 from .gate import add_gate
 from .grant import Grant
 from .live.layout import HIDDEN
-from .live.plan import add_live, clashes, live_files
-from .plan import FOLDER, File, Holding, Plan, Stamp, add_bus, add_links, stamp_of
+from .live.plan import add_live, live_files
+from .plan import FOLDER, File, Holding, Plan, Stamp, add_links, stamp_of
 from .portable.pods import PortablePods, no_events
+from .shared_folders import add_other_resources, add_usb_blanks
+from .whole_bus import add_bus
 from .writer import Writer
 
 # In seconds: how often the disk is read again, to mend what somebody else has changed.
@@ -49,6 +52,8 @@ class Held(Struct, frozen=True):
     holdings: Sequence[Holding]
     # As in Inventory.
     majors: Mapping[str, int]
+    # The host's raw USB device files.
+    usb: Sequence[Entry]
     # Whether no other pod has files here. Otherwise the files that no grant names may be somebody's.
     is_complete: bool
     # Whether some resource is both live and portable.
@@ -164,7 +169,7 @@ class GrantFiles:
         plan, more_troubles = await self._write(held.holdings, held)
         self._troubles = troubles | more_troubles
         self._failed = [holding for holding in (*held.holdings, *refused) if holding.grant.resource in self._troubles]
-        warnings = [*plan.warnings, *await self._portable.send_events(), *clashes(held.holdings)]
+        warnings = [*plan.warnings, *await self._portable.send_events()]
         warnings += (f"cannot fence the pod {uid}: {reason}" for uid, reason in self._cgroups.failures.items())
         warnings += (
             f"a pod of {holding.grant.resource} has its files in {self._folder_elsewhere(holding.grant)}, which is not "
@@ -207,6 +212,8 @@ class GrantFiles:
             add_gate(plan, holding)
             add_bus(plan, holding)
         add_live(plan, holdings, held.majors, self._gone)
+        add_other_resources(plan, holdings, self._gone)
+        add_usb_blanks(plan, holdings, held.usb, self._gone)
         self._portable.add_to(plan, holdings, self._gone)
         for root in list(plan.roots):
             if root not in self._shared_roots:

@@ -8,7 +8,6 @@ from grpclib import GRPCError, Status
 from grpclib.const import Handler
 from grpclib.server import Stream
 
-from ..grants.fence.plan import needs_fence
 from ..grants.reply import Reply
 from ..ledger.admission import Refused
 from ..ledger.book import Book
@@ -29,7 +28,7 @@ OPTIONS = api.Options(get_preferred_allocation_available=True)
 def options_for(name: str, book: Book) -> api.Options:
     """PreStartContainer only where it is needed, since a container then cannot start while the agent is down."""
     resource = book.family.resource
-    is_fenced = needs_fence(resource) and book.shared.inventory.can_fence
+    is_fenced = resource.is_live and book.shared.inventory.can_fence
     if name == book.slots_name or not (resource.checks_starts or is_fenced):
         return OPTIONS
     return api.Options(pre_start_required=True, get_preferred_allocation_available=True)
@@ -139,7 +138,7 @@ class Plugin(api.DevicePluginBase):
             self._holders.note_allocation()
         self._activity.allocations[self.name] += len(replies)
         for ids, reply in zip(containers, replies, strict=True):
-            paths = [node.entry.path for node in reply.nodes[:8] if node.link or not node.placeholder]
+            paths = [node.entry.path for node in reply.nodes[:8] if not node.placeholder]
             details: dict[str, object] = {"resource": self.name, "paths": paths, "ids": ids[:8]}
             # After the reply has gone out.
             asyncio.get_running_loop().call_later(0, _log_allocation, details)
@@ -163,7 +162,7 @@ class Plugin(api.DevicePluginBase):
             if self.book.family.resource.checks_starts:
                 for id in message.ids:
                     check_start(self._ledger.book_of(self.name, id) or self.book, self.name, id)
-            if needs_fence(self.book.family.resource) and self._ledger.inventory.can_fence:
+            if self.book.family.resource.is_live and self._ledger.inventory.can_fence:
                 await self._files.fence(self.name, await self._holders.claims_with_pods(self.name, message.ids))
         except Refused as refusal:
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None

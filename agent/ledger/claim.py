@@ -108,7 +108,7 @@ def seen_now(claim: Claim, was_located: bool, now: float) -> LastSeen | None:
         return seen
     numbers = {path: (entry.major, entry.minor) for path, entry in location.files.items() if entry.is_device}
     if claim.grant.bus:
-        # Under wholeBus the container has every address, so a new one changes nothing for it.
+        # With a whole bus the container has every address, so a new one changes nothing for it.
         numbers = {path: (major, minor) for path, (major, minor) in numbers.items() if major != USB_MAJOR}
     seen = replace(seen, had=seen.had | numbers_of(location.files[path] for path in numbers))
     is_renumbered = any(seen.numbers.get(path, current) != current for path, current in numbers.items())

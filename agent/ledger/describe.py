@@ -210,7 +210,8 @@ def _remedy(device: Device) -> str:
 
 def _heal_after(resource: Resource) -> int | None:
     seconds = resource.heal_seconds
-    if seconds is not None and any(group.whole_bus for group in resource.groups):
+    is_raw_usb = any(group.live and group.subsystems == "usb" for group in resource.groups)
+    if seconds is not None and is_raw_usb:
         return max(seconds, _FIRMWARE_SECONDS)
     return seconds
 
@@ -258,7 +259,7 @@ def _path(node: Node, live: Live | None) -> PathView:
         mode=f"{entry.mode:04o}",
         gid=entry.gid,
         # The agent makes these nodes itself.
-        uid=0 if live or node.placeholder else entry.uid,
+        uid=0 if live else entry.uid,
         resolved=None if entry.resolved == entry.path else entry.resolved,
     )
 

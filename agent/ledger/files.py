@@ -66,8 +66,8 @@ class LedgerFiles:
         ]
         is_complete = self._activity.holders_known and owned >= books.keys() and self._state.is_ours
         may_send_events = any(book.family.resource.portable and book.family.resource.is_live for book in books.values())
-        majors = self._ledger.inventory.majors
-        return Held(holdings, majors, is_complete, may_send_events, fences_for(self._pod_grants(), majors))
+        majors, usb = self._ledger.inventory.majors, self._ledger.inventory.facts.usb
+        return Held(holdings, majors, usb, is_complete, may_send_events, fences_for(self._pod_grants(), majors))
 
     def _pod_grants(self) -> Iterator[PodGrant]:
         for claim in self._ledger.claims():

@@ -77,6 +77,7 @@ class Ledger:
     def update(self, families: Sequence[Family], inventory: Inventory, now: float = 0) -> None:
         """Takes a survey's result, made at `now` in seconds since 1970. An unchanged family is the same object."""
         has_other_majors = inventory.majors != self.inventory.majors
+        has_other_usb = inventory.facts.usb != self.inventory.facts.usb
         self._shared.inventory, self._shared.surveyed = inventory, now
         old, self._shared.books = self.books, {}
         given = {family.name for family in families}
@@ -91,6 +92,9 @@ class Ledger:
                 changed.append(book)
             self.books[family.name] = book
         self._announce([*changed, *old.values()])
+        # Live folders have a blank for each USB device, offered or not.
+        if has_other_usb and any(claim.grant.live for claim in self.claims()):
+            self._tell_readers()
 
     def keep_for_holders(self, records: Iterable[Record]) -> None:
         """Opens a retired book for each resource that left the config while the agent was down, and is still held."""

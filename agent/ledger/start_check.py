@@ -11,6 +11,7 @@ from typing import Literal
 
 from ..grants.grant import Grant, GrantedFile
 from ..grants.portable.names import default_card, is_opened_by_name
+from ..grants.whole_bus import minors_of
 from ..matching.groups.match import META, RAW_USB, USB_MAJOR, role_by_name
 from .admission import Refused
 from .book import Book
@@ -66,11 +67,11 @@ def _is_wrong(file: GrantedFile, claim: Claim) -> bool:
 
 
 def _has_left_its_bus(claim: Claim) -> bool:
-    """Under wholeBus a holder has one bus, and its device can come back on the socket's other."""
+    """A holder of a whole bus lacks the socket's other bus, on which its device can come back."""
     if not claim.grant.bus or not claim.location:
         return False
-    bus = int(claim.grant.bus.rpartition("/")[2])
-    return any(entry.major == USB_MAJOR and entry.minor // 128 + 1 != bus for entry in claim.location.entries)
+    minors = minors_of(claim.grant)
+    return any(entry.major == USB_MAJOR and entry.minor not in minors for entry in claim.location.entries)
 
 
 def _is_outdated(claim: Claim) -> bool:

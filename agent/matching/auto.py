@@ -101,8 +101,8 @@ def is_refused(device: Device) -> bool:
 
 
 def reach_of(device: Device) -> frozenset[str]:
-    """The reach includes its extra devices, but not the rest of its USB bus."""
-    nodes = (*device.nodes, *(node for node in device.extras if not node.placeholder and not node.mount))
+    """The reach includes its extra devices."""
+    nodes = (*device.nodes, *(node for node in device.extras if not node.mount))
     return frozenset[str]().union(*(entry.reach for node in nodes for entry in (node.entry, *node.entry.below)))
 
 

@@ -27,8 +27,9 @@ class Node(Struct, frozen=True):
     read_only: bool = False
     # Other devices of the resource have it too, so it does not tell them apart.
     shared: bool = False
-    # A file in the state folder that the kubelet is told of in place of the node: a stable link, or a placeholder.
+    # A file in the state folder that the kubelet is told of in place of the device file.
     link: str | None = None
+    # The container has no use for the file itself, as with a gate or one of a live device's numbers.
     placeholder: bool = False
 
     @property
@@ -130,7 +131,7 @@ class Device(Struct, frozen=True, kw_only=True, dict=True):
     def marks(self) -> frozenset[str]:
         """The host paths that tell it from the resource's other devices, and what else `Entry.marks` has."""
         nodes = [node for node in self.nodes if not node.shared] or self.nodes
-        links = [node.link for node in nodes if node.link and not node.placeholder]
+        links = [node.link for node in nodes if node.link]
         entries = [entry for node in nodes for entry in (node.entry, *node.entry.below)]
         return frozenset(links).union(*(entry.marks for entry in entries))
 

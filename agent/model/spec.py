@@ -72,6 +72,11 @@ class Match(Spec, frozen=True):
         if not any(getattr(self, field) for field in self.__struct_fields__):
             raise ValueError("an empty match would hand out every device; give it a key such as subsystem or vendor")
 
+    @property
+    def names_hardware(self) -> bool:
+        """Whether it stands for a whole USB or PCI device, with its device files in every subsystem."""
+        return self.subsystem == "pci" or (not self.subsystem and bool(self.vendor or self.product or self.port))
+
 
 class IfNone(Spec, frozen=True):
     shorthand: ClassVar[str | None] = "reason"
@@ -88,7 +93,6 @@ class Group(Spec, frozen=True):
     nvidia: Annotated[Literal["gpu", "memory"] | None, "NVIDIA GPUs, as devices or by the GiB."] = None
     mount_path: MountPath = ""
     permissions: Permissions = "mrw"
-    whole_bus: Annotated[bool, "Give access to every address of the device's USB bus."] = False
     split: Annotated[bool, "Beside match: each node, or each DVB adapter, is a device of its own."] = False
     kfd: Annotated[bool, "Beside match: only the GPUs and partitions that ROCm can use."] = False
     gpu: Annotated[bool, "Beside match: only real GPUs, and no virtual display."] = False
@@ -104,8 +108,6 @@ class Group(Spec, frozen=True):
         kinds = [kind for kind in ("paths", "usb", "match", "nvidia") if getattr(self, kind)]
         if len(kinds) > 1 and kinds != ["match", "nvidia"]:
             raise ValueError(f"a group cannot have both {kinds[0]} and {kinds[1]}; put each in a group of its own")
-        if self.whole_bus and (self.mount_path or kinds != ["match"]):
-            raise ValueError("wholeBus needs a match beside it, and no mountPath")
         if (self.split or self.kfd or self.gpu) and kinds != ["match"]:
             raise ValueError("split, kfd and gpu need a match beside them, such as {subsystem: drm}")
         if self.nvidia == "memory" and self.count > 1:
@@ -203,8 +205,6 @@ class Resource(Spec, frozen=True):
             raise ValueError("mps shares NVIDIA GPUs; use it with the preset nvidia or nvidia-mem, or remove it")
         if (self.require or self.expose) and not self.probes:
             raise ValueError("require and expose name capabilities, which come from probes; add probes: [...]")
-        if self.real_paths and any(group.whole_bus for group in self.groups):
-            raise ValueError("realPaths cannot go with wholeBus, whose further nodes the host lacks; remove one")
         if self.checks_starts and (self.live or self.is_live):
             raise ValueError(
                 "a live device is given as a folder, so realPaths and waitForDevice do not apply; remove them"

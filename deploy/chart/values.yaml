@@ -94,7 +94,7 @@ port: 8080
 # send the UID of the agent's pod, as `kubectl devices` and the PodMonitor do.
 publicPodNames: false
 
-# Offers live and wholeBus devices also on nodes where the agent cannot fence their pods, as under cgroup v1. Such a
+# Offers live devices also on nodes where the agent cannot fence their pods, as under cgroup v1. Such a
 # pod can open the node's other devices of the same kind.
 unfenced: false
 

@@ -61,7 +61,7 @@ class Configs(Random):
             {"match": {"subsystem": "video4linux"}},
             {"match": {"subsystem": "tty"}, "live": self.choice(LIVE)},
             {"match": [{"subsystem": "drm"}], "live": self.choice(LIVE)},
-            {"match": {"subsystem": "usb", "vendor": "0403"}, "wholeBus": self.choice([*TRUE, *FALSE, None])},
+            {"match": {"subsystem": "usb", "vendor": "0403"}, "live": self.choice([*TRUE, *FALSE, None])},
             {"match": {"uuid": "GPU-*"}},
             {"nvidia": self.choice(["gpu", "memory", " memory "])},
         ]

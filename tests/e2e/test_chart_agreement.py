@@ -21,7 +21,6 @@ from agent.commands.check import _compare_with_chart
 from agent.config import flags, load
 from agent.config.settings import Settings
 from agent.config.tree import ConfigError
-from agent.grants.fence.plan import needs_fence
 from agent.model import names
 from agent.model.spec import Resource
 from tests.e2e.chart_configs import GLOBS, LABELS, Configs
@@ -134,8 +133,7 @@ def by_the_agent(settings: Settings) -> Object:
     allowed = sorted({entry.name for entry in entries}), families
     policies = ["device-agent-labels"] if dra else ["device-agent-capacity", "device-agent-labels"]
     live = any(entry.is_live for entry in entries)
-    for_fences = ["NET_ADMIN", "SYS_ADMIN"] if any(map(needs_fence, entries)) else []
-    makes_nodes = live or any(group.whole_bus for entry in entries for group in entry.groups)
+    for_fences = ["NET_ADMIN", "SYS_ADMIN"] if live else []
     return {
         "objects": sorted(cluster_objects(settings), key=lambda each: (each["kind"], each["metadata"]["name"])),
         "names in policies": dict.fromkeys(policies, allowed),
@@ -145,7 +143,7 @@ def by_the_agent(settings: Settings) -> Object:
             any(match.subsystem == "net" for entry in entries for group in entry.groups for match in group.match),
             any(spec.path == "/run/dbus/system_bus_socket" for entry in entries for spec in entry.mounts),
         ),
-        "capabilities": ["CHOWN", "MKNOD", *for_fences] if makes_nodes and not needs_privileges(settings) else None,
+        "capabilities": ["CHOWN", "MKNOD", *for_fences] if live and not needs_privileges(settings) else None,
         "reads labels": any(entry.nodes and entry.nodes.labels for entry in entries),
     }
 

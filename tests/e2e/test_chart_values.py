@@ -74,8 +74,8 @@ def test_rights_and_refusals_follow_keys_in_another_case() -> None:
     def with_entry(**entry: object) -> list[Object]:
         return render(privileged=False, config={"presets": [], "devices": [{"Name": "a", **entry}]})
 
-    whole_bus = with_entry(Groups=[{"Match": {"Vendor": "1"}, "wholebus": "Yes"}])
-    assert "MKNOD" in pod_spec(whole_bus)["containers"][0]["securityContext"]["capabilities"]["add"]
+    live = with_entry(Groups=[{"Match": {"Vendor": "1"}, "LIVE": "Yes"}])
+    assert "MKNOD" in pod_spec(live)["containers"][0]["securityContext"]["capabilities"]["add"]
     with pytest.raises(Failed, match="the vaapi probe opens devices"):
         with_entry(Groups=GROUPS, Probes={"Name": "vaapi"})
     with pytest.raises(Failed, match=r"Vendor.*string"):

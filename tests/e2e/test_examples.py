@@ -16,8 +16,8 @@ from tests.support.host import Host
 RENDER_GROUP = 104
 # A node with the numbers of /dev/fuse can be opened.
 OPENS = (10, 229)
-# test_live.py runs the first, and tests/stock the others with their real programs.
-ELSEWHERE = {"frigate-live", "camera", "gps", "sdr", "sound", "ups"}
+# tests/stock runs these, with their real programs.
+ELSEWHERE = {"camera", "gps", "sdr", "sound", "ups"}
 
 
 def plug_in(cluster: Cluster) -> str:
@@ -86,8 +86,8 @@ def test_each_example_gets_its_devices_and_keeps_its_data(cluster: Cluster, prov
 
     render = "exec 3<>/dev/dri/renderD128 && id -u"
     assert (says("jellyfin", render), says("frigate", render)) == (["1000"], ["0"])
-    coral = 'test -c "$DEVICE_CORAL_USB_PATH" && echo "$DEVICE_CORAL_USB_PATH"; ls /dev/bus/usb/001 | wc -l'
-    assert says("frigate", coral) == ["/dev/bus/usb/001/003", "127"]
+    coral = 'test -c "$DEVICE_CORAL_USB_PATH" && echo "$DEVICE_CORAL_USB_PATH"; find /dev/bus/usb -type c | wc -l'
+    assert says("frigate", coral) == ["/dev/bus/usb/001/003", "1"]
     assert says("zigbee2mqtt", "stat -c %a:%T /dev/zigbee /dev/ttyUSB0") == ["666:0", "666:0"]
     assert says("zwave-js-ui", 'stat -c %a:%T "$ZWAVE_PORT"') == ["666:1"]
     assert says("octoprint", "stat -c %a:%T /dev/printer/tty") == ["666:2"]
@@ -121,4 +121,4 @@ def test_each_example_but_frigates_meets_the_restricted_level(cluster: Cluster) 
         bare = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
         if not cluster.kubectl("-n", "restricted", "create", "--dry-run=server", "-f-", stdin=bare, check=False):
             refused.add(name)
-    assert refused == {"frigate", "frigate-live"}
+    assert refused == {"frigate"}

@@ -67,7 +67,9 @@ def test_running_containers_see_their_devices_come_and_go(cluster: Cluster, work
     install(cluster, "slim", **live_config(api))
     agent = ready_agent(cluster, node=worker.name)
     cluster.apply(CRUN, plain_user("runc"), plain_user("crun", runtimeClassName="crun"))
-    cluster.apply(example("octoprint"), example("frigate-live"))
+    # As Frigate often runs. The runtime would make the host's USB device files in its read-only folder.
+    detector = container({"devic.es/coral-usb": 1}, securityContext={"privileged": True})
+    cluster.apply(example("octoprint"), pod("frigate", containers=[detector]))
     until(lambda: list(cluster.phases().values()) == ["Running"] * 4, "all four pods to run", 90, every=1)
     printers, started = ("runc", "crun", "deployment/octoprint"), container_ids(cluster)
     assert [cluster.shell(name, "ls /dev/printer") for name in printers] == [""] * 3
@@ -86,7 +88,7 @@ def test_running_containers_see_their_devices_come_and_go(cluster: Cluster, work
     worker.host.plug("1-2", "18d1:9302", 9)
     for name in printers:
         opens(cluster, name, 3)
-    until(lambda: cluster.shell("deployment/frigate", "find /dev/bus/usb -type c") == "/dev/bus/usb/001/009\n")
+    until(lambda: cluster.shell("frigate", "find /dev/bus/usb -type c") == "/dev/bus/usb/001/009\n")
 
     worker.host.unplug("1-1")
     switch_on(worker, 200)

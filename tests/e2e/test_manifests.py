@@ -78,7 +78,7 @@ def test_when_a_cluster_that_serves_the_policy_gets_it(values: Object, installed
         ({"presets": ["fuse"], "devices": [{"name": "fuse", "probes": ["usb"]}]}, None),
         ({"presets": ["coral-usb"]}, ["CHOWN", "MKNOD", "NET_ADMIN", "SYS_ADMIN"]),
         (
-            {"presets": [], "devices": [{"name": "a", "groups": [{"match": {"vendor": "1"}, "wholeBus": True}]}]},
+            {"presets": [], "devices": [{"name": "a", "groups": [{"match": {"vendor": "1"}, "live": True}]}]},
             ["CHOWN", "MKNOD", "NET_ADMIN", "SYS_ADMIN"],
         ),
     ],

@@ -106,22 +106,20 @@ def test_container_that_restarts_after_a_replug_has_the_new_node(cluster, tmp_pa
     until(lambda: restarts(cluster, "mesh") == 1)
 
 
-def test_whole_bus_and_folders_reach_the_container(cluster, tmp_path):
+def test_folders_reach_the_container(cluster, tmp_path):
     host = Host(tmp_path)
-    host.plug("1-1", "1a6e:089a", 4)
     host.mknod("/dev/snd/controlC0")
     cluster.mknod("/dev/snd/controlC0", 116, 0)
     sound = [
         {"name": f"snd{n}", "groups": [{"count": 2, "paths": [{"path": "/dev/snd", "expand": bool(n)}]}]}
         for n in (0, 1)
     ]
-    config = {"presets": ["coral-usb"], "devices": sound}
+    config = {"devices": sound}
     cluster.start_agent(*publishing(cluster), "--host-root", str(host.root), config=config)
-    cluster.apply(pod("a", {"devic.es/coral-usb": 1, "devic.es/snd0": 1}), pod("b", {"devic.es/snd1": 1}))
+    cluster.apply(pod("a", {"devic.es/snd0": 1}), pod("b", {"devic.es/snd1": 1}))
     for name in "ab":
         cluster.wait_phase(name)
         assert cluster.shell(name, "ls /dev/snd") == "controlC0\n"
-    assert cluster.shell("a", "cd /dev/bus/usb/001; ls | wc -l; stat -c %t:%T 005").split() == ["127", "bd:4"]
 
 
 def test_nvidia_whole_shared_and_by_memory(cluster, tmp_path):

@@ -63,7 +63,9 @@ def as_the_agent_tells(worker: Worker) -> Object:
     devices = {}
     for each in status["devices"]:
         holders = sorted((claim["pod"], claim["resource"], claim["id"]) for claim in each["claims"])
-        nodes = [[node[key] for key in ("hostPath", "containerPath", "link", "mode", "gid")] for node in each["nodes"]]
+        # A Coral is now given through a live folder, and no longer by a file of its whole bus.
+        keys = ["hostPath", "containerPath", "mode", "gid"] + ["link"] * (each["resource"] != CORAL)
+        nodes = [[node[key] for key in keys] for node in each["nodes"]]
         devices[each["resource"], each["id"]] = each["health"], each["free"], nodes, holders
     amounts = {each["name"]: (each["capacity"], each["free"]) for each in status["resources"]}
     return {"devices": devices, "amounts": amounts, "warnings": status["warnings"]}

@@ -31,8 +31,8 @@ def test_folder_follows_a_replugged_stick_and_not_its_number(machine, agent, har
 
 def test_folder_follows_a_coral_that_changes_its_ids(machine, agent, hardware):
     hardware.plug_gadget(3, COLD, "Loopback")
-    (id,) = agent.offers("live-coral", 1)
-    folder = agent.admit("live-coral", id)["/dev/bus/usb"]
+    (id,) = agent.offers("coral-usb", 1)
+    folder = agent.admit("coral-usb", id)["/dev/bus/usb"]
     (cold,) = nodes_in(machine, folder)
     assert ids_behind(machine, cold) == COLD
 
@@ -42,4 +42,8 @@ def test_folder_follows_a_coral_that_changes_its_ids(machine, agent, hardware):
     until(lambda: nodes_in(machine, folder), equals=[warm])
     assert warm != cold
     assert ids_behind(machine, warm) == WARM
-    agent.end("live-coral", id)
+
+    hardware.plug_gadget(4, COLD, "Loopback")
+    assert id in agent.offers("coral-usb", 2)
+    assert nodes_in(machine, folder) == [warm]
+    agent.end("coral-usb", id)

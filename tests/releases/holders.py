@@ -221,13 +221,18 @@ def holders_of(release):
     return [holder for holder in HOLDERS if is_since(release, holder.since)]
 
 
-def config_of(release, *, is_edited):
+def config_of(release, *, is_edited, is_upgraded=False):
     resources = {"marker": MARKER}
     for holder in [*holders_of(release), *[SPARE] * is_since(release, SPARE.since)]:
         resource = holder.edited if is_edited and holder.edited is not None else holder.resource
         if resource:
-            resources[resource["name"]] = resource
+            resources[resource["name"]] = _as_the_changelog_says(resource) if is_upgraded else resource
     return list(resources.values())
+
+
+def _as_the_changelog_says(resource):
+    groups = [{key.replace("wholeBus", "live"): value for key, value in group.items()} for group in resource["groups"]]
+    return resource | {"groups": groups}
 
 
 def flags_of(release, node):

@@ -16,7 +16,7 @@ NAME = "devic.es/stick"
 STICK = matching("stick", subsystem="tty", vendor="10c4")
 BY_PATH = paths("stick", "/dev/ttyUSB*")
 RAW = matching("stick", subsystem="usb", vendor="10c4")
-CORAL = {"name": "stick", "groups": [RAW["groups"][0] | {"wholeBus": True}]}
+LIVE = RAW | {"live": True}
 HOWS = ["reload", "restart"]
 
 
@@ -48,11 +48,10 @@ def target(reply):
         (STICK, BY_PATH),
         (BY_PATH, STICK),
         (STICK, RAW),
-        (CORAL, RAW),
         (STICK, STICK | {"name": "radio"}),
         (BY_PATH, STICK | {"name": "radio"}),
     ],
-    ids=["match", "to paths", "to match", "to its raw node", "from wholeBus", "name", "name and kind"],
+    ids=["match", "to paths", "to match", "to its raw node", "name", "name and kind"],
 )
 def test_edit_frees_nothing_until_the_holder_ends(node, config, how, before, after):
     reply = hold(node, config, before)
@@ -159,15 +158,15 @@ def test_slot_returns_though_its_name_has_passed_to_a_configured_resource(node, 
     node.offers(stick=1)
 
 
-def test_agent_that_takes_over_gives_the_whole_bus_at_once(node, config):
-    config.start(CORAL)
+def test_agent_that_takes_over_gives_a_live_device_at_once(node, config):
+    config.start(LIVE)
     (id,) = until(lambda: node.kubelet.free(NAME))
     first, old, channel = node.kubelet.allocate(NAME, id), node.agent, node.kubelet.channels[NAME]
     config.start()
     until(lambda: "waiting for it to end" in "".join(node.status()["warnings"]))
     old.terminate()
     until(lambda: node.kubelet.channels[NAME] is not channel and node.kubelet.healthy(NAME))
-    assert len(first["devices"]) == 127
+    assert len(first["devices"]) == 4 * 127
     assert node.kubelet.allocate(NAME, id)["devices"] == first["devices"]
 
 

@@ -13,7 +13,6 @@ from tests.support.examples import NAMES, claims, load, pod_spec, with_last_step
 LASTING = {
     "camera": {"/recordings"},
     "frigate": {"/config", "/media/frigate"},
-    "frigate-live": {"/config", "/media/frigate"},
     "jellyfin": {"/config"},
     "octoprint": {"/octoprint/octoprint"},
     "zigbee2mqtt": {"/app/data"},
@@ -115,17 +114,15 @@ def test_a_new_zigbee_network_is_made_once_and_for_one_stick(tmp_path):
     assert not starts(tmp_path, serial="B2")
 
 
-@pytest.mark.parametrize("name", ["frigate", "frigate-live"])
-def test_frigates_first_config_detects_with_the_coral(tmp_path, name):
-    subprocess.run(pod_spec(load(name))["initContainers"][0]["command"], cwd=tmp_path, check=True)
+def test_frigates_first_config_detects_with_the_coral(tmp_path):
+    subprocess.run(pod_spec(load("frigate"))["initContainers"][0]["command"], cwd=tmp_path, check=True)
     config = yaml.safe_load((tmp_path / "config.yml").read_text())
     assert list(config["detectors"].values()) == [{"type": "edgetpu", "device": "usb"}]
     assert config["detect"]["enabled"]
 
 
-@pytest.mark.parametrize("name", ["frigate", "frigate-live"])
 @pytest.mark.parametrize("file", ["config.yml", "config.yaml"])
-def test_frigate_keeps_the_users_config(tmp_path, name, file):
+def test_frigate_keeps_the_users_config(tmp_path, file):
     (tmp_path / file).write_text("mine")
-    subprocess.run(pod_spec(load(name))["initContainers"][0]["command"], cwd=tmp_path, check=True)
+    subprocess.run(pod_spec(load("frigate"))["initContainers"][0]["command"], cwd=tmp_path, check=True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {file: "mine"}

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from tests.support import as_user
 from tests.support.container import follow, leads_to
+from tests.support.live import sees
 from tests.support.node import matching
 from tests.support.waiting import until
 
@@ -116,22 +116,14 @@ def test_two_corals_stay_two_devices_when_one_loads_its_firmware(node):
     node.offers(**{"coral-usb": 2})
     name = "devic.es/coral-usb"
     ids = node.kubelet.healthy(name)
-    given = {each["container_path"]: each["host_path"] for each in node.kubelet.admit("a", name)["devices"]}
-    assert sorted(given) == [f"/dev/bus/usb/001/{address:03}" for address in range(1, 128)]
+    replies = [node.kubelet.admit(pod, name) for pod in "ab"]
+    first, second = sorted(replies, key=lambda reply: reply["envs"]["DEVICE_CORAL_USB_PORT"])
     node.unplug("1-1")
-    until(lambda: len(node.kubelet.healthy(name)) == 1)
-    node.offers(**{"coral-usb": 1})
+    sees(first, {})
     node.plug("1-1", "18d1:9302", 6)
+    sees(first, {"/dev/bus/usb/001/006": (189, 5)})
+    sees(second, {"/dev/bus/usb/001/005": (189, 4)})
     until(lambda: node.kubelet.healthy(name) == ids)
-    assert as_user.lstat(given["/dev/bus/usb/001/006"]).st_rdev == os.makedev(189, 5)
-    assert node.state.stat().st_mode & 0o077 == 0
-
-
-def test_coral_is_not_offered_before_its_bus_is_known(node):
-    node.plug("1-1", "1a6e:089a", 4)
-    node.at("/sys/bus/usb/devices/1-1/devnum").unlink()
-    status = node.discover("--preset=coral-usb")
-    assert (status["devices"], status["skipped"][0]["reason"]) == ([], "1-1 has no node under /dev/bus/usb yet")
 
 
 def test_subsystem_picks_the_nodes(node):

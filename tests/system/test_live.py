@@ -230,24 +230,6 @@ def test_node_outside_the_range_is_told_of(node, reply):
     assert "188:200" in warning and "replace the pod" in warning
 
 
-@pytest.mark.parametrize("how", [True, False])
-def test_two_resources_that_want_one_folder_are_told_of(node, config, how):
-    node.plug("1-1", "051d:0002", 4)
-    node.plug("1-2", "0bda:2838", 5)
-    config.start(
-        live("ups", mount_path=None, subsystem="usb", vendor="051d"),
-        live("sdr", how, mount_path=None, subsystem="usb", vendor="0bda"),
-    )
-    node.offers(ups=1, sdr=1)
-    node.kubelet.admit("a", "devic.es/ups")
-    node.kubelet.admit("a", "devic.es/sdr")
-    until(
-        lambda: any(
-            "devic.es/sdr and devic.es/ups, which both want /dev/bus/usb" in each for each in node.status()["warnings"]
-        )
-    )
-
-
 def test_folder_on_a_nodev_file_system_offers_nothing_and_says_why(node):
     need(REAL_NODES, "root, to mount")
     node.plug("1-1", "10c4:ea60", 4, 0)

@@ -1,6 +1,5 @@
 """A live holder keeps what it was given, and nobody else gets it, whatever becomes of the config."""
 
-import os
 import shutil
 
 import pytest
@@ -116,19 +115,6 @@ def test_extra_device_stays_through_a_typo(node, config, how, typo):
     reply = admitted(node, config, sound())
     edit(node, config, how, sound(vendor="0d8d") if typo == "match" else sound(timer="/dev/snd/tmier"))
     assert seen(reply) == {"/dev/snd/controlC1": (116, 7), "/dev/snd/timer": (116, 33)}
-
-
-def test_whole_bus_stays_through_a_typo(node, config):
-    node.plug("1-1", "1a6e:089a", 4)
-    reply = admitted(node, config, {"name": "coral", "preset": "coral-usb"})
-    edit(node, config, "reload", {"name": "coral", "groups": [{"match": {"subsystem": "usb", "vendor": "1a6f"}}]})
-    node.plug("1-2", "1a6f:0001", 5)
-    node.offers(coral=1)
-    # The links of the config before are kept until the survey after.
-    node.plug("1-3", "1a6f:0001", 6)
-    node.offers(coral=2)
-    assert len(reply["devices"]) == 127
-    assert all(os.path.exists(each["host_path"]) for each in reply["devices"])
 
 
 def test_under_dra_a_spec_stays_through_a_typo_until_its_device_leaves(node, config):

@@ -72,8 +72,7 @@ def resources(kind):
         group = {"match": {"subsystem": "tty", "attributes": {"product": PRODUCTS[name]}}}
         return {"name": name, "groups": [group | {"mountPath": f"/dev/{name}/tty"}], **KINDS[kind]}
 
-    # Without `live`, this preset opens the whole bus on purpose.
-    coral = {"name": "coral", "preset": "coral-usb", "live": True, "portable": kind == "portable"}
+    coral = {"name": "coral", "preset": "coral-usb", "portable": kind == "portable"}
     return [by_product("radio"), by_product("cable"), coral, MARKER]
 
 

@@ -142,12 +142,6 @@ def test_camera_is_video0_and_extras_and_folders_are_open_too(node, config):
     until(lambda: "/dev/heap/b" not in opens(reply) and files(reply)["/dev/heap/b"].exists())
 
 
-def test_whole_bus_is_open_at_every_address(node, config):
-    node.plug("1-1", "1a6e:089a", 4)
-    config.start({"preset": "coral-usb"}, portable=True)
-    assert opens(admit(node, "coral-usb")) == {f"/dev/bus/usb/001/{n:03}": (189, n - 1) for n in range(1, 128)}
-
-
 def test_links_that_would_break_the_container_are_left_out(node, config):
     plug(node, 0)
     links = ("gps0", "../etc/passwd", "zigbee/below", "pts/0", "char/188:0", "/abs")

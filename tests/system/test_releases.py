@@ -8,7 +8,7 @@ import pytest
 
 from tests.releases import APIS, FOLDER, RELEASES, SECOND, THIRD, is_since, snapshot
 from tests.releases.holders import SPARE, Usb, config_of, flags_of, holders_of, plug, plug_buses, pod_of
-from tests.support.container import all_at_once, catch_up, hardware_behind, reply_from_cdi
+from tests.support.container import all_at_once, catch_up, device_files, hardware_behind, reply_from_cdi
 from tests.support.dra import Rig
 from tests.support.edits import Config
 from tests.support.kubelet import grpc
@@ -43,10 +43,10 @@ class Upgrade:
         self.rig.allocate(claim, {"pool": given["pool"], "name": given["device"]}, class_name=given["class"])
         self.server.claims[claim]["status"]["reservedFor"][0]["uid"] = f"uid-{claim}"
 
-    def start(self):
+    def start(self, *, is_upgraded=True):
         flags = [flag for flag in self.rig.flags if self.api == "dra" or flag != "--api=dra"]
         config = Config(self.node, *flags, *flags_of(self.release, self.node))
-        config.start(*config_of(self.release, is_edited=True))
+        config.start(*config_of(self.release, is_edited=True, is_upgraded=is_upgraded))
         if self.api == "dra":
             self.rig.register()
         catch_up(self.node)
@@ -171,6 +171,20 @@ def test_holders_keep_their_devices_and_follow_a_replug(node, upgrade, state):
             upgrade.plug(holder.name, holder.hardware.replugged())
     upgrade.check_files(holders)
     upgrade.check_held(still_configured(holders))
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("release", [THIRD])
+def test_a_holder_keeps_its_whole_bus_while_the_config_still_has_that_key(node, upgrade):
+    (holder,) = [holder for holder in upgrade.holders if holder.name == "whole-bus"]
+    upgrade.start(is_upgraded=False)
+    assert "in its place write `live: true`" in json.dumps(node.status()["skipped"])
+    upgrade.unplug(holder.name)
+    upgrade.plug(holder.name, holder.hardware.replugged())
+    upgrade.check_files([holder])
+    given = upgrade.given[holder.name]
+    reply = reply_from_cdi(upgrade.rig.cdi, [given["cdi"]]) if upgrade.api == "dra" else upgrade.replies[holder.name]
+    assert device_files(node, reply) == {f"/dev/bus/usb/002/{n:03}": ("char", 189, 127 + n) for n in range(1, 128)}
 
 
 def events_about(server, reason):

@@ -122,15 +122,6 @@ def test_a_live_camera_boots_and_the_next_does_not_pass_for_it(node, config, por
     assert [each["astray"] for each in node.claims()] == [None]
 
 
-def test_under_whole_bus_a_holder_is_known_to_lack_the_other_bus(node, config):
-    camera = {"name": "it", "groups": [{"match": {"subsystem": "usb", "vendor": "03e7"}, "wholeBus": True}]}
-    hold(node, config, camera, "03e7:2485")
-    unplug(node)
-    node.plug("2-5", "03e7:f63b", 17, hub=FAST_BUS)
-    has(node, {"/dev/bus/usb/002/017": 1})
-    assert [each["astray"] for each in node.claims()] == ["gone"]
-
-
 def test_under_dra_it_keeps_its_name_beyond_its_holder(node, rig):
     node.plug("1-2", "10c4:ea60", 4, 0)
     (device,) = rig.start(STICKS, devices=1)

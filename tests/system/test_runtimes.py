@@ -104,7 +104,7 @@ def test_a_holder_keeps_its_link_when_real_paths_are_turned_on(node):
 @pytest.mark.parametrize(
     ("resource", "words"),
     [
-        ({"preset": "coral-usb", "realPaths": True}, "wholeBus"),
+        ({"preset": "coral-usb", "realPaths": True}, "live"),
         (matching("it", subsystem="tty") | {"live": True, "waitForDevice": True}, "live"),
     ],
 )

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from ...matching.groups.match import USB_MAJOR
 from ...model.facts import Entry
-from ...model.spec import Resource
 from ..grant import Grant
 from ..live.layout import all_ranges, in_this_boot
 from ..locate import Location
+from ..whole_bus import minors_of
 
 
 class Numbers(Struct, frozen=True, order=True, array_like=True):
@@ -40,11 +40,6 @@ class PodGrant(Struct, frozen=True):
     location: Location | None
     # Each number that its hardware has had since it was granted.
     had: frozenset[Numbers]
-
-
-def needs_fence(resource: Resource) -> bool:
-    """Whether the runtime lets its containers open more than their own devices."""
-    return any(group.live or group.whole_bus for group in resource.groups)
 
 
 def fences_for(grants: Iterable[PodGrant], majors: Mapping[str, int]) -> dict[str, Fence | None]:
@@ -77,12 +72,12 @@ def _within_reach(held: PodGrant, majors: Mapping[str, int]) -> Iterator[Numbers
     if grant.live:
         yield from (Numbers(*numbers) for numbers in all_ranges(in_this_boot(grant.live.live, majors)))
     if grant.bus:
-        first = (int(grant.bus.rpartition("/")[2]) - 1) * 128
-        yield Numbers(USB_MAJOR, first, first + 126)
+        minors = minors_of(grant)
+        yield Numbers(USB_MAJOR, minors[0], minors[-1])
 
 
 def _own(location: Location) -> Iterator[Entry]:
     nodes = (*location.device.nodes, *location.device.extras) if location.device else ()
-    for entry in (*location.entries, *(node.entry for node in nodes if not node.placeholder)):
+    for entry in (*location.entries, *(node.entry for node in nodes)):
         yield entry
         yield from entry.below

@@ -17,6 +17,8 @@ from .layout import DEFAULT_FOLDER, HIDDEN, KINDS, LAST_DYNAMIC, Kind, Range, al
 _LEAST_BUSES = 4
 # A range leaves room for at least this many more nodes than the host has.
 _ROOM = 32
+# Those of printers and scanners, for a whole device that may be off when its pod is admitted.
+_OFTEN_OFF = ("usb", "usbmisc", "tty")
 
 
 def made_live(found: Found, facts: Facts, live_dir: str, majors: Mapping[str, int]) -> Found:
@@ -51,18 +53,24 @@ def _with_live(resource: Resource, device: Device, facts: Facts, live_dir: str, 
     group = resource.groups[device.group]
     if not group.live:
         return device
-    kinds = [KINDS[subsystem] for subsystem in group.subsystems.split(",")]
+    subsystems = _subsystems(group, device)
+    nodes = tuple(node for node in device.nodes if node.entry.chain[0].subsystem in subsystems)
+    if not nodes and group.live != "all":
+        reason = "none of its device files is of a subsystem that can be live"
+        return replace(device, withheld=reason, remedy="remove live from its group")
+    device = replace(device, nodes=nodes)
+    kinds = [KINDS[subsystem] for subsystem in subsystems]
     files = [kind.file for kind in kinds if not kind.folder]
-    dynamic = [name for name in group.subsystems.split(",") if KINDS[name].driver]
+    dynamic = [name for name in subsystems if KINDS[name].driver]
     # Only some of usbmisc's nodes need a folder beside /dev/usb.
     is_direct = group.live == "all" or any(node.entry.path.count("/") == 2 for node in device.nodes)
-    needs_folder = files or ("usbmisc" in group.subsystems.split(",") and (is_direct or group.mount_path))
+    needs_folder = files or ("usbmisc" in subsystems and (is_direct or group.mount_path))
     default = f"{DEFAULT_FOLDER}/{resource.name.rpartition('/')[2]}/{files[0] if len(files) == 1 else ''}"
     live = Live(
         home=home_of(f"{live_dir.rstrip('/')}/{HIDDEN}", resource.name),
         folders=tuple(kind.folder for kind in kinds if kind.folder),
         mount_path=(group.mount_path or default) if needs_folder else "",
-        ranges=(*(numbers for kind in kinds for numbers in _narrowed(kind, facts)), *_buses(group, facts)),
+        ranges=(*(numbers for kind in kinds for numbers in _narrowed(kind, facts)), *_buses(subsystems, facts)),
         permissions=group.permissions,
         standing=group.live == "all",
         dynamic=tuple((name, majors[name], LAST_DYNAMIC) for name in dynamic if name in majors),
@@ -77,6 +85,15 @@ def _with_live(resource: Resource, device: Device, facts: Facts, live_dir: str, 
     return replace(device, live=replace(live, ranges=(*live.ranges, *beyond)))
 
 
+def _subsystems(group: Group, device: Device) -> list[str]:
+    """A match on a whole device has those that the device has files in, as far as they can be live."""
+    subsystems = {match.subsystem for match in group.match}
+    if None in subsystems:
+        subsystems |= {entry.chain[0].subsystem for entry in device.entries}
+        subsystems |= set(_OFTEN_OFF if group.live == "all" else ())
+    return sorted(KINDS.keys() & subsystems)
+
+
 def _narrowed(kind: Kind, facts: Facts) -> Iterator[Range]:
     """Under crun and systemd, a container's rules cost the square of their number."""
     for major, first, last in kind.ranges:
@@ -87,8 +104,8 @@ def _narrowed(kind: Kind, facts: Facts) -> Iterator[Range]:
         yield major, first, min(last, first + size - 1) if first in kind.packed else last
 
 
-def _buses(group: Group, facts: Facts) -> Iterator[Range]:
-    if "usb" in group.subsystems.split(","):
+def _buses(subsystems: list[str], facts: Facts) -> Iterator[Range]:
+    if "usb" in subsystems:
         count = max((entry.minor // 128 + 1 for entry in facts.usb if entry.major == USB_MAJOR), default=0)
         for bus in range(max(count, _LEAST_BUSES)):
             yield USB_MAJOR, bus * 128, bus * 128 + 126

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ...model.device import Live
 from ...model.facts import Entry
-from ..plan import ANYBODY, FOLDER, DeviceFile, File, Holding, Plan, Stamp, Text, stamp_of
+from ..plan import FOLDER, DeviceFile, File, Holding, Plan, Stamp, Text, copy_of, stamp_of
 from .layout import BLANKS, NUMBERS, all_ranges, entries_of, in_this_boot, may_open, numbered, path_inside, placeholders
 
 
@@ -28,7 +28,7 @@ def add_live(plan: Plan, holdings: Iterable[Holding], majors: Mapping[str, int],
             for path, entry in entries.items():
                 if not path.startswith(f"{inside}/"):
                     continue
-                file = DeviceFile(entry.major, entry.minor, ANYBODY if grant.portable else entry.mode, entry.gid)
+                file = copy_of(entry, grant)
                 if has_numbered_names(live, inside):
                     to_number[host + live.mount_path.removeprefix(inside)].append(file)
                 else:
@@ -48,30 +48,6 @@ def live_files(holding: Holding) -> dict[str, Entry]:
 def has_numbered_names(live: Live, inside: str) -> bool:
     """Whether the device files in this folder of the container are called FILE, FILE-2 and so on, as they come."""
     return live.standing and inside not in live.folders and not live.mount_path.endswith("/")
-
-
-def clashes(holdings: Iterable[Holding]) -> Iterator[str]:
-    """The kubelet asks for each resource apart, so that two want one folder shows only once a container has both."""
-    containers = defaultdict(list)
-    for holding in holdings:
-        if holding.container:
-            containers[holding.container].append(holding)
-    for together in containers.values():
-        grants = [holding.grant for holding in together]
-        bound = {(inside, grant.name) for grant in grants if grant.live for inside, _, _ in grant.live.folders}
-        fixed = {(file.container_path, grant.name) for grant in grants if not grant.live for file in grant.files}
-        pairs = {
-            (folder, *sorted((name, other_name)))
-            for folder, name in bound
-            for path, other_name in bound | fixed
-            if other_name != name and f"{path}/".startswith(f"{folder}/")
-        }
-        for folder, first, second in sorted(pairs):
-            yield (
-                f"{together[0].holder} asks for {first} and {second}, which both want {folder}. A container can have "
-                "that folder from only one of them; put both matches in one live resource, or give one another "
-                "mountPath"
-            )
 
 
 def _entries(holding: Holding) -> list[Entry]:

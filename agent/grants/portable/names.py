@@ -19,12 +19,12 @@ def aliases(
     resource: Resource, devices: Sequence[Device], nodes: Collection[Node], taken: Iterable[str] = ()
 ) -> list[Node]:
     """For the `nodes` of a reply. The kernel's names come first, so an alias never hides one."""
-    given = {node.entry.path: node for node in reversed([*nodes]) if not node.mount and not _is_live_rule(node)}
+    given = {node.entry.path: node for node in reversed([*nodes]) if not node.mount and not node.placeholder}
     own = [entry for device in devices if not device.live for entry in device.entries if entry.path in given]
     wanted = [(entry.resolved, entry) for entry in own]
     wanted += ((path, entry) for path, entry in usual_names(resource, devices).items() if entry in own)
     wanted += ((link, entry) for entry in own for link in entry.links)
-    paths = {*taken, *(node.container_path for node in nodes if not _is_live_rule(node))}
+    paths = {*taken, *(node.container_path for node in nodes if not node.placeholder)}
     found = []
     for path, entry in wanted:
         if entry.is_device and path.startswith("/dev/") and is_free(path, paths):
@@ -65,7 +65,3 @@ def default_card(device: Device) -> str:
 def is_opened_by_name(entry: Entry) -> bool:
     """ALSA, libusb and VFIO's users ask the kernel for a node's name, and open no other."""
     return entry.resolved.startswith(("/dev/snd/", "/dev/bus/usb/", "/dev/vfio/"))
-
-
-def _is_live_rule(node: Node) -> bool:
-    return node.placeholder and not node.link

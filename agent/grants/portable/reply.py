@@ -32,9 +32,7 @@ def made_portable(reply: Reply, resource: Resource, units: Mapping[str, Device],
     """For the device-plugin API. `folder` is where the files are kept."""
     devices = list({device.key: device for device in units.values()}.values())
     # A live device's placeholders only give it the right to open its files.
-    fixed = [
-        node for node in reply.nodes if node.entry.is_device and not node.mount and (node.link or not node.placeholder)
-    ]
+    fixed = [node for node in reply.nodes if node.entry.is_device and not node.mount and not node.placeholder]
     # realPaths is for runtimes that take nothing but the host's own device files.
     further = [] if resource.real_paths else aliases(resource, devices, reply.nodes)
     given = (*(_given(node, alias=False) for node in fixed), *(_given(node, alias=True) for node in further))
@@ -86,8 +84,7 @@ def mounts(portable: Portable) -> list[Node]:
 
 
 def _given(node: Node, *, alias: bool) -> PortableFile:
-    numbers = (node.entry.major, node.entry.minor) if node.placeholder else None
-    return PortableFile(node.container_path, node.host_path, alias, numbers)
+    return PortableFile(node.container_path, node.host_path, alias)
 
 
 def _subsystems(live: Live) -> Iterator[str]:

@@ -3,16 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
-
-from msgspec.structs import replace
 
 from ...model import interfaces
 from ...model.device import Device, Node, Skip, attributes_of, container_path
 from ...model.facts import Entry, Facts
 from ...model.names import digest
-from ...model.spec import Group, Match
-from ..identity import Serial, former_self, identify, steady, steady_usb, usb_of
+from ...model.spec import Group
+from ..identity import SAME_MODEL, Serial, former_self, identify, steady, steady_usb, usb_of
 from ..places import lasting_place, numbered_place
 from . import vfio
 from .index import BUSES_WITHOUT_NODES, Index
@@ -55,7 +52,7 @@ def find(
         units[unit].append(entry)
     if group.split or subsystems == "sound":
         units = split_parts(units)
-    elif all(map(_names_hardware, group.match)):
+    elif all(match.names_hardware for match in group.match):
         units = _joined(units, known)
     for unit, members in vfio.by_group(units).items():
         if group.live == "all":
@@ -66,20 +63,7 @@ def find(
             continue
         seed = f"match:{subsystems}:{unit}"
         nodes = _linked(members, group, f"{state}/links/{digest(f'{resource} {seed}', 16)}")
-        extras: tuple[Node, ...] = ()
-        if group.whole_bus and not group.live and usb_of(members[0]):
-            # The kubelet keeps its first answer, so the device must not be offered before its bus is known.
-            if not (raw := _raw_node(members[0], facts)):
-                reason = f"{members[0].description['port']} has no node under /dev/bus/usb yet"
-                yield Skip(number, reason, f"if this lasts, {MOUNT_DEV}")
-                continue
-            extras = _bus(raw.path.rpartition("/")[0], raw.minor // 128, raw.mode, raw.gid, group.permissions, state)
-            # A link would follow the device to its next address, while its path in the container stays the old one.
-            own = extras[raw.minor % 128]
-            nodes = tuple(replace(own, entry=node.entry) if node.entry.path == raw.path else node for node in nodes)
-        device = Device(
-            seed=seed, slots=group.count, group=number, nodes=nodes, extras=extras, attributes=attributes_of(nodes)
-        )
+        device = Device(seed=seed, slots=group.count, group=number, nodes=nodes, attributes=attributes_of(nodes))
         yield vfio.completed(device, facts)
 
 
@@ -110,8 +94,9 @@ def in_kernel_order(path: str) -> tuple[int, str]:
 
 def _identity(entry: Entry, group: Group, known: tuple[Serial, ...]) -> str:
     if usb := steady_usb(entry, known):
-        # wholeBus is for devices that come back as something else.
-        return f"usb:port:{former_self(usb, known).port}" if group.whole_bus else identify(usb, known)
+        was = former_self(usb, known)
+        is_coral = group.subsystems == "usb" and was.model in SAME_MODEL.values()
+        return f"usb:port:{was.port}" if is_coral else identify(usb, known)
     return steady(lasting_place(entry), known)
 
 
@@ -133,10 +118,6 @@ def _part(entry: Entry) -> str:
     if own.subsystem == "sound":
         return own.path.rpartition("/")[0]
     return entry.path.rpartition("/")[0] if own.subsystem == "dvb" else entry.path
-
-
-def _names_hardware(match: Match) -> bool:
-    return match.subsystem == "pci" or (not match.subsystem and bool(match.vendor or match.product or match.port))
 
 
 def _joined(units: dict[str, list[Entry]], known: tuple[Serial, ...]) -> dict[str, list[Entry]]:
@@ -190,22 +171,4 @@ def _linked(members: list[Entry], group: Group, prefix: str) -> tuple[Node, ...]
         link = f"{prefix}-{role}-{roles[role]}"
         roles[role] += 1
         nodes.append(Node(entry, container_path(group.mount_path, entry.path), group.permissions, link=link))
-    return tuple(nodes)
-
-
-def _raw_node(entry: Entry, facts: Facts) -> Entry | None:
-    place = entry.hardware and entry.hardware.path
-    usable = (raw for raw in facts.usb if raw.is_device and raw.minor % 128 < 127)
-    return next((raw for raw in usable if raw.chain[0].path == place), None)
-
-
-@lru_cache(maxsize=16)
-def _bus(folder: str, index: int, mode: int, gid: int, permissions: str, state: str) -> tuple[Node, ...]:
-    """A container's nodes are fixed when it starts, so it gets one for each address that the device could move to."""
-    nodes = []
-    for address in range(1, 128):
-        path = f"{folder}/{address:03}"
-        entry = Entry(path, path, "char", USB_MAJOR, index * 128 + address - 1, mode, gid)
-        link = f"{state}/bus/{index + 1:03}-{address:03}"
-        nodes.append(Node(entry, path, permissions, link=link, placeholder=True))
     return tuple(nodes)

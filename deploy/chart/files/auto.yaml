@@ -6,7 +6,7 @@ zwave:
 serial:
   probes: [serial]
 can: {}
-coral-usb: {live: true}
+coral-usb: {}
 coral-pcie: {}
 hailo: {}
 npu: {}

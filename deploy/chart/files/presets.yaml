@@ -19,7 +19,7 @@ coral-pcie:
   - {}
 coral-usb:
   groups:
-  - {wholeBus: true}
+  - {live: true}
 dri:
   groups:
   - {}

@@ -44,7 +44,7 @@ tests/e2e/test_chart_agreement.py, and the config check, which is given `device-
 
 {{/*
 What the other templates know of `config`, as JSON: for each full resource name, the facts that hold on some node.
-The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any program's NAME is "command".
+The facts are "live", "nodes.labels", and "probe NAME", where any program's NAME is "command".
 */}}
 {{- define "device-agent.reading" -}}
 {{- $reading := dict -}}
@@ -102,7 +102,7 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
 {{- $config := include "device-agent.config" . | fromJson -}}
 {{- $json := $config.devices | default list | toJson -}}
 {{- /* The agent ignores the case of keys. These are all the keys that the chart reads. */ -}}
-{{- range splitList " " "name preset groups probes command expose all live wholeBus nvidia nodes labels match subsystem mounts path" -}}
+{{- range splitList " " "name preset groups probes command expose all live nvidia nodes labels match subsystem mounts path" -}}
   {{- $json = regexReplaceAll (printf `(?i)([{,])"%s":` .) $json (printf `${1}"%s":` .) -}}
 {{- end -}}
 {{- $written := fromJsonArray $json -}}
@@ -143,7 +143,6 @@ The facts are "live", "wholeBus", "nodes.labels", and "probe NAME", where any pr
   {{- if $live }}{{ $facts = append $facts "live" }}{{ end -}}
   {{- /* That is one device whatever matches, so there is nothing to probe. */ -}}
   {{- if eq $live "all" }}{{ $probes = list }}{{ $expose = list }}{{ end -}}
-  {{- if has (toString .wholeBus | trim | lower) $true }}{{ $facts = append $facts "wholeBus" }}{{ end -}}
   {{- if eq (toString .nvidia | trim) "memory" }}{{ $memory = true }}{{ end -}}
   {{- /* A pod's own sysfs has only that pod's network interfaces. */ -}}
   {{- range include "device-agent.config.items" .match | fromJsonArray -}}

@@ -25,8 +25,8 @@ appArmorProfile: {type: Unconfined}
 {{- end }}
 capabilities:
   drop: [ALL]
-  {{- if or (include "device-agent.has" (list . "wholeBus")) (include "device-agent.has" (list . "live")) (include "device-agent.portable" .) }}
-  # wholeBus, live and portable make nodes with the group of the real one. These stay root's, so their mode takes no FOWNER.
+  {{- if or (include "device-agent.has" (list . "live")) (include "device-agent.portable" .) }}
+  # live and portable make nodes with the group of the real one. These stay root's, so their mode takes no FOWNER.
   {{- $added = concat (list "CHOWN" "MKNOD") $added }}
   {{- end }}
   {{- if include "device-agent.fences" . }}
@@ -41,5 +41,5 @@ capabilities:
 
 {{/* Not empty if the agent must fence pods. */}}
 {{- define "device-agent.fences" -}}
-{{- if not .Values.unfenced }}{{ include "device-agent.has" (list . "live") }}{{ include "device-agent.has" (list . "wholeBus") }}{{ end -}}
+{{- if not .Values.unfenced }}{{ include "device-agent.has" (list . "live") }}{{ end -}}
 {{- end -}}

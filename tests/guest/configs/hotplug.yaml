@@ -20,4 +20,3 @@ devices:
       - match: {subsystem: tty, vendor: "0403", product: "6001", serial: LIVE}
         live: true
         mountPath: /dev/stick/tty
-  - {name: live-coral, preset: coral-usb, live: true}
