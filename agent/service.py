@@ -47,8 +47,9 @@ class Service:
         self.settings = config.settings
         self.ledger, self.activity = Ledger(f"{self.settings.state_dir}/portable"), Activity()
         self.activity.warn("config", *config.warnings)
+        settings = self.settings
         about = NodeView(
-            node=self.settings.node_name, version=__version__, api=self.settings.api, usage=self.settings.usage
+            node=settings.node_name, version=__version__, api=settings.api, usage=settings.usage, heal=settings.heal
         )
         self.feed = NodeFeed(self.ledger, self.activity, about)
         # Bound now, so that a busy port is an error before anything is registered.
@@ -252,7 +253,7 @@ class Service:
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
                 while not (activity.ready and activity.updates.keys() >= activity.served.keys()):
-                    if activity.is_held_up:
+                    if activity.hold_ups:
                         return
                     await asyncio.sleep(0.01)
 

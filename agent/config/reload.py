@@ -1,6 +1,7 @@
 """Reads the config again on SIGHUP and when its file changes. A bad file leaves the old config running."""
 
 import asyncio
+import hashlib
 import logging
 import os
 import signal
@@ -38,6 +39,7 @@ class Reloader:
         # A pipe gives its text once.
         if not path or not await _aside(activity, path, lambda: os.path.isfile(path)):
             return
+        self._note_digest(activity)
         watch = FolderWatch(lambda _: self._wake.set(), "CLOSE_WRITE")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
@@ -51,6 +53,14 @@ class Reloader:
                 except ConfigError as error:
                     activity.config_error = str(error)
                     activity.warn("reload", f"the config was not reloaded, and the old one keeps running: {error}")
+                self._note_digest(activity)
+
+    def _note_digest(self, activity: Activity) -> None:
+        """By this `why` tells whether the kubelet has yet to bring a changed ConfigMap."""
+        digest = hashlib.sha256(self._data).hexdigest() if self._data else ""
+        if digest != activity.config_digest:
+            activity.config_digest = digest
+            activity.changed()
 
     def _force(self, on_sighup: Callable[[], None]) -> None:
         if not self._path:

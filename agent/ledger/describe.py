@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ..model.device import RETIRED, Device, Live, Node, container_path
+from ..model.device import RETIRED, Device, Live, Node, Skip, container_path
 from ..model.spec import Resource
 from ..model.states import with_states
 from ..model.text import in_utf8
@@ -49,16 +49,12 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView, kept: Kept | No
         about,
         resources=tuple(_resource(book, name, activity) for book, name in _listed_names(ledger, activity)),
         devices=tuple(device for book in books for device in _devices(book, before, kept, cordons or ())),
-        skipped=tuple(
-            SkipView(
-                resource=book.name, group=skip.group, reason=skip.reason, remedy=skip.remedy, id=skip.id, code=skip.code
-            )
-            for book in books
-            for skip in book.family.skipped
-        ),
+        skipped=tuple(_skip(book, skip) for book in books for skip in book.family.skipped),
         warnings=tuple(dict.fromkeys(warning for warnings in activity.warnings.values() for warning in warnings)),
         failed_probes=tuple(failure for book in books for failure in _failed_probes(book)),
         config_error=activity.config_error,
+        config_digest=activity.config_digest,
+        hold_ups=activity.hold_ups,
         holders_known=activity.holders_known,
         waits=activity.waits,
         # Whoever sets one of these also warns of it.
@@ -71,6 +67,18 @@ def view_of(ledger: Ledger, activity: Activity, about: NodeView, kept: Kept | No
         hardware=() if cordons is None else tuple(dict.fromkeys(part for book in books for part in _hardware(book))),
     )
     return with_states(in_utf8(view))
+
+
+def _skip(book: Book, skip: Skip) -> SkipView:
+    return SkipView(
+        resource=book.name,
+        group=skip.group,
+        reason=skip.reason,
+        remedy=skip.remedy,
+        id=skip.id,
+        code=skip.code,
+        names=skip.names,
+    )
 
 
 def _hardware(book: Book) -> Iterator[HardwareView]:

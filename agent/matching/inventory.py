@@ -63,16 +63,18 @@ def compose(
         over = []
         for name, needs in wanted.get(resource.name, {}).items():
             if name not in lawful[resource.name]:
-                skipped.append(Skip(None, f"{name} is already the name of another resource", "rename one of the two"))
+                reason = f"{name} is already the name of another resource"
+                skipped.append(Skip(None, reason, "rename one of the two", names=(name,)))
             elif name in granted:
                 offered[name] = needs
             else:
                 over.append(name)
         if over:
             reason = f"{over[0]} and {len(over) - 1} more are over this resource's share of {limit} names a node"
-            skipped.append(Skip(None, reason, "narrow expose to the capabilities that pods ask for"))
+            skipped.append(Skip(None, reason, "narrow expose to the capabilities that pods ask for", names=tuple(over)))
         if no_sub_resources and resource.probes and resource.expose != ():
-            skipped.append(Skip(None, no_sub_resources, "mount that folder, or set --kubelet-root"))
+            withheld = tuple(_sub_names(found))
+            skipped.append(Skip(None, no_sub_resources, "mount that folder, or set --kubelet-root", names=withheld))
         pending = nvml_pending and resource.uses_nvml
         families.append(
             Family(resource=resource, devices=found.devices, names=offered, skipped=tuple(skipped), pending=pending)

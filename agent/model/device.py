@@ -186,6 +186,8 @@ class Skip(Struct, frozen=True):
     # For what is excluded: the `marks` of its nodes, by which its holders are found, and its device's title.
     marks: frozenset[str] = frozenset()
     title: str = ""
+    # As in `SkipView`.
+    names: tuple[str, ...] = ()
 
 
 class Family(Struct, frozen=True, kw_only=True):

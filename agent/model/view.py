@@ -218,6 +218,8 @@ class SkipView(_View, frozen=True, kw_only=True):
     # "require" where the device lacks a required capability. The reason then has the errors of its probes.
     # "none-found" where a group with `match`, `usb` or `ifNone` finds no hardware at all.
     code: str = ""
+    # The names that `expose` asks for, and that are not offered for this reason.
+    names: tuple[str, ...] = ()
 
 
 class FailedProbeView(_View, frozen=True, kw_only=True):
@@ -289,6 +291,10 @@ class NodeView(_View, frozen=True, kw_only=True):
     failed_probes: tuple[FailedProbeView, ...] = ()
     # Why the config file was not reloaded.
     config_error: str | None = None
+    # The SHA-256 of the config file as it was last read, also if it was rejected. Empty without a file.
+    config_digest: str = ""
+    # Those of `warnings` that keep names from being registered, or under DRA from being published.
+    hold_ups: tuple[str, ...] = ()
     # False while the kubelet's records cannot be had: pods that ended may then show as holders, and `free` be too low.
     holders_known: bool = True
     # Whether pods have fences, and none has failed. No holder can then open a number that its device has left.
@@ -306,6 +312,8 @@ class NodeView(_View, frozen=True, kw_only=True):
     undecided: tuple[str, ...] = ()
     # Whether it has --usage, and so serves /usage.
     usage: bool = False
+    # Whether it has --heal.
+    heal: bool = False
     absent: tuple[AbsentView, ...] = ()
     # What is wrong with the node, and is not in a device's `troubles`.
     troubles: tuple[TroubleView, ...] = ()

@@ -33,8 +33,8 @@ class Activity:
         self.readers: list[Callable[[], None]] = []
         # What is wrong now, by the part that found it.
         self.warnings: dict[str, list[str]] = {}
-        # Something stands in the way of registration, so it is no use waiting for that.
-        self.is_held_up = False
+        # The sources whose warnings stand in the way of registration.
+        self._holding_up: set[str] = set()
 
         # Written by kubelet/ or dra/, whichever is served.
         # Each name that is served, with its configured resource.
@@ -65,6 +65,8 @@ class Activity:
         self.expected: tuple[str, ...] = ()
         # Why the config file was not reloaded.
         self.config_error: str | None = None
+        # As in NodeView.
+        self.config_digest = ""
 
         # Written by discovery/.
         # The resources that have `auto` and no hardware, and whether that leaves nothing to register.
@@ -90,6 +92,12 @@ class Activity:
     @property
     def ready(self) -> bool:
         return (bool(self.served) or self.idle or self._all_are_absent) and self.registered >= self.served.keys()
+
+    @property
+    def hold_ups(self) -> tuple[str, ...]:
+        """The warnings that stand in the way of registration."""
+        sources = sorted(self._holding_up & self.warnings.keys())
+        return tuple(dict.fromkeys(text for source in sources for text in self.warnings[source]))
 
     def note_absent(self, absent: tuple[AbsentView, ...], *, all_are: bool) -> None:
         if (absent, all_are) != (self.absent, self._all_are_absent):
@@ -117,11 +125,13 @@ class Activity:
         self.warnings.pop(source, None)
         if texts:
             self.warnings[source] = texts
+        else:
+            self._holding_up.discard(source)
         self.changed()
 
     def hold_up(self, source: str, warning: str) -> None:
         """Warns of something that stands in the way of registration."""
-        self.is_held_up = True
+        self._holding_up.add(source)
         self.warn(source, warning)
 
     def clear(self, source: str) -> None:

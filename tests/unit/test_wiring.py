@@ -13,13 +13,13 @@ WRITERS = {
     "served registered retired owned holders_known": {"kubelet", "dra"},
     "allocations refusals registrations restarts updates": {"kubelet", "dra"},
     "new_lists": {"capacity"},
-    "idle expected config_error": {"config"},
+    "idle expected config_error config_digest": {"config"},
     "absent cordons hotplug_seconds": {"discovery", "commands"},
     "probe_runs probe_seconds": {"probes"},
     "missing": {"missing"},
     "fenced": {"ledger"},
     "healed waits newcomers": {"heal"},
-    "readers warnings is_held_up list_sent": set(),
+    "readers warnings list_sent": set(),
 }
 
 
