@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from ..matching.main_file import with_mount_path
 from ..model.device import RETIRED, Device, Live, Node, Skip, container_path
 from ..model.spec import Resource
 from ..model.states import with_states
@@ -180,6 +181,7 @@ def _device(
 ) -> DeviceView:
     lives = [claim.grant.live.live for claim in claims if claim.grant.live] + ([device.live] if device.live else [])
     standing = any(live.standing for live in lives)
+    as_given = with_mount_path(book.family.resource, book.name, device)
     return DeviceView(
         resource=book.name,
         id=device.key,
@@ -189,7 +191,8 @@ def _device(
         slots=device.slots,
         used=len(claims),
         free=0 if device.withheld else book.free(device),
-        nodes=tuple(_path(node, device.live) for node in device.nodes),
+        nodes=tuple(_path(node, device.live) for node in as_given.nodes),
+        extras={node.container_path: node.entry.resolved for node in device.extras if node.entry.is_device},
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),

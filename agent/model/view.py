@@ -166,6 +166,8 @@ class DeviceView(_View, frozen=True, kw_only=True):
     used: int = 0
     free: int
     nodes: tuple[PathView, ...]
+    # The device files that come with it, such as /dev/kfd: the host's path of each, by its path in the container.
+    extras: dict[str, str] = {}
     attributes: dict[str, str]
     capabilities: tuple[str, ...]
     probes: tuple[ProbeView, ...]
