@@ -58,6 +58,7 @@ class Node(Host):
         measuring = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
         # A scratch host has no cgroups.
         usual = {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default", "DEVICE_AGENT_UNFENCED": "1"}
+        usual["DEVICE_AGENT_LIVE_DIR"] = str(self.dir / "live")
         return usual | measuring | (env or {})
 
     def spawn(self, command, **options):

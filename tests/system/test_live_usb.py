@@ -62,9 +62,11 @@ def test_under_dra_two_claims_of_one_pod_have_both(node, config):
     rig = Rig(node)
     try:
         config.write(UPS, {"name": "sdr", "groups": [SECOND["live"]]})
-        for claim, device in zip("ab", rig.start("--config", config.path, devices=2), strict=True):
+        for claim, device in zip(
+            "ab", rig.start("--config", config.path, "--live-dir", node.dir / "live", devices=2), strict=True
+        ):
             rig.allocate(claim, device)
-            rig.server.claims[claim]["status"]["reservedFor"][0] |= {"name": "pod", "uid": "uid-pod"}
+            rig.api.claims[claim]["status"]["reservedFor"][0] |= {"name": "pod", "uid": "uid-pod"}
             rig.prepare(claim)
         folders = list((node.dir / "live").glob(".udev/*/*/001"))
         assert len(folders) == 2
@@ -101,8 +103,9 @@ def test_match_on_a_whole_usb_device_can_be_live(node, config, how):
 
 def test_whole_device_with_nothing_that_can_be_live_says_so(node):
     node.child(node.pci("0000:03:00.0", "1ac1:089a"), "apex", "apex_0")
-    (device,) = node.discover(live("tpu", mount_path=None, vendor="1ac1"))["devices"]
-    assert "none of its device files" in device["withheld"]
+    status = node.discover(live("tpu", mount_path=None, vendor="1ac1"))
+    assert status["devices"] == []
+    assert "none of its device files" in status["skipped"][0]["reason"]
 
 
 def test_whole_bus_is_refused_with_the_line_to_write(node):
