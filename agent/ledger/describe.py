@@ -153,9 +153,9 @@ def _not_offered(book: Book, claims: list[Claim], cordons: Iterable[CordonView])
     last = first.last_seen.device if first.last_seen else book.departed(first.id)
     reason = f"{last.label} was unplugged" if last else "the device is unplugged, or the config no longer finds it"
     blank = Device(seed="", slots=len(claims), group=0, nodes=())
-    view = _device(book, last or blank, claims, reason if first.state == "away" else None, cordons)
     # One that was lost before the agent started is no news, and stays lost.
     awaited = first.state == "awaited" and not (first.last_seen and first.last_seen.lost)
+    view = _device(book, last or blank, claims, None if first.present or awaited else reason, cordons)
     if view.reason:
         view = replace(view, remedy=_PLUG_IN if last else f"{_PLUG_IN}; if it is there, check the config's match")
     if first.grant.live:
@@ -272,6 +272,7 @@ def _path(node: Node, live: Live | None) -> PathView:
         # The agent makes these nodes itself.
         uid=0 if live else entry.uid,
         resolved=None if entry.resolved == entry.path else entry.resolved,
+        links=entry.links,
     )
 
 

@@ -105,6 +105,8 @@ class PathView(_View, frozen=True, kw_only=True):
     uid: int = 0
     # Where `host_path` leads, if that is a link.
     resolved: str | None = None
+    # udev's names for it. They are read only for a portable resource.
+    links: tuple[str, ...] = ()
 
 
 class ProbeView(_View, frozen=True, kw_only=True):

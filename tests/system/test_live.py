@@ -305,7 +305,7 @@ def test_under_dra_the_spec_stays_while_the_folder_follows(node, config):
         (live(mount_path="/dev/radio"), "give it a folder of its own, such as /dev/radio/tty"),
         (live(mount_path="/dev/../radio/tty"), "plain absolute path"),
         (live(subsystem="block"), "for the subsystem block they cannot be known"),
-        (live(vendor="10c4"), "for a match without subsystem"),
+        (live(driver="cp210x"), "for a match with no subsystem or vendor"),
         (live(subsystem="input"), "keep their usual paths in /dev/input"),
         (live(how="sometimes"), "expected true, false or all"),
         ({"preset": "fuse", "live": True}, "only for a group that picks nodes with match"),
