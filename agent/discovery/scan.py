@@ -134,7 +134,7 @@ class _Look:
         properties = self._excludes_by_property or any(match.properties for match in every)
         subsystems = {match.subsystem or "" for match in every}
         if any(resource.has_probe("v4l2") for resource in self._resources):
-            subsystems |= {"video4linux", "media"}
+            subsystems |= {"video4linux", "media", "dma_heap"}
         if "vfio" in subsystems:
             # For /dev/vfio/vfio.
             subsystems.add("misc")

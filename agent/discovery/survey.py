@@ -23,6 +23,7 @@ from ..grants.task import Troubles
 from ..host.root import HostRoot
 from ..matching.after_probes import judged
 from ..matching.auto import each_once
+from ..matching.gpu_health import with_one_health
 from ..matching.identity import Serial
 from ..matching.inventory import compose
 from ..matching.matching import Found, find_all
@@ -269,6 +270,7 @@ def _families(
         limit=request.max_names,
         offered_before={name for family in request.before.values() for name in family.names},
     )
+    composed = with_one_health(composed, ((grant.resource, grant.ids) for grant in request.grants))
     if request.cordons is not None:
         # After the names are made, so that a cordon takes none away, and counts as no reason for a skip.
         composed = with_cordons(composed, request.cordons, known, links_in_dev(root), unread=request.cordons_unread)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..model import glob
 from ..model import properties as udev_properties
-from ..model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, PCI_ADDRESS, Entry, SysDir, printable
+from ..model.facts import FIRST_FUNCTION, HOST_FUNCTIONS, PCI_ADDRESS, VIRTIO_FEATURES, Entry, SysDir, printable
 from ..model.interfaces import INTERFACE_FOLDERS, index_of
 from .lasting import with_lasting_path
 from .root import HostRoot
@@ -195,6 +195,13 @@ class Sysfs:
             self._chains[path] = (with_lasting_path(self._root, self._folder(path), parents), *parents)
         return self._chains[path]
 
+    def _virtio_features(self, gpu: str) -> str:
+        """A virtio GPU's device files lie in its virtioN folder, or beside that."""
+        if not self._root.link_name(f"{gpu}/driver").startswith("virtio"):
+            return ""
+        folders = [gpu, *(f"{gpu}/{name}" for name in self._root.names(gpu) if name.startswith("virtio"))]
+        return "".join(self._root.text(f"{folder}/features") for folder in folders)
+
     def _folder(self, path: str) -> SysDir:
         subsystem, driver = (
             target and printable(target.rpartition("/")[2])
@@ -221,6 +228,8 @@ class Sysfs:
             folder = self.extended(folder, ("type", "dev_port", "dev_id"))
             if index := self._keys(f"{path}/uevent").get("IFINDEX"):
                 folder = replace(folder, attributes=folder.attributes | {"ifindex": index})
+        elif subsystem == "drm" and (features := self._virtio_features(path.partition("/drm/")[0])):
+            folder = replace(folder, attributes={VIRTIO_FEATURES: features})
         elif subsystem == "sound":
             folder = self.extended(folder, ("id",))
         return replace(folder, path=printable(path))

@@ -133,7 +133,8 @@ def test_kubevirt_is_told_of_each_usb_device_of_a_bundle(host):
 
 
 def test_gpio_and_gpu_pass_over_what_is_the_boards(host):
-    for number, driver in enumerate(["brcmstb-gpio", "raspberrypi-exp-gpio", "pinctrl-rp1"]):
+    power_chips = ["max77620", "max77620-gpio", "crystal_cove_i2c", "crystal_cove_gpio", "BXTWC PMIC"]
+    for number, driver in enumerate(["brcmstb-gpio", "raspberrypi-exp-gpio", "pinctrl-rp1", *power_chips]):
         parent = host.sysfs(f"/sys/devices/platform/{number}.gpio", "bus/platform", driver=driver)
         host.sysfs(f"{parent}/gpiochip{number}", "bus/gpio", f"gpiochip{number}")
     assert nodes(found := found_by(host, "gpio")) == [["gpiochip2"]]
@@ -149,7 +150,11 @@ def test_a_camera_gets_its_graph_or_is_skipped(host, monkeypatch, has_graph):
     members = [(receiver, "video0"), (receiver, "video1"), (receiver, "v4l-subdev0"), (sensor, "v4l-subdev1")]
     for minor, (parent, name) in enumerate(members):
         host.child(parent, "video4linux", name, numbers=(60, 100 + minor))
-    host.sysfs("/sys/devices/platform/isp/media0", "bus/media", "media0")
+    processor = host.sysfs("/sys/devices/platform/isp", "bus/platform", driver="pispbe")
+    host.sysfs(f"{processor}/media0", "bus/media", "media0")
+    host.child(processor, "video4linux", "video20")
+    host.child(host.sysfs("/sys/devices/platform/codec", "bus/platform", driver="rpivid"), "video4linux", "video19")
+    host.child("/sys/devices/virtual", "dma_heap", "dma_heap/system")
     host.sysfs(f"{receiver}/media1", "bus/media", "media1")
     # The second entity has no node.
     graphs = {"media0": [(60, 200)], "media1": [(60, 100), (0, 0), (60, 101), (60, 102), (60, 103)] * has_graph}
@@ -166,6 +171,8 @@ def test_a_camera_gets_its_graph_or_is_skipped(host, monkeypatch, has_graph):
         name, last = names[descriptor], struct.unpack_from("=I", argument)[0] & 0xFFFF
         if name in graphs and last < len(graphs[name]):
             return struct.pack("=I68xII176x", last + 1, *graphs[name][last])
+        if request & 0xFFFF == 0x5600 and name in ("video19", "video20"):
+            return struct.pack("=84xII12x", 0x80000000, 0x2)
         if request & 0xFFFF == 0x5600:
             # Both need the media controller, and the second is for metadata.
             return struct.pack("=84xII12x", 0x80000000, 0x20000001 if name == "video0" else 0x20800000)
@@ -183,7 +190,8 @@ def test_a_camera_gets_its_graph_or_is_skipped(host, monkeypatch, has_graph):
     offered = [device for device in family.devices if not device.withheld]
     if has_graph:
         paths, env = given(replace(found, devices=offered))
-        assert sorted(paths) == sorted(["/dev/media1", *(f"/dev/{name}" for _, name in members)])
+        companions = ["/dev/media0", "/dev/video20", "/dev/dma_heap/system"]
+        assert sorted(paths) == sorted(["/dev/media1", *(f"/dev/{name}" for _, name in members), *companions])
         assert (len(offered), env["DEVICE_VIDEO_PATH"]) == (1, "/dev/video0")
     else:
         assert not offered
