@@ -114,7 +114,7 @@ class _Identities:
         return HardwareView(
             ids=tuple(ids),
             part=part and digest(part),
-            name=title_of(seen, [file]),
+            name=title_of(seen, [file], [entry]),
             serial=seen.get("serial", "").strip(),
             port=seen.get("port") or seen.get("pciAddress", ""),
             names=tuple(dict.fromkeys([*paths, *links, *([seen["uuid"]] if "uuid" in seen else [])])),
