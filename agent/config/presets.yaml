@@ -95,7 +95,7 @@ zwave:
         remedy: plug it in; a stick that does not name itself needs a match of its own
 
 video:
-  summary: cameras and capture cards, without their metadata nodes
+  summary: cameras and capture cards, without their files for metadata
   groups:
     - match: {subsystem: video4linux}
       ifNone:
@@ -106,7 +106,7 @@ video:
   expose: [MJPG, H264]
 
 sound:
-  summary: each sound card, with all its nodes
+  summary: each sound card, with all its device files
   groups:
     - match: {subsystem: sound}
       ifNone:
@@ -305,7 +305,7 @@ gpio:
     - {driver: BXTWC PMIC}
 
 dvb:
-  summary: each DVB tuner, with all its nodes
+  summary: each DVB tuner, with all its device files
   groups:
     - match: {subsystem: dvb}
       split: true
