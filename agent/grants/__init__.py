@@ -7,6 +7,7 @@ locate.py, inventory.py    where a grant's hardware is now, among all that a sur
 returns.py                 a granted USB device that comes back with other ids
 plan.py                    the files that should be on the host; no I/O
 gate.py                    the mount that keeps a container from starting without its device
+sound.py                   the folder that gives a sound card under its number of the moment
 shared_folders.py          folders such as /dev/bus/usb, where one container has several resources
 task.py, writer.py         plan again after each change, and make the disk equal the plan
 migrate.py                 what earlier releases stored, as grants

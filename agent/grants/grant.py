@@ -101,6 +101,8 @@ class Grant(_Stored, frozen=True, kw_only=True):
     bus: str = ""
     # The folder of its gate on the host, if its container has one. See `gate.py`.
     gate: str = ""
+    # The host path that its container has as /dev/snd. See `sound.py`.
+    sound: str = ""
     live: LiveFolders | None = None
     portable: Portable | None = None
     # The kubelet's records tell only a part of it, and `migrate.py` has yet to find the rest.

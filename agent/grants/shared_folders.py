@@ -12,6 +12,7 @@ from .grant import Grant
 from .live.layout import KINDS
 from .live.plan import live_files
 from .plan import Holding, Plan, Stamp, Text, copy_of, stamp_of
+from .sound import SOUND, folder_of
 
 
 def add_other_resources(plan: Plan, holdings: Iterable[Holding], gone: Collection[Stamp]) -> None:
@@ -49,6 +50,8 @@ def add_usb_blanks(plan: Plan, holdings: Sequence[Holding], usb: Iterable[Entry]
 
 def _folders(grant: Grant) -> Iterator[tuple[str, str]]:
     """Yields each one's path in the container, and on the host."""
+    if grant.sound:
+        yield SOUND, folder_of(grant)
     if grant.live:
         yield from ((inside, host) for inside, host, _ in grant.live.folders if inside in grant.live.live.folders)
 
@@ -71,6 +74,8 @@ def _files_inside(holding: Holding) -> Iterator[tuple[str, Entry]]:
             (file.container_path, location.files[file.path]) for file in grant.files if file.path in location.files
         ]
         yield from ((entry.path, entry) for _, entry in given if grant.names_hardware)
+        # A sound card's old names may be another's by now.
+        given = [] if grant.sound else given
         extras = location.device.extras if location.device else ()
         for path, entry in (*given, *((node.container_path, node.entry) for node in extras)):
             yield path, entry

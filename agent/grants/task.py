@@ -26,6 +26,7 @@ from .live.plan import add_live, live_files
 from .plan import FOLDER, File, Holding, Plan, Stamp, add_links, stamp_of
 from .portable.pods import PortablePods, no_events
 from .shared_folders import add_other_resources, add_usb_blanks
+from .sound import add_sound
 from .whole_bus import add_bus
 from .writer import Writer
 
@@ -210,6 +211,7 @@ class GrantFiles:
         for holding in holdings:
             add_links(plan, holding)
             add_gate(plan, holding)
+            add_sound(plan, holding)
             add_bus(plan, holding)
         add_live(plan, holdings, held.majors, self._gone)
         add_other_resources(plan, holdings, self._gone)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..grants.grant import Grant
 from ..grants.portable.reply import made_portable
 from ..grants.reply import Reply, reply_for
+from ..grants.sound import with_sound_folder
 from ..model.device import Device
 from ..model.names import NO_SLOT
 from .book import Book
@@ -25,7 +26,9 @@ def admit(
     resource, replies = book.family.resource, []
     for units in check_room(book, name, containers):
         reply = reply_for(resource, name, units, book.shared.inventory)
-        replies.append(made_portable(reply, resource, units, portable_dir) if resource.portable and units else reply)
+        if resource.portable and units:
+            reply = with_sound_folder(made_portable(reply, resource, units, portable_dir))
+        replies.append(reply)
     claims: dict[str, Claim] = {}
     for grant in (grant for reply in replies for grant in reply.grants):
         for id in grant.ids:

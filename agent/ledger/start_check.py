@@ -89,7 +89,7 @@ def _lacks_the_kernels_name(claim: Claim) -> bool:
     grant, location, portable = claim.grant, claim.location, claim.grant.portable
     if not portable or not location or not claim.present:
         return False
-    if grant.live:
+    if grant.live or grant.sound:
         is_default_card = portable.card is not None and portable.card[0] == claim.id and not grant.is_live_all
         card = default_card(location.device) if location.device and is_default_card else ""
         return bool(card) and portable.card != (claim.id, card)

@@ -14,6 +14,7 @@ DEVICES = [
     {"name": "live", "groups": [{"match": {"subsystem": "tty", "serial": "LIVE"}, "live": True, "count": 2}]},
     {"name": "fixed", "groups": [{"match": {"subsystem": "tty", "serial": "FIXED"}, "mountPath": "/dev/fixed"}]},
     {"name": "coral", "preset": "coral-usb"},
+    {"name": "raw", "groups": [{"match": {"subsystem": "usb", "serial": "NOBODYS"}, "live": True}]},
 ]
 # Prints the names of those device files that the cgroup lets it open. One with no device fails later, in its driver.
 OPENS = """for file in {}; do
@@ -32,10 +33,11 @@ RESTRICTED = {
 class Pod:
     """Its first act is to try its files."""
 
-    def __init__(self, node, name, resource, files, namespace=ANY, before="true", context=None):
+    def __init__(self, node, name, resources, files, namespace=ANY, before="true", context=None):
         self._cluster, self._name, self._namespace, self._script = node.cluster, name, namespace, OPENS.format(files)
-        script = f"{before}; {self._script}; echo tried; sleep infinity"
-        app = container({f"devic.es/{resource}": 1}, script, image="lab.local/ttys:1", securityContext=context or {})
+        script = f"{before}; {self._script}; echo tried; sleep infinity & echo $! >/dev/shm/sleeper; wait"
+        limits = {f"devic.es/{resource}": 1 for resource in resources.split()}
+        app = container(limits, script, image="lab.local/ttys:1", securityContext=context or {})
         manifest = pod(name, containers=[app], restartPolicy="Always", nodeSelector=only_on(node))
         manifest["metadata"]["namespace"] = namespace
         node.cluster.apply(manifest)
@@ -50,6 +52,20 @@ class Pod:
 
     def opens(self):
         return self._kubectl("exec", self._name, "--", "sh", "-c", self._script).split()
+
+    def restart(self):
+        self._kubectl("exec", self._name, "--", "sh", "-c", "kill $(cat /dev/shm/sleeper)")
+
+    def failure_to_start(self):
+        """What the runtime said, once it has refused the container."""
+        (status,) = json.loads(self._kubectl("get", "pod", self._name, "-o", "json"))["status"]["containerStatuses"]
+        messages = (state.get("message", "") for key in ("state", "lastState") for state in status[key].values())
+        return next((message for message in messages if "/links/" in message), "")
+
+    def serial(self):
+        """Of the stick that its file leads to."""
+        script = "cat /sys/dev/char/188:$((0x$(stat -c %T /dev/fixed)))/device/../../serial"
+        return self._kubectl("exec", self._name, "--", "sh", "-c", script).strip()
 
     def _kubectl(self, *arguments):
         return self._cluster.run("kubectl", "-n", self._namespace, *arguments, timeout=PATIENCE)
@@ -91,10 +107,12 @@ def test_pods_are_fenced_through_a_swap_and_without_the_agent(node, hardware, ag
     root = Pod(node, "root", "live", "/made/*", before=MAKE_FILES)
     restricted = Pod(node, "restricted", "live", "/ttys/*", namespace="default", context=RESTRICTED)
     fixed = Pod(node, "fixed", "fixed", "/dev/fixed")
-    privileged = Pod(node, "privileged", "coral", "/dev/bus/usb/003/0[01]?", context={"privileged": True})
+    # It has a second USB resource, and makes a file for the Coral's root hub.
+    files, hub = "$(find /dev/bus/usb /hub -type c | sort)", "mknod /hub c 189 256"
+    privileged = Pod(node, "privileged", "coral raw", files, before=hub, context={"privileged": True})
 
     def coral():
-        return [node.sh("cat /sys/bus/usb/devices/3-1/devnum").zfill(3)]
+        return [node.sh(f"cat /sys/bus/usb/devices/{port}/devnum").zfill(3) for port in ("1-3", "3-1")]
 
     assert root.opened_first() == restricted.opened_first() == ["0"]
     assert fixed.opened_first() == ["fixed"]
@@ -112,3 +130,13 @@ def test_pods_are_fenced_through_a_swap_and_without_the_agent(node, hardware, ag
     move_agent(node, {"kubernetes.io/hostname": "none"})
     until(lambda: not node.cluster.pods(NAMESPACE), "the agent to stop")
     assert (root.opens(), restricted.opens(), fixed.opens(), privileged.opens()) == (["1"], ["1"], [], coral())
+
+    # With no agent, the sticks change places again. A container that restarts then gets its own stick or none.
+    for port in "12":
+        hardware.unplug(port)
+    assert [hardware.plug_ftdi("2", "LIVE"), hardware.plug_ftdi("1", "FIXED")] == ttys[:2]
+    fixed.restart()
+    until(fixed.failure_to_start, "the runtime to refuse the container")
+    move_agent(node, only_on(node))
+    until(lambda: fixed.serial() == "FIXED" and fixed.opens() == ["fixed"], "the container to start with its stick")
+    assert (root.opens(), restricted.opens()) == (["0"], ["0"])

@@ -37,6 +37,6 @@ def test_a_pod_whose_card_comes_back_under_another_number_is_deleted(node, hardw
     until(lambda: pod not in node.cluster.phases(), "the pod to be deleted")
 
 
-def test_a_pod_whose_card_has_another_number_after_a_reboot_is_replaced(node, hardware):
+def test_a_pod_whose_card_has_another_number_after_a_reboot_plays_on(node, hardware):
     before, after = play_across_a_reboot(node, hardware, resources=LIMITS)
-    assert before != after
+    assert before == after

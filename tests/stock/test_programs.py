@@ -10,7 +10,7 @@ import pytest
 
 from tests.stock.node import until
 from tests.stock.recipes import chart, connect, inside, output, start, wait_log
-from tests.stock.sound import hearing, play_across_a_reboot, plug_card_1
+from tests.stock.sound import hearing, play_across_a_reboot, play_across_a_replug, plug_card_1
 
 # What Zigbee2MQTT calls at its start, when its settings name no adapter and no port.
 DISCOVER = """
@@ -118,6 +118,11 @@ def test_aplay_plays_on_card_1(node, hardware):
     plug_card_1(node, hardware)
     with hearing(node):
         output(node, start(node, "sound", "tools"))
+
+
+def test_aplay_plays_again_in_the_same_pod_when_its_card_is_renumbered(node, hardware):
+    before, after = play_across_a_replug(node, hardware)
+    assert before == after
 
 
 def test_aplay_plays_after_a_reboot_that_renumbers_the_card(node, hardware, api):

@@ -473,14 +473,14 @@ def test_a_pod_whose_node_has_passed_to_another_stick_goes_whatever_follows(node
     gone(api, "a")
 
 
-def test_a_portable_pod_is_replaced_once_a_reboot_has_renumbered_its_sound_card(node, api, start):
+def test_a_portable_pod_is_replaced_once_a_reboot_has_given_its_sound_card_another_id(node, api, start):
     node.sound_card(node.plug("1-1", "0d8c:0014", 4), 1, id="Device")
     start("--preset=sound", "--portable")
     node.offers(sound=1)
     hold(node, api, "a", "devic.es/sound")
     node.kill()
     node.forget_hardware()
-    node.sound_card(node.plug("1-1", "0d8c:0014", 4), 2, id="Device")
+    node.sound_card(node.plug("1-1", "0d8c:0014", 4), 2, id="Device_1")
     api.put(sample_pods.pod("a", "devic.es/sound", container="app", started=time.time() + 60))
     start("--preset=sound", "--portable")
     gone(api, "a")

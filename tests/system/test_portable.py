@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.container import follow, leads_to
+from tests.support.container import device_files, follow, leads_to
 from tests.support.needs import need_root
 from tests.support.node import matching, paths
 from tests.support.portable import BY_ID, admit, files, plug
@@ -184,26 +184,17 @@ def reboot_with_card(node, number, id="Device"):
     card(node, number, id)
 
 
-def test_holder_of_a_renumbered_card_needs_a_new_pod(node, config):
+@pytest.mark.parametrize("live", [False, True])
+def test_holder_keeps_its_card_for_as_long_as_that_keeps_its_id(node, config, live):
     card(node, 1)
-    config.start(SOUND, portable=True)
-    assert admit(node, "sound")["envs"]["ALSA_CARD"] == "1"
-    for number, outdated in ((1, False), (2, True)):
-        reboot_with_card(node, number)
-        config.start()
-        assert [claim["outdated"] for claim in until(node.claims)] == [outdated]
-
-
-def test_live_holder_keeps_its_card_for_as_long_as_that_keeps_its_id(node, config):
-    card(node, 1)
-    config.start(SOUND | {"live": True}, portable=True)
+    config.start(SOUND | {"live": live}, portable=True)
     reply = admit(node, "sound")
     assert reply["envs"]["ALSA_CARD"] == "Device"
     for id, outdated in (("Device", False), ("Device_1", True)):
         reboot_with_card(node, 2, id)
         config.start()
         assert [claim["outdated"] for claim in until(node.claims)] == [outdated]
-        assert opens(reply).keys() == {"/dev/snd/controlC2", "/dev/snd/pcmC2D0p"}
+        assert device_files(node, reply).keys() == {"/dev/snd/controlC2", "/dev/snd/pcmC2D0p"}
 
 
 @pytest.mark.parametrize("live", [True, "all"])
@@ -281,12 +272,11 @@ def test_dra_holder_gets_its_renumbered_card_with_no_new_pod(node, config, rig):
     (device,) = rig.start(SOUND, "--portable", devices=1)
     rig.allocate("a", device)
     rig.prepare("a")
-    assert rig.edits("a")["r"]["env"]["ALSA_CARD"] == "1"
     reboot_with_card(node, 2)
     shutil.rmtree(rig.cdi)
     rig.start(SOUND, "--portable")
     assert until(lambda: rig.nodes("a")).keys() == {"/dev/snd/controlC2", "/dev/snd/pcmC2D0p"}
-    assert rig.edits("a")["r"]["env"]["ALSA_CARD"] == "2"
+    assert rig.edits("a")["r"]["env"]["ALSA_CARD"] == "Device"
     assert [claim["outdated"] for claim in node.claims()] == [False]
 
 

@@ -54,11 +54,12 @@ def is_free(path: str, paths: Iterable[str]) -> bool:
 
 
 def default_card(device: Device) -> str:
-    """For ALSA_CARD. A live folder follows the card to another number, so there it goes by its ID."""
+    """For ALSA_CARD. What a match found goes by its ID, which stays when the card gets another number."""
     for entry in device.entries:
         if entry.resolved.startswith(_CONTROL):
             number = entry.resolved.removeprefix(_CONTROL)
-            return (entry.inherited("id") or number) if device.live else number
+            follows_hardware = device.live or device.seed.startswith("match:")
+            return (entry.inherited("id") or number) if follows_hardware else number
     return ""
 
 

@@ -14,6 +14,7 @@ from ...model.facts import Entry
 from ..grant import Portable, PortableFile
 from ..live.plan import has_numbered_names, live_files
 from ..plan import ANYBODY, CLOSED, FOLDER, DeviceFile, Holding, Link, Plan, Stamp, Text, stamp_of, tethered
+from ..sound import SOUND
 from .names import CAMERA, GPU, is_free
 from .reply import UDEV
 from .udev import Properties, UdevFacts, files_of, properties_of
@@ -228,6 +229,9 @@ def _for_udev(
         path = None
         if first.path.startswith(tuple(container.numbered_folders)):
             path = next((link for link in facts.links if link.count("/") > 2), first.path)
+        elif real_path.startswith(f"{SOUND}/"):
+            # A sound card always has the kernel's names.
+            path = None
         elif (first.live or has_fixed_names) and all(file.path != real_path for file in same):
             path = first.path
         records = files_of(facts, path)
