@@ -1,13 +1,12 @@
 """`discover --suggest` writes a config for what is plugged in. It has /hardware's entries, and runs the probes."""
 
 import asyncio
-from collections import defaultdict
 
 from msgspec.structs import replace
 
 from ..config.settings import Settings
 from ..discovery.hardware.advice import advise
-from ..discovery.hardware.listing import Item, about, as_yaml, under_devices
+from ..discovery.hardware.listing import about, as_yaml, under_devices, warning_of
 from ..discovery.hardware.look import catalogue, look
 from ..discovery.reads import TimedReads
 from ..host.root import HostRoot
@@ -26,21 +25,18 @@ def suggest(settings: Settings) -> str:
         for name, book in ledger.books.items()
     }
     listing = advise(*look(HostRoot(settings.host_root), TimedReads()), fits, ())
-    alike: dict[str | None, list[Item]] = defaultdict(list)
-    for item in listing.hardware:
-        alike[item.lines].append(item)
     presets, entries = [], []
-    for items in alike.values():
-        suggestion, risk = items[0].suggestion or {}, items[0].risk
-        if suggestion.keys() == {"preset"} and not risk:
-            presets.append(f"  - {suggestion['preset']} # {'; '.join(map(about, items))}")
+    for item in listing.hardware:
+        suggestion = item.suggestion or {}
+        if suggestion.keys() == {"preset"} and not item.risk:
+            presets.append(f"  - {suggestion['preset']} # {printable(about(item))}")
         else:
-            entries += as_yaml(suggestion, map(about, items), risk)
+            entries += as_yaml(suggestion, [about(item)], warning_of(item.risk))
     lines = ["# For the devices that are plugged in now. Remove what no pod should have.", *_failed_probes(ledger)]
     if presets:
         lines += ["presets:", *presets]
     lines += under_devices(entries)
-    if not alike:
+    if not listing.hardware:
         lines.append("# No device was found. Is the host's /dev mounted?")
     return "\n".join(lines) + "\n"
 

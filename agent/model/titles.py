@@ -30,6 +30,8 @@ def model_name(attributes: Mapping[str, str], entries: Sequence[Entry] = ()) -> 
     names = (
         read.get("mdev_type/name") or read.get("mdev_type"),
         attributes.get("productName", "").strip(),
+        # A drive's ids are those of its controller.
+        read.get("model", "").strip(),
         _OF_PRESETS.get(_ids(attributes)),
         _OF_PRESETS.get(attributes.get("driver", "")),
         read.get(UDEV_MODEL),

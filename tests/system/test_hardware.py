@@ -42,7 +42,7 @@ def fill(node):
     node.child(keyboard, "input", "input/event4")
     disk = node.child(node.plug("1-5", "0781:5581", 6, driver="usb-storage", serial="D1"), "block", "sda")
     node.sysfs(f"{disk}/sda1", "class/block", "sda1")
-    node.plug("1-6", "0bda:8153", 7, driver="r8152", product="LAN")
+    node.sysfs(f"{node.plug('1-6', '0bda:8153', 7, driver='r8152', product='LAN')}/net/eth1", "class/net", type=1)
     node.sysfs(f"{node.plug('1-9', '1d50:606f', 10, driver='gs_usb')}/net/can0", "class/net", type=280)
     node.sysfs(f"{node.plug('1-10', '8087:0029', 11, driver='btusb')}/bluetooth/hci0", "class/bluetooth")
     node.sysfs(f"{node.pci('0000:07:00.0', '8086:125c', 'igc')}/net/eth0", "class/net", type=1)
@@ -83,7 +83,7 @@ SAFE = {
     "can": ["class/net/can0"],
     "vfio-10de-1eb8": ["vfio/27"],
 }
-RISKY = {"hidraw1", "input/event4", "sda sda1", "ttyS0", "uinput", "class/bluetooth/hci0"}
+RISKY = {"bus/usb/001/005 hidraw1 input/event4", "sda sda1", "ttyS0", "uinput", "class/bluetooth/hci0"}
 
 
 def test_every_kind_is_listed_with_an_entry_that_offers_just_it(node):
@@ -126,7 +126,9 @@ def test_no_suggestion_takes_what_is_offered_or_a_name_that_is_in_use(node):
     node.offers(meter=1, radio=1)
     items = by_nodes(node)
     assert "excludes" in items["ttyUSB1"]["risk"]
-    status = node.discover(*mine, items["bus/usb/001/003"]["suggestion"], items["ttyUSB2"]["suggestion"])
+    status = node.discover(
+        *mine, items["bus/usb/001/003 bus/usb/001/004"]["suggestion"], items["ttyUSB2"]["suggestion"]
+    )
     assert by_resource(status) == {
         "radio": ["bus/usb/001/002"],
         "rtl-sdr": ["bus/usb/001/003", "bus/usb/001/004"],
@@ -159,7 +161,7 @@ def test_a_mute_device_holds_up_no_answer(node, stall):
 def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take_more(node, cluster):
     node.plug("1-1", "10c4:ea60", 2, 0, **SONOFF)
     node.plug("1-2", "1a86:7523", 3, 1, product="Meter")
-    node.plug("1-3", "0925:1234", 4, product="UPS")
+    node.plug("1-3", "1209:0002", 4, product="UPS")
     board(node, "uart", "tty", "ttyAMA0")
     node.start("--preset=fuse")
     attic = listing(node)
@@ -168,9 +170,9 @@ def test_suggest_gives_one_list_and_keeps_an_entry_off_nodes_where_it_would_take
     node.offers(printer=1)
     cluster.has({"attic": attic, "cellar": f"http://{node.address}/hardware"})
     assert suggested_entries(cluster.run("suggest")) == [
+        matching_ids("ups.2", "usb", "1209", "0002") | {"live": True},
         {"preset": "zigbee"},
         matching_ids("meter", "tty", "1a86", "7523") | {"nodes": {"names": ["attic"]}},
-        matching_ids("ups.2", "usb", "0925", "1234"),
         {"name": "ttyama0", "groups": [{"paths": [{"path": "/dev/ttyAMA0"}]}], "nodes": {"names": ["attic", "cellar"]}},
     ]
     assert "/proxy/hardware$" in " ".join(cluster.calls()[-1][1:])

@@ -6,15 +6,27 @@ Each agent knows only its own node. So an entry is for all nodes only where it w
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import product
 
 from ...config.values import PART
-from ...discovery.hardware.listing import Item, Listing, Suggestion, about, as_yaml, free_name, under_devices
-from ...model import glob
+from ...discovery.hardware.listing import (
+    Item,
+    Listing,
+    Names,
+    Suggestion,
+    about,
+    as_yaml,
+    literal,
+    under_devices,
+    warning_of,
+)
 from ...model.facts import printable
+from ...model.names import MAX_NAMES
 from .report import Answer
 from .terminal import at_most
 
 _MOST_COMMENTS = 3
+_KEYS = ("vendor", "product", "serial", "port")
 _HEAD = "# Append this to your values. The chart adds it to the resources that they have."
 
 
@@ -24,29 +36,31 @@ def render(answers: Sequence[Answer[Listing]]) -> str:
     slow = "some of its hardware has yet to answer; ask again"
     unknown += [(node, slow) for node, listing in listings if not listing.complete]
     items = _by_node(listings)
-    alike: dict[str, list[tuple[str, Item]]] = defaultdict(list)
-    for node, item in items:
-        if item.suggestion:
-            alike[_meaning(item)].append((node, item))
     configured = {name for _, listing in listings for name in listing.configured}
-    used = set(configured)
+    groups = _by_meaning(items)
+    # Half of a node's limit is left to the names that probes add.
+    is_crowded = len(groups) + len(configured) > MAX_NAMES // 2
+    names = _NamesOfNodes(configured) if is_crowded else None
+    in_cluster, others = Names(configured), _Others(items)
     entries = []
-    for meaning, group in alike.items():
+    for group in groups:
         first = group[0][1]
         entry = dict(first.suggestion or {})
+        nodes = {node for node, _ in group}
         if "name" in entry:
-            entry["name"] = free_name(str(entry["name"]), used)
-            used.add(entry["name"])
-        nodes = sorted({node for node, _ in group})
-        others = (item for node, item in items if node not in nodes and _meaning(item) != meaning)
-        if unknown or first.risk or entry.get("preset") in configured or _is_local(entry, list(others)):
-            entry["nodes"] = {"names": nodes}
+            entry["name"] = names.take(entry["name"], nodes) if names else in_cluster.take(entry["name"])
+        is_taken = "name" not in entry and entry["preset"] in configured
+        if unknown or is_crowded or first.risk or is_taken or others.may_fit(entry, nodes):
+            entry["nodes"] = {"names": sorted(nodes)}
         comments = at_most(_MOST_COMMENTS, [f"{node}: {about(item)}" for node, item in group])
-        entries += as_yaml(entry, comments, first.risk)
+        # Pods may be asking for the pool that a device is in, so it is for the user to take it out.
+        entries += as_yaml(entry, comments, f"{first.note or ''} {warning_of(first.risk)}".strip())
     # The file that this is appended to may not end its last line.
     lines = ["", *(printable(f"# Not known: {node}: {why}") for node, why in unknown)]
     if not entries:
         return "\n".join([*lines, "# Nothing to add: all the hardware that was found is offered."])
+    if is_crowded:
+        lines.append("# A config cannot have a name for each of these, so those of different nodes share their names.")
     devices = under_devices(entries)
     # Each run has a key of its own, since Helm keeps only the last of two that are the same.
     key = f"{PART}{datetime.now(UTC):%Y%m%d-%H%M%S}:"
@@ -65,20 +79,53 @@ def _by_node(listings: Sequence[tuple[str, Listing]]) -> list[tuple[str, Item]]:
     ]
 
 
-def _meaning(item: Item) -> str:
-    """The result is the same for suggestions that differ only in their names."""
-    return str([item.risk, *(pair for pair in (item.suggestion or {}).items() if pair[0] != "name")])
+def _by_meaning(items: Sequence[tuple[str, Item]]) -> list[list[tuple[str, Item]]]:
+    """Gathers the suggestions that differ only in their names. Those for hardware that is offered come last."""
+    alike: dict[str, list[tuple[str, Item]]] = defaultdict(list)
+    for node, item in sorted(items, key=lambda pair: bool(pair[1].resources)):
+        if item.suggestion:
+            keys = {key: value for key, value in item.suggestion.items() if key != "name"}
+            alike[str((item.risk, item.note, keys))].append((node, item))
+    return list(alike.values())
 
 
-def _is_local(entry: Suggestion, others: list[Item]) -> bool:
-    """Whether it could mean other hardware on another node, as a path always can."""
-    if "preset" in entry:
-        return any(entry["preset"] in item.presets for item in others)
-    matches = [group.get("match", {}) for group in entry.get("groups", ())]
-    return any("vendor" not in match or any(_may_fit(match, item) for item in others) for match in matches)
+class _NamesOfNodes:
+    """For more entries than a config has names: those of different nodes may then have the same."""
+
+    def __init__(self, configured: set[str]) -> None:
+        self._configured = configured
+        self._used: dict[str, set[str]] = defaultdict(set)
+
+    def take(self, name: str, nodes: set[str]) -> str:
+        name = Names(self._configured.union(*(self._used[node] for node in nodes))).take(name)
+        for node in nodes:
+            self._used[node].add(name)
+        return name
 
 
-def _may_fit(match: dict[str, str], item: Item) -> bool:
-    """The subsystem does not count, since a raw USB file reaches all the device's others."""
-    keys = match.keys() & {"vendor", "product", "serial", "port"}
-    return all(glob.matches(match[key], item.attributes.get(key, "")) for key in keys)
+class _Others:
+    """Tells whether an entry could mean hardware on a node that did not suggest it."""
+
+    def __init__(self, items: Sequence[tuple[str, Item]]) -> None:
+        self._with_preset: dict[str, set[str]] = defaultdict(set)
+        # By each choice of a device's keys, as a match would have them: the nodes that have such a device.
+        self._with_keys: dict[tuple[str | None, ...], set[str]] = defaultdict(set)
+        for node, item in items:
+            for preset in item.presets:
+                self._with_preset[preset].add(node)
+            for device in item.alike or (item,):
+                values = (literal(device.attributes.get(key, "").strip()) for key in _KEYS)
+                for keys in product(*((None, value) for value in values)):
+                    self._with_keys[keys].add(node)
+
+    def may_fit(self, entry: Suggestion, nodes: set[str]) -> bool:
+        if "groups" not in entry:
+            return not self._with_preset[entry["preset"]] <= nodes
+        matches = [group.get("match", {}) for group in entry["groups"]]
+        # The matches of one group differ only in their subsystems.
+        return any(self._may_fit(match[0] if isinstance(match, list) else match, nodes) for match in matches)
+
+    def _may_fit(self, match: dict[str, str], nodes: set[str]) -> bool:
+        """A path always could. The subsystem does not count, since a raw USB file reaches all the device's others."""
+        keys = tuple(match[key].strip() if key in match else None for key in _KEYS)
+        return "vendor" not in match or not self._with_keys[keys] <= nodes

@@ -1,8 +1,9 @@
 """What /hardware answers, and how its entries are written in a config."""
 
 import json
-from collections.abc import Container, Iterable
-from itertools import chain, count
+import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -16,13 +17,17 @@ Suggestion = dict[str, Any]
 class Item(Struct, frozen=True, kw_only=True):
     name: str
     attributes: dict[str, str] = {}
+    # Where it stands for several devices that share a suggestion: each of them.
+    alike: tuple["Item", ...] = ()
     nodes: tuple[str, ...] = ()
     # Those that offer it.
     resources: tuple[str, ...] = ()
-    # Where none does. Several items may have the same.
+    # Where none does, or only pools.
     suggestion: Suggestion | None = None
     # Why to think twice about that.
     risk: str | None = None
+    # What it changes for hardware that is offered already.
+    note: str | None = None
     # The suggestion as YAML, commented out where there is a risk.
     lines: str | None = None
     # Those that would find it.
@@ -35,22 +40,42 @@ class Listing(Struct, frozen=True, kw_only=True):
     configured: tuple[str, ...] = ()
     # False while some part of the host owes its answer.
     complete: bool = True
+    # udev's names for the items' device files, by the file's own path.
+    links: dict[str, tuple[str, ...]] = {}
 
 
 def about(item: Item) -> str:
     """Returns the words for a comment."""
-    serial = item.attributes.get("serial")
+    serial = None if item.alike else item.attributes.get("serial")
     return f"{item.name}, serial {serial}" if serial else item.name
 
 
-def free_name(name: str, used: Container[str]) -> str:
-    """A number follows a dot, since a dash and a number could pass for a capability of the first."""
-    numbered = (f"{name}.{number}" for number in count(2))
-    return next(choice for choice in chain([name], numbered) if choice not in used)
+class Names:
+    """Gives out each name once. A number follows a dot, since after a dash it could pass for a capability."""
+
+    def __init__(self, used: Iterable[str]) -> None:
+        self._used, self._tries = set(used), Counter[str]()
+
+    def take(self, name: str) -> str:
+        choice = name
+        while choice in self._used:
+            self._tries[name] += 1
+            choice = f"{name}.{self._tries[name] + 1}"
+        self._used.add(choice)
+        return choice
 
 
-def as_yaml(suggestion: Suggestion, comments: Iterable[str] = (), risk: str | None = None) -> list[str]:
-    """Returns an item of a list. Every text is quoted, or Helm would read 0403 as a number."""
+def literal(text: str) -> str:
+    """Returns the glob that fits only this text."""
+    return re.sub(r"[*?[\\]", r"\\\g<0>", text)
+
+
+def warning_of(risk: str | None) -> str:
+    return f"Risk: {risk}." if risk else ""
+
+
+def as_yaml(suggestion: Suggestion, comments: Iterable[str] = (), warning: str = "") -> list[str]:
+    """Returns an item of a list, commented out below a `warning`. Text is quoted, or Helm reads 0403 as a number."""
     lines = []
     for key, value in suggestion.items():
         if key == "groups":
@@ -61,7 +86,7 @@ def as_yaml(suggestion: Suggestion, comments: Iterable[str] = (), risk: str | No
     if comment := printable("; ".join(comments)):
         lines[0] += f" # {comment}"
     lines = [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
-    return [f"# Risk: {printable(risk)}.", *(f"# {line}" for line in lines)] if risk else lines
+    return [f"# {line}" for line in (printable(warning), *lines)] if warning else lines
 
 
 def under_devices(lines: list[str]) -> list[str]:

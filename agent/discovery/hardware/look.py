@@ -1,7 +1,9 @@
 """One look at all of the host's hardware. It opens no device, but it blocks, so it belongs in a thread."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import filterfalse
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,17 +22,28 @@ from ..scan import scan
 
 # `serial` would pool sticks that each have one use, and `nvidia-mem` is another way to offer what `nvidia` does.
 _NEVER_SUGGESTED = ("serial", "nvidia-mem")
-# With no subsystem, it has the scan read every device file.
-_EVERYTHING = Resource(name="everything", groups=(Group(match=(Match(driver="*"),)),))
-# These only pass on what a program sends, so a program may as well use the raw USB file.
-_PLAIN_DRIVERS = ("usbfs", "usbhid", "usblp", "usbtmc")
+_DRIVE = dict.fromkeys(("model", "serial", "wwid"), "*")
+# The first has the scan read every device file, and the others the attributes that tell hardware without ids apart.
+_MATCHES = (
+    Match(driver="*"),
+    *(Match(subsystem=subsystem, attributes=_DRIVE) for subsystem in ("block", "scsi_*", "nvme*")),
+    *(Match(subsystem=subsystem, attributes={"name": "*"}) for subsystem in ("iio", "input", "uio")),
+)
+_EVERYTHING = Resource(name="everything", groups=(Group(match=_MATCHES),))
+
+
+class UsbUse(Struct, frozen=True):
+    # Those of its interfaces.
+    drivers: frozenset[str] = frozenset()
+    # It has an interface of the vendor's own class that no kernel driver wants, so some program does.
+    has_free_interface: bool = False
 
 
 class Uses(Struct, frozen=True):
     """What the host does with its hardware, as far as the device files do not show it."""
 
-    # The sysfs folders of the USB devices that the kernel drives: hubs, network adapters and the like.
-    driven: frozenset[str] = frozenset()
+    # By sysfs folder: the USB devices, but for hubs and for network and Bluetooth adapters.
+    usb: dict[str, UsbUse] = {}
     # By name: the ports with a console on them, and those with no UART behind them.
     consoles: frozenset[str] = frozenset()
     no_uart: frozenset[str] = frozenset()
@@ -53,23 +66,38 @@ def look(root: HostRoot, reads: TimedReads) -> tuple[Facts, Uses]:
     facts = scan(root, [*catalogue().values(), _EVERYTHING], None, reads)
     # Until it is known which USB devices are in use, and which port is the console, none is suggested.
     ports = frozenset(entry.name for entry in facts.nodes if not usb_of(entry))
-    unknown = Uses(driven=frozenset(entry.chain[0].path for entry in facts.usb), no_uart=ports)
-    return (facts, uses) if uses else (replace(facts, complete=False), unknown)
+    return (facts, uses) if uses else (replace(facts, complete=False), Uses(no_uart=ports))
 
 
 def _uses(root: HostRoot) -> Uses:
     ports = (name for name in root.names("/sys/class/tty") if name.startswith("ttyS"))
     return Uses(
-        driven=frozenset(_driven(root)),
+        usb=dict(_usb_uses(root)),
         consoles=frozenset(root.text(root.resolve("/sys/class/tty/console/active")).split()),
         no_uart=frozenset(name for name in ports if root.text(root.resolve(f"/sys/class/tty/{name}/type")) == "0"),
     )
 
 
-def _driven(root: HostRoot) -> Iterator[str]:
-    for name in root.names("/sys/bus/usb/devices"):
-        path = root.resolve(f"/sys/bus/usb/devices/{name}")
-        driver = root.link_name(f"{path}/driver") or "usbfs"
-        # A device lies below its hub, and an interface, whose name has a colon, below its device.
-        if ":" not in name or driver not in _PLAIN_DRIVERS or {"net", "bluetooth"}.intersection(root.names(path)):
-            yield path.rpartition("/")[0]
+def _usb_uses(root: HostRoot) -> Iterator[tuple[str, UsbUse]]:
+    paths = [root.resolve(f"/sys/bus/usb/devices/{name}") for name in root.names("/sys/bus/usb/devices")]
+    # A device lies below its hub, and an interface, whose name has a colon, below its device.
+    below: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        below[path.rpartition("/")[0]].append(path)
+    for device in filterfalse(_is_interface, paths):
+        drivers, has_free_interface = set(), False
+        for path in below[device]:
+            driver = root.link_name(f"{path}/driver")
+            if not _is_interface(path) or driver == "hub" or {"net", "bluetooth"}.intersection(root.names(path)):
+                break
+            # usbfs stands for a program that has claimed the interface.
+            if driver not in ("", "usbfs"):
+                drivers.add(driver)
+            elif root.text(f"{path}/bInterfaceClass") == "ff":
+                has_free_interface = True
+        else:
+            yield device, UsbUse(frozenset(drivers), has_free_interface)
+
+
+def _is_interface(path: str) -> bool:
+    return ":" in path.rpartition("/")[2]

@@ -4,15 +4,19 @@ import re
 from collections.abc import Callable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from ...host.root import HostRoot
+from ...host.udev import Records
 from ...matching.auto import is_refused
 from ...matching.identity import usb_of
 from ...matching.matching import find_all
 from ...model.device import Device, Family
+from ...model.facts import Facts
 from ...model.text import in_utf8
 from ..reads import TimedReads
 from .advice import advise
+from .listing import Listing
 from .look import catalogue, look
 
 # How long a part of the host that hangs holds up the answer.
@@ -41,7 +45,15 @@ class Route:
         for preset, found in zip(catalogue(), results, strict=True):
             unrefused = (device for device in found.devices if (preset, device.label) not in refused)
             fits[preset] = [device for device in unrefused if _is_likely(preset, device)]
-        return msgspec.json.encode(in_utf8(advise(facts, uses, fits, families)))
+        listing = advise(facts, uses, fits, families)
+        return msgspec.json.encode(in_utf8(replace(listing, links=self._links(listing, facts))))
+
+    def _links(self, listing: Listing, facts: Facts) -> dict[str, tuple[str, ...]]:
+        """`adopt` needs them to tell which hardware a path such as /dev/serial/by-id/NAME means."""
+        records = Records(HostRoot(self._host_root))
+        listed = {path for item in listing.hardware for path in item.nodes}
+        entries = (entry for entry in (*facts.nodes, *facts.usb) if entry.is_device and entry.resolved in listed)
+        return {entry.resolved: links for entry in entries if (links := records.links(entry))}
 
 
 def _is_likely(preset: str, device: Device) -> bool:
