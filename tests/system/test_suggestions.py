@@ -176,7 +176,7 @@ def test_what_is_only_in_a_pool_is_advised_a_name_that_suggest_leaves_commented_
     for number in range(2):
         node.plug(f"1-{number + 3}", "10c4:ea60", number + 4, number + 2, product="Zigbee", serial=f"Z{number}")
     config = Config(node, "--preset=auto")
-    config.start()
+    config.write(), config.start()
     node.offers(serial=1, zigbee=2, zwave=1)
     meter, zwave, _, stick = hardware(node)
     assert (meter["resources"], zwave["suggestion"]) == (["devic.es/serial"], None)
