@@ -31,10 +31,11 @@ def drives(node, hardware):
     (node.folder / "disc").write_bytes(b"a disc".ljust(2**20))
     drive = "drive_add 0 if=none,id=disc,media=cdrom,format=raw,file=disc"
     node.qmp("human-monitor-command", **{"command-line": drive})
-    hardware.plug("2", "usb-storage", drive="disc")
+    node.qmp("device_add", driver="usb-storage", id="optical", port="2", drive="disc")
     node.sh("modprobe sg; modprobe scsi_debug ptype=1")
     until(lambda: node.sh("ls /dev/sr0 /dev/nst0 /dev/sg0 /dev/sg1"), "udev to load the drives' drivers")
     yield
+    node.qmp("device_del", id="optical")
     until(lambda: node.sh("rmmod scsi_debug; echo done"), "the tape drive to be closed")
 
 

@@ -97,7 +97,7 @@ def test_every_kind_is_listed_with_an_entry_that_offers_just_it(node):
     assert all(yaml.safe_load(items[key]["lines"]) is None for key in RISKY)
     safe = [item for item in items.values() if item["suggestion"] and not item["risk"]]
     assert all(yaml.safe_load(item["lines"]) == [item["suggestion"]] for item in safe)
-    assert items["bus/usb/001/009"]["suggestion"] == {"preset": "coral-usb", "live": True}
+    assert items["bus/usb/001/009"]["suggestion"] == {"preset": "coral-usb"}
     entries = {item["lines"]: item["suggestion"] for item in items.values() if item["suggestion"]}
     config.write({"preset": "zigbee"}, *entries.values())
     until(lambda: len(by_resource(node.status())) == len(SAFE) + len(RISKY))

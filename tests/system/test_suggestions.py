@@ -79,6 +79,16 @@ def test_a_drive_is_one_entry_with_all_its_files_whatever_their_numbers(node):
     }
 
 
+def test_one_of_two_equal_drives_in_a_pool_is_advised_with_both_its_files(node):
+    drives(node, (0, 1, 2, 3))
+    pool = suggested(node)["bd-re-wh16ns40"]["suggestion"]
+    node.kill()
+    node.start(pool)
+    node.offers(**{"bd-re-wh16ns40": 2})
+    advised = {item["suggestion"]["name"]: item for item in hardware(node) if item["note"]}
+    assert list(given(node, advised).values()) == [["sg1 sr1"], ["sg2 sr2"]]
+
+
 def test_a_usb_drive_and_equal_nvme_disks_are_each_whole(node):
     bridge = node.plug("1-1", "0e8d:1887", 2, driver="usb-storage", product="Slim DVD", serial="K1")
     node.child(scsi_drive(node, bridge, 4, "DVDRAM", 0), "block", "sr0")

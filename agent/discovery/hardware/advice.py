@@ -24,13 +24,6 @@ from .look import Uses, catalogue
 from .pieces import Piece, is_there, pieces
 from .writer import Writer
 
-_BESIDE_PRESET: dict[str, Suggestion] = {
-    # Or a pod could open every device on its bus.
-    "coral-usb": {"live": True},
-    # These find the GPUs of `dri` too.
-    "amd-compute": {"auto": True},
-    "gpu": {"auto": True},
-}
 _Offers = Mapping[str, Sequence[Device]]
 
 
@@ -56,8 +49,7 @@ def advise(facts: Facts, uses: Uses, fits: _Offers, families: Sequence[Family]) 
         if item.resources:
             return pools.advised(piece, item, writer)
         if preset:
-            suggestion = {"preset": preset, **_BESIDE_PRESET.get(preset, {})}
-            suggestion |= {"auto": True} if preset in greedy else {}
+            suggestion: Suggestion = {"preset": preset, "auto": True} if preset in greedy else {"preset": preset}
         else:
             suggestion = writer.entry_for(piece)
         risk, hardware = piece.risk, piece.entries[0].hardware

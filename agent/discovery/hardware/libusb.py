@@ -6,6 +6,7 @@ libusb takes a device from the kernel's driver, so the raw file is not suggested
 import re
 from collections.abc import Sequence
 
+from ...grants.live.layout import KINDS
 from ...model.facts import Entry
 from .look import UsbUse
 
@@ -39,10 +40,11 @@ def is_opened_raw(entries: Sequence[Entry], use: UsbUse, *, has_preset: bool) ->
 
 
 def should_be_live(entries: Sequence[Entry], use: UsbUse) -> bool:
-    """The raw file moves at each reset. But a live hidraw file loses its name, by which most HID programs open it."""
-    has_hidraw = any(entry.chain[0].subsystem == "hidraw" for entry in entries)
-    is_ups = _UPS.search(entries[0].description.get("productName", "")) is not None
-    return not has_hidraw or is_ups or not use.drivers.isdisjoint(_DETACHED)
+    """The raw file moves at each reset, so it should be, unless programs also need a file that would then be lost."""
+    if use.drivers & _DETACHED or _UPS.search(entries[0].description.get("productName", "")):
+        return True
+    # A live hidraw file has another path than the one by which most HID programs open it.
+    return all(entry.chain[0].subsystem in KINDS.keys() - {"hidraw"} for entry in entries)
 
 
 def hosts_drivers(use: UsbUse) -> list[str]:

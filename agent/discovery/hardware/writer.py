@@ -138,6 +138,9 @@ def _whereabouts(entry: Entry) -> list[_Keys]:
     keys = [_attribute(entry, "mdev_uuid"), _described(entry, "port")]
     # sysfs has it at this path only if no number in that follows the order of probing.
     place = lasting_place(entry)
+    # An optical drive has no serial number, and its port's number changes only with the controllers.
+    if ata_port := re.match(r".*/ata[0-9]+(?=/)", entry.chain[0].path):
+        place = ata_port[0]
     if not usb_of(entry) and ".auto" not in place:
         keys.append({"properties": {"DEVPATH": literal(place.removeprefix("/sys")) + "/*"}})
     return keys
