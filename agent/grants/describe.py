@@ -8,6 +8,7 @@ from ..matching.identity import owner_of, steady_usb
 from ..model.device import Device, Node
 from ..model.facts import Entry
 from ..model.spec import Resource
+from .can.plan import is_movable
 from .grant import Grant, GrantedFile, UsbIdentity, config_for
 from .inventory import Inventory, kind_of
 
@@ -21,6 +22,7 @@ def grant_of(resource: Resource, name: str, ids: Sequence[str], device: Device, 
         seed=device.seed,
         attributes=device.attributes,
         config=config_for(resource, device.group),
+        moves_interface=is_movable(resource, device, inventory.facts),
     )
     if device.live and device.live.standing:
         return grant

@@ -103,6 +103,8 @@ class Grant(_Stored, frozen=True, kw_only=True):
     gate: str = ""
     # The host path that its container has as /dev/snd. See `sound.py`.
     sound: str = ""
+    # Its CAN interface moves into the pod, unless that has the host's network. See `can/`.
+    moves_interface: bool = False
     live: LiveFolders | None = None
     portable: Portable | None = None
     # The kubelet's records tell only a part of it, and `migrate.py` has yet to find the rest.

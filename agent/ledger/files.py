@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from msgspec.structs import replace
 
+from ..grants.can.task import Interfaces
 from ..grants.fence.plan import PodGrant, fences_for
 from ..grants.plan import Holding
 from ..grants.task import GrantFiles, Held, Places, Troubles
@@ -29,6 +30,9 @@ class LedgerFiles:
         self.run, self.settle = self._files.run, self._files.settle
         ledger.readers.append(self._files.on_change)
         activity.readers.append(self._files.on_change)
+        self.interfaces = Interfaces(places, state, activity, self._pod_grants)
+        ledger.readers.append(self.interfaces.wake.set)
+        activity.readers.append(self.interfaces.wake.set)
 
     async def catch_up(self) -> None:
         """Waits until the holders have their files, also those of resources that have only just become ours."""

@@ -63,6 +63,9 @@ def astray(claim: Claim) -> Literal["gone", "passed"] | None:
 
 def _is_wrong(file: GrantedFile, claim: Claim) -> bool:
     own = claim.location.files.get(file.path) if claim.location else None
+    if own and own.kind == "interface":
+        # A pod goes by its name. One that is in a pod has another path than on the host.
+        return own.name != file.path.rpartition("/")[2]
     return file.kind == "real" and (own is None or own.path != file.path)
 
 

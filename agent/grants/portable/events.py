@@ -3,34 +3,21 @@
 It blocks, so it belongs in a thread.
 """
 
-import ctypes
 import os
 import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from ...host.files import write_whole
+from ...host.network import run_in
 from .udev import Properties, changes, message
 
-_CLONE_NEWNET, _NETLINK_KOBJECT_UEVENT, _UDEV_GROUP = 0x40000000, 15, 2
-_CAPABILITIES = {"NET_ADMIN": 12, "SYS_PTRACE": 19, "SYS_ADMIN": 21}
-
-
-def lacking(proc: str) -> str | None:
-    """What the agent lacks to reach pods. `proc` is the host's /proc."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    if missing := [name for name, bit in _CAPABILITIES.items() if not int(status["CapEff"], 16) >> bit & 1]:
-        return f"the agent lacks CAP_{', CAP_'.join(missing)}"
-    with suppress(OSError):
-        # In a container's own /proc, the agent is the first process.
-        if os.readlink(f"{proc}/self") != "1":
-            return None
-    return f"{proc} does not show the host's processes"
+_NETLINK_KOBJECT_UEVENT, _UDEV_GROUP = 15, 2
 
 
 def announce(proc: str, folder: str, nodes: Mapping[str, Properties]) -> None:
@@ -50,9 +37,7 @@ def announce(proc: str, folder: str, nodes: Mapping[str, Properties]) -> None:
         messages = [message(event, number + place) for place, event in enumerate(changes(before, nodes))]
         with ExitStack() as opened:
             for namespace in _namespaces(proc, os.path.basename(folder), opened):
-                # A thread of its own, as it stays in the pod's namespace.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(_send, namespace, messages).result()
+                run_in(namespace, partial(_send, messages))
     write_whole(str(path), msgspec.json.encode(nodes, order="sorted"), draft=f"{path}.new", durable=False)
 
 
@@ -81,9 +66,7 @@ def _has_bound(process: str, name: str) -> bool:
         raise ProcessLookupError from error
 
 
-def _send(namespace: int, messages: Sequence[bytes]) -> None:
-    if ctypes.CDLL(None, use_errno=True).setns(namespace, _CLONE_NEWNET):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+def _send(messages: Sequence[bytes]) -> None:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_KOBJECT_UEVENT) as sender:
         for datagram in messages:
             # Before Linux 4.18 the kernel refuses its own copy, once the listeners have theirs.

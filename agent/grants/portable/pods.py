@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 
+from ...host import network
 from ...host.root import HostRoot
 from ...host.udev import Records
 from ...model.facts import Entry
@@ -65,7 +66,7 @@ class PortablePods:
     @cached_property
     def lacking(self) -> str | None:
         """What the agent lacks to send events."""
-        return events.lacking(self._proc)
+        return network.lacking(self._proc)
 
     def _ask(self, entries: dict[Stamp, Entry]) -> dict[Stamp, UdevFacts]:
         records, known, facts = Records(HostRoot(self._host_root)), self._from_sysfs, {}
@@ -77,10 +78,8 @@ class PortablePods:
 
 
 def no_events(why: str) -> str:
-    return (
-        f"live, portable pods get no udev events, so a running libusb program misses a replug: {why}; "
-        "run the agent privileged, with the host's /proc at --proc-dir"
-    )
+    loss = "live, portable pods get no udev events, so a running libusb program misses a replug"
+    return f"{loss}: {why}; {network.REMEDY}"
 
 
 def _read(records: Records, entry: Entry) -> tuple[list[str], Properties]:
