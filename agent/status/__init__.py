@@ -5,5 +5,12 @@ access.py, hiding.py     who may learn pods' names, and what the others get
 metrics.py, process.py   the agent's series, and those of any process
 exposition.py            Prometheus' text format
 logbook.py, systemd.py   tell the log and systemd
-page.html, *.js          the page, which prints the states and troubles that model/states.py has decided
+
+The page prints the states and troubles that model/states.py has decided:
+
+page.html, page.css      its frame and its looks
+page.js, dom.js          asks the agent, and changes only what differs
+tiles.js, attention.js   the totals, and what is wrong
+cards.js, hardware.js    each resource, and the hardware that none offers
+words.js                 the filter, and the words that it looks through
 """

@@ -1,5 +1,5 @@
-// Brings the document in line with a description of it, touching only what differs. A node that stays keeps its selection,
-// its focus and whether it is unfolded.
+// Brings the document in line with a description of it, touching only what differs. An element that stays keeps its
+// selection, its focus and whether it is unfolded. One that goes while the reader has selected its text stays, struck out.
 
 // Describes an element. `selector` is "tag.class.class". A first object has properties, and `key`: what tells the element
 // from its siblings. Children are descriptions, lists of them or text. Text is never parsed, so nothing that a device says
@@ -29,16 +29,27 @@ export function update(parent, ...children) {
   const present = new Map();
   for (const node of [...parent.childNodes]) {
     if (wanted.has(keys.get(node))) present.set(keys.get(node), node);
-    else node.remove();
+    else if (!node.dataset || !isSelected(node)) node.remove();
+    node.toggleAttribute?.("data-gone", !wanted.has(keys.get(node)));
   }
   let next = parent.firstChild;
   for (const [key, child] of wanted) {
+    while (next && !wanted.has(keys.get(next))) next = next.nextSibling;
     const node = present.get(key) ?? create(parent, key, child);
-    if (node === next) next = next.nextSibling;
+    // An element that is moved loses its selection and its focus, so the others move around it.
+    const staysPut = node === next || (next && isInUse(node) && next.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING);
+    if (staysPut) next = node.nextSibling;
     else parent.insertBefore(node, next);
     fill(node, child);
   }
 }
+
+function isSelected(node) {
+  const { isCollapsed, anchorNode, focusNode } = getSelection();
+  return !isCollapsed && (node.contains(anchorNode) || node.contains(focusNode));
+}
+
+const isInUse = (node) => node.isConnected && (node.contains(document.activeElement) || isSelected(node));
 
 // A child with no key goes by its place in the description, which an absent sibling (false, null or "") does not change.
 function keyed(children, prefix = "", found = new Map()) {
@@ -60,16 +71,25 @@ function create(parent, key, child) {
 }
 
 function fill(node, child) {
-  if (!child.tag) {
-    if (node.data !== child) node.data = child;
-    return;
-  }
+  if (!child.tag) return rewrite(node, child);
   for (const [name, value] of Object.entries(child.properties)) {
     // Once a fold exists, only the reader and `refolding` open and close it.
     if (name !== "open" && node[name] !== value) node[name] = value;
   }
   if (folds.has(node)) folds.get(node).described = Boolean(child.properties.open);
   update(node, ...child.children);
+}
+
+// Leaves the beginning and the end that stay the same, and so a selection in them.
+function rewrite(node, text) {
+  const old = node.data;
+  if (old === text) return;
+  const shorter = Math.min(old.length, text.length);
+  let head = 0;
+  let tail = 0;
+  while (head < shorter && old[head] === text[head]) head++;
+  while (head + tail < shorter && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  node.replaceData(head, old.length - head - tail, text.slice(head, text.length - tail));
 }
 
 // Runs `change`, and then sets each fold as the reader last had it, or else as it is described. With `reveal`, one that

@@ -1,13 +1,16 @@
 // Asks for /devices every second, and keeps what belongs to the reader: the filter, the order and the Copy buttons.
-import { cardsOf, summaryOf } from "./cards.js";
+import { attentionCard, entriesOf } from "./attention.js";
+import { cordonCard, resourceCards } from "./cards.js";
 import { el, holdingStill, refolding, update } from "./dom.js";
-import { followHardware, hardwareCard } from "./hardware.js";
+import { countUnoffered, followHardware, hardwareCard } from "./hardware.js";
+import { tilesOf } from "./tiles.js";
+import { isFiltered } from "./words.js";
 
 const byId = (id) => document.getElementById(id);
 // The last answer, as it came and decoded, and its time.
 let text, status, answeredAt;
-// What no resource offers.
-let hardware = [];
+// The hardware that has a suggestion, once that is known.
+let hardware;
 // The Copy button that was just pressed: its name, what it says, and the timer that ends that.
 let copied;
 // Each device's name when it was first seen. It is sorted by that, so it keeps its place when a replug changes its path.
@@ -22,13 +25,24 @@ function draw() {
   if (!status) return;
   firstNames = new Map(status.devices.map((device) => [keyOf(device), firstNames.get(keyOf(device)) ?? device.name]));
   const sortKey = (device) => `${firstNames.get(keyOf(device))} ${device.id}`;
-  const reader = { words: filterWords(), sortKey, copyButton, load };
+  const reader = { words: filterWords(), sortKey, copyButton };
+  const entries = entriesOf(status, reader);
+  const usage = status.usage ? load : undefined;
+  const cards = [
+    attentionCard(entries, reader),
+    usage?.loadCards(status, reader),
+    cordonCard(status, reader),
+    resourceCards(status, reader),
+    hardwareCard(hardware ?? [], reader),
+  ];
+  const nothing = isFiltered(reader) && !cards.flat().some(Boolean) && el("p.nothing.soft", "Nothing fits the filter.");
   document.title = status.node ? `${status.node} · device-agent` : "device-agent";
   holdingStill(() => {
     update(byId("node"), status.node || "device-agent");
     update(byId("about"), [status.node && "device-agent", status.version, `· ${status.api} API`].filter(Boolean).join(" "));
-    update(byId("summary"), summaryOf(status));
-    update(byId("main"), cardsOf(status, reader, hardwareCard(hardware, reader)));
+    update(byId("summary"), tilesOf(status, entries, hardware && countUnoffered(hardware)));
+    update(byId("load-tile"), usage?.loadTile());
+    update(byId("main"), cards, nothing);
   });
 }
 
@@ -91,6 +105,8 @@ byId("filter").oninput = () => {
   const filter = byId("filter").value;
   history.replaceState(null, "", filter ? `?${new URLSearchParams({ filter })}` : location.pathname);
 };
+// What stayed only because it was selected can go now.
+document.addEventListener("selectionchange", () => document.querySelector("[data-gone]") && draw());
 byId("filter").value = new URLSearchParams(location.search).get("filter") ?? "";
 refresh();
 followHardware((items) => {

@@ -23,13 +23,11 @@ from .rounds import Rounds
 
 # Clients must not use up the file descriptors that the kubelet's sockets need.
 _MAX_CONNECTIONS = 48
+_SCRIPTS = ("page.js", "attention.js", "cards.js", "dom.js", "hardware.js", "tiles.js", "words.js")
 _FILES = {
     "/": ("page.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/cards.js": ("cards.js", "text/javascript"),
-    "/dom.js": ("dom.js", "text/javascript"),
-    "/hardware.js": ("hardware.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
+    **{f"/{name}": (name, "text/javascript") for name in _SCRIPTS},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:",

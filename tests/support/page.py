@@ -42,11 +42,29 @@ class Page:
         field.send_keys(Keys.BACKSPACE, words)
 
     def states(self):
-        return self.run("return [...document.querySelectorAll('.device .row > strong')].map(e => e.textContent)")
+        return self.run("return [...document.querySelectorAll('.state > strong')].map(e => e.textContent)")
 
-    def answer_with(self, view):
-        """In place of the agent's /devices."""
-        self.run(f"window.fetch = async () => new Response({json.dumps(msgspec.json.encode(view).decode())})")
+    def tiles(self):
+        """By title: the figure, and then the notes."""
+        script = "return [...document.querySelectorAll('.tile')].map(tile => tile.innerText.split('\\n'))"
+        return {title: " ".join(rest).strip() for title, *rest in self.run(script)}
+
+    def select(self, selector, text):
+        """Selects the text, which must lie in one text node of an element that fits the selector."""
+        script = """
+            const [element, text] = arguments, walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT)
+            while (!walker.nextNode().data.includes(text));
+            const start = walker.currentNode.data.indexOf(text)
+            getSelection().setBaseAndExtent(walker.currentNode, start, walker.currentNode, start + text.length)"""
+        self.run(script, self.find(selector, text), text)
+
+    def selection(self):
+        return self.run("return getSelection().toString()")
+
+    def answer_with(self, view, usage=None):
+        """In place of the agent's /devices and /usage."""
+        answers = {"devices": msgspec.json.encode(view).decode(), "usage": msgspec.json.encode(usage).decode()}
+        self.run(f"window.fetch = async (route) => new Response({json.dumps(answers)}[route])")
 
 
 @pytest.fixture(scope="module")

@@ -27,9 +27,9 @@ def small(node, page):
 
 
 def test_small_node(small, page):
-    page.shows("1 of 2 in use", "VAProfileH264High", "/dev/kvm does not exist")
+    page.shows("1 of 2 in use", "VAProfileH264High", "/dev/kvm does not exist", "/dev/ttyUSB0, port 1-1")
     assert (page.text("h1"), page.browser.title) == ("attic", "attic · device-agent")
-    assert page.find("h3", "ttyUSB0").text.startswith(MARKUP)
+    assert page.find("h3", "img").text == MARKUP
     assert page.run("return [document.images.length, document.documentElement.scrollWidth]") == [0, PHONE[0]]
     assert page.run("return [...document.querySelectorAll('progress')].map(bar => bar.position)") == [0.5, 0]
     assert page.find(".skip code", "device-agent discover --suggest")
@@ -123,7 +123,7 @@ def test_large_node_is_short_and_has_its_trouble_on_top(small, page):
     devices.append(device("gpu18", "/dev/hot", reason="it overheats"))
     devices.append(device("gpu19", "/dev/gone", present=False, reason="unplugged", claims=(holder("frigate"),)))
     page.answer_with(node_view(resources=(*map(resource, parents), *names), devices=tuple(devices)))
-    page.shows("50 devices · 1 missing · 1 unhealthy", selector="#summary")
+    until(lambda: page.tiles()["Devices"], equals="50 1 missing 1 unhealthy")
     page.filter(" ")
     assert page.run("return document.documentElement.scrollHeight") < 3 * PHONE[1]
     page.shows("it overheats", "held by default/frigate", selector="main > :first-child")
@@ -136,12 +136,12 @@ def test_large_node_is_short_and_has_its_trouble_on_top(small, page):
     page.filter("gpu1 spare29")
     page.shows("/dev/spare29", "1 of 31")
     page.filter("gpu0")
-    page.shows("Names to ask for (61)")
+    page.shows("61 names")
     assert "codec" not in page.text()
     page.filter("no such thing")
     page.shows("Nothing fits")
     page.answer_with(node_view(resources=tuple(map(resource, parents)), devices=tuple(devices[:1])))
-    page.shows("1 device ·", selector="#summary")
+    until(lambda: page.tiles()["Devices"], equals="1")
     page.filter("")
     assert page.run("return [...document.querySelectorAll('.card[open] h2')].map(e => e.innerText)") == [
         "devic.es/gpu0"
@@ -159,7 +159,7 @@ def test_every_kind_of_trouble_is_shown(small, page):
             holders_known=False,
         )
     )
-    page.shows("1 awaited", "1 resource with no device", "1 name not registered", selector="#summary")
+    page.shows("1 awaited", "1 with no device", "1 name not registered", selector="#summary")
     page.shows("reading 1-4", "line 3 is wrong", "Holders are unknown", "the disk is full", selector=".trouble")
     page.shows("Remedy: load apex", "Perhaps held by default/radio", "at least 1 of 1 free", "yet to see it")
     assert page.text().count("line 3 is wrong") == 1
@@ -190,7 +190,8 @@ def test_a_live_device_says_so_and_is_not_green_while_it_is_off(node, page):
     node.offers(printer=1)
     page.open(node)
     page.shows("Away", "live", "Nothing that fits is plugged in", selector=".device")
-    assert not page.find(".good")
+    assert not page.find("main .good")
+    assert "driver" not in page.text()
     node.plug("1-1", "10c4:ea60", 4, 0)
     page.shows("Healthy", "live", "Plugged in now: /dev/ttyUSB0", selector=".device")
 
@@ -268,10 +269,10 @@ def test_the_filter_finds_a_pod_keeps_folds_and_outlasts_a_reload(small, page):
     page.filter("unhealthy")
     assert page.states() == ["Unhealthy"]
     page.filter("stick")
-    page.shows("Names to ask for")
+    page.shows("Ask for")
     page.filter("")
     page.shows("devic.es/gpu: 1", "20 holders")
-    assert (page.text().count("Held by"), page.text().count("Names to ask for")) == (0, 1)
+    assert (page.text().count("Held by"), page.text().count("Ask for")) == (0, 1)
 
     page.filter("jellyfin dri")
     page.browser.refresh()

@@ -140,7 +140,7 @@ def test_the_page_says_that_names_are_hidden_and_how_to_see_them(network, node):
     with chromium() as browser:
         page = Page(browser)
         page.open(node)
-        page.shows("Pods' names are hidden", "kubectl port-forward", "Held by a pod", "2 of 4 in use", "Load 37%")
+        page.shows("Pods' names are hidden", "kubectl port-forward", "Held by a pod", "2 of 4 in use", "37%")
         assert not [name for name in NAMES if name in page.text()]
         node.address = "127.0.0.1:8080"
         page.open(node)

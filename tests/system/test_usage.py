@@ -98,9 +98,11 @@ def test_the_page_follows_the_load(busy):
     with chromium() as browser:
         page = Page(browser)
         page.open(busy)
-        page.shows("Load 37%", "512 MiB of 8.0 GiB · 54 °C · 31 W", "home/frigate · 64 MiB · without holding it")
+        page.shows("The whole GPU", "37%", "0.5 of 8 GiB", "54 °C · 31 W", "2 idle pods", selector="#load")
+        page.filter("frigate")
+        page.shows("home/frigate", "holds no slot", "64 MiB", selector="#load")
         write(busy, "/sys/bus/pci/devices/0000:00:02.0/gpu_busy_percent", 80)
-        page.shows("Load 80%")
+        until(lambda: page.tiles()["GPU load"], equals="80%")
 
 
 def test_nvidia(node):
