@@ -7,13 +7,15 @@ import sys
 
 from .runtime import lean
 
+_OF_A_CLUSTER = ("status", "names", "adopt", "top", "why", "suggest", "cordon", "uncordon", "drain", "uninstall")
+
 
 def main() -> int:
     if sys.argv[1:2] == ["_nvml"]:
         from .nvidia import child
 
         return child.main(*sys.argv[2:])
-    if sys.argv[1:2] in (["status"], ["top"], ["why"], ["suggest"], ["cordon"], ["uncordon"], ["drain"], ["uninstall"]):
+    if sys.argv[1:] and sys.argv[1] in _OF_A_CLUSTER:
         from .commands import remote
 
         return remote.main()

@@ -1,7 +1,8 @@
 """A stand-in kubectl: `python kubectl.py CLUSTER.json ARGUMENTS`.
 
 The file has `objects`, by name or by the path of a list, and `agents`, by pod name: a URL to ask, a document to answer
-with, or null to never answer. Each call is appended to CLUSTER.json.calls, with its process ID.
+with, or null to never answer. A URL that ends in a slash gets the route appended.
+Each call is appended to CLUSTER.json.calls, with its process ID.
 CLUSTER.json.waiting appears once a request waits for an agent that never answers.
 """
 
@@ -31,6 +32,7 @@ def proxy(cluster, file):
                 Path(f"{file}.waiting").touch()
                 threading.Event().wait()
             if isinstance(answer, str):
+                answer += self.path.partition("?")[0].rpartition("/")[2] if answer.endswith("/") else ""
                 response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(answer + mark + query)
                 answer, hiding = json.load(response), response.headers["Pod-Names"]
             self.send_response(answer.get("code", 200))

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from agent.commands.remote.host_mounts import HostMount, PodSpec, host_mounts
+from tests.support.sample_views import device
 
 
 def mounts_of(host_path, **mount):
@@ -35,3 +36,9 @@ def test_a_mount_covers_what_is_below_it_and_no_longer_name():
     assert not mount.covers("/dev/ttyUSB10")
     [folder] = mounts_of({"path": "/dev/dri"})
     assert folder.covers("/dev/dri/card0")
+
+
+def test_a_link_in_by_id_reaches_the_stick_with_that_serial():
+    [mount] = mounts_of({"path": "/dev/serial/by-id/usb-Acme_Stick_A1-if00-port0"})
+    assert mount.reaches(device(attributes={"serial": "A1", "interface": "00"}))
+    assert not mount.reaches(device(attributes={"serial": "1", "interface": "00"}))

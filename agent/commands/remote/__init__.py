@@ -12,6 +12,8 @@ They run on the user's own machine, so nothing that they import may need Linux.
     permission.py, twice.py           and of a held device: may the pod open it, and has another pod got it too
     stopped.py                        what the runtime means when it stops at a gate or a link
     controllers.py                    the diagnosis of a Deployment or the like
+    offered.py, asking.py             `names`, and what the cluster's policies want of a pod that asks for one
+    adopt/                            from a hostPath of a device to a limit
     host_mounts.py                    which device files a pod mounts by hostPath
     cordon.py, drain.py, naming.py    taking a device out of service, and which device the user means
     uninstall.py, leftovers.py        clearing what agents have left in the cluster, and what that is
@@ -22,12 +24,15 @@ cluster/placement.py says whether the pod may go there, and cluster/verdicts.py 
 
 import argparse
 import math
+import posixpath
 import re
 import sys
 from pathlib import Path
 
 COMMANDS = {
     "status": "show every node's devices, their holders and their trouble",
+    "names": "list the names that a pod can ask for",
+    "adopt": "give a workload a device limit in place of its hostPath and its privileges",
     "top": "show each GPU's load and memory, and each pod's part in them",
     "why": "say why a pod is Pending, failed or stuck, and what to do",
     "suggest": "print what to add to the chart's values, to offer the hardware that nothing offers",
@@ -36,11 +41,18 @@ COMMANDS = {
     "drain": "cordon a device, and evict its holders",
     "uninstall": "clear the labels, cordons, resource names and slices that agents which are gone have left",
 }
+# The kinds that `adopt` can patch.
+SHORT_KINDS = {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "CronJob": "cj"}
 
 
 def main(arguments: list[str] | None = None) -> int:
     """`arguments` start with the command."""
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.command == "adopt" and options.apply and not options.workload:
+        parser.error("adopt --apply changes one workload; name it, as in deploy/NAME")
+    if options.command == "adopt" and len(options.filename or ()) > 1:
+        parser.error("adopt -f reads one file; join several with lines of ---")
     # The agent imports this file for the commands' names, and must not load the rest.
     from .run import run
 
@@ -51,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     program = "kubectl devices" if Path(sys.argv[0]).stem == "kubectl-devices" else "device-agent"
     parser = argparse.ArgumentParser(prog=program, description="Asks a cluster's device agents, through your kubectl.")
     commands = parser.add_subparsers(dest="command", required=True)
-    status, top, why, suggest, cordon, uncordon, drain, uninstall = (
+    status, names, adopt, top, why, suggest, cordon, uncordon, drain, uninstall = (
         commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
         for name, text in COMMANDS.items()
     )
@@ -66,18 +78,21 @@ def _parser() -> argparse.ArgumentParser:
         add("node", metavar="NODE", type=_node, help="The Node's name.")
         add("device", metavar="DEVICE", type=_device, help="A serial, a port such as 1-2, or a path on the host.")
         add("--wait", type=_seconds, default=30, metavar="SECONDS", help="For the agent to show it. Default: 30")
+    names.add_argument("globs", nargs="*", metavar="GLOB", help="Only these names, as in 'dri-*hevc*'.")
+    _add_adopt_flags(adopt)
     _add_drain_flags(drain)
     _add_uninstall_flags(uninstall)
-    for command in (status, top, why):
+    for command in (status, names, top, why):
         command.add_argument("--json", action="store_true", help="Print JSON.")
-    for command in (status, top, why, suggest, cordon, uncordon, uninstall):
+    for command in (status, names, adopt, top, why, suggest, cordon, uncordon, uninstall):
         text = "For each agent. Default: %(default)s"
         command.add_argument("--timeout", type=_seconds, default=3, metavar="SECONDS", help=text)
     # An agent measures for a second.
     top.set_defaults(timeout=10)
     # An agent scans its whole host.
     suggest.set_defaults(timeout=10)
-    for command in (status, top, why, suggest, cordon, uncordon, drain, uninstall):
+    adopt.set_defaults(timeout=10)
+    for command in commands.choices.values():
         add = command.add_argument
         add("--context", help="As for kubectl.")
         add("--kubeconfig", metavar="FILE", help="As for kubectl.")
@@ -85,6 +100,19 @@ def _parser() -> argparse.ArgumentParser:
         add("-l", "--selector", help="The labels of the agents' pods. Default: know them by label or by image.")
         add("--host-port", type=_port, metavar="PORT", help="Where a node has no such pod, ask this port of the node.")
     return parser
+
+
+def _add_adopt_flags(adopt: argparse.ArgumentParser) -> None:
+    what = adopt.add_mutually_exclusive_group().add_argument
+    what("workload", nargs="?", type=_workload, metavar="KIND/NAME", help="Print its patch. Without it, list them all.")
+    text = "Print these manifests converted. With -, read the standard input."
+    what("-f", "--filename", action="append", metavar="FILE", help=text)
+    what("-A", "--all-namespaces", action="store_true", help="List the workloads of every namespace.")
+    add = adopt.add_argument
+    add("-n", "--namespace", help="Default: that of the context.")
+    add("--apply", action="store_true", help="Apply the patch, and print how to undo it.")
+    text = "Of a mounted folder, the program uses only this, by its path in the container. Repeatable."
+    add("--device", action="append", default=[], type=_absolute_path, metavar="PATH", help=text)
 
 
 def _add_drain_flags(drain: argparse.ArgumentParser) -> None:
@@ -114,6 +142,24 @@ def _domain(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", text):
         raise argparse.ArgumentTypeError(f"expected a domain such as squat.ai, got {text!r}; a name goes with --also")
     return text
+
+
+def _workload(text: str) -> tuple[str, str]:
+    """Returns a kind and a name."""
+    spelled, _, name = text.partition("/")
+    # kubectl also takes the group, as in deployment.apps, and prints names so.
+    word = spelled.lower().partition(".")[0]
+    kinds = (kind for kind, short in SHORT_KINDS.items() if word in (short, kind.lower(), f"{kind.lower()}s"))
+    if not (kind := next(kinds, None)) or not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
+        expected = ", ".join(f"{short}/NAME" for short in SHORT_KINDS.values())
+        raise argparse.ArgumentTypeError(f"expected one of {expected}, got {text!r}; a Pod or a Job takes -f FILE")
+    return kind, name
+
+
+def _absolute_path(text: str) -> str:
+    if not text.startswith("/"):
+        raise argparse.ArgumentTypeError(f"expected a path in the container, such as /dev/ttyUSB0, got {text!r}")
+    return posixpath.normpath(text)
 
 
 def _node(text: str) -> str:

@@ -32,8 +32,11 @@ class HostMount(Struct, frozen=True):
 
     def reaches(self, device: DeviceView) -> bool:
         """Whether the mount has one of the device's files, or a link that is known to lead to one."""
-        paths = (path for file in device.nodes for path in (file.host_path, file.link, file.resolved))
-        return any(self.covers(path) for path in paths if path)
+        paths = (path for file in device.nodes for path in (file.host_path, file.resolved, *file.links))
+        # Not every agent reads udev's links, but the one in by-id is made of what the device says of itself.
+        own_end = "_{}-if{}".format(device.attributes.get("serial"), device.attributes.get("interface"))
+        is_by_id = self.host_path.startswith("/dev/serial/by-id/") and own_end in self.host_path
+        return is_by_id or any(self.covers(path) for path in paths if path)
 
 
 def host_mounts(spec: PodSpec) -> list[HostMount]:

@@ -25,6 +25,7 @@ _FLAGS = {"labelSelector": "--selector", "fieldSelector": "--field-selector"}
 _PLAIN_FLAGS = {
     "get": "--output= --selector= --field-selector= --sort-by= --all-namespaces=false --show-labels=false "
     "--watch=false --watch-only=false --output-watch-events=false",
+    "config": "--raw=false --flatten=false",
     "create": "--output= --selector= --edit=false",
     "patch": "--dry-run=none --local=false",
     "delete": "--dry-run=none --interactive=false --selector= --field-selector= --all=false --all-namespaces=false",
@@ -46,6 +47,16 @@ class Kubectl:
             self._command.append(f"--kubeconfig={kubeconfig}")
         if context:
             self._command.append(f"--context={context}")
+
+    @property
+    def as_typed(self) -> list[str]:
+        """How a command for the user starts, so that it reaches the same cluster."""
+        return ["kubectl", *self._command[1:]]
+
+    def namespace(self) -> str:
+        """Returns the context's. In a pod, kubectl may have no context."""
+        done = self._run("config", "view", "--minify", "--output=jsonpath={..namespace}", stderr=subprocess.DEVNULL)
+        return done.stdout.decode(errors="replace").strip() or "default"
 
     def _command_line(self, verb: str, *arguments: str) -> list[str]:
         given = {argument.partition("=")[0] for argument in arguments}

@@ -1,7 +1,5 @@
 """From the options to what is printed."""
 
-import os
-import shutil
 import signal
 import sys
 from argparse import Namespace
@@ -10,11 +8,14 @@ import msgspec
 
 from ...discovery.hardware.listing import Listing
 from ...model.facts import printable
+from ...model.text import some
 from ...usage.view import Usage
-from . import controllers, cordon, drain, gather, status, suggest, top, uninstall, why
+from . import controllers, cordon, drain, gather, offered, status, suggest, top, uninstall, why
+from .adopt.command import adopt
+from .asking import fetch_rules
 from .kubectl import ClusterError, Kubectl
 from .report import LeftOut
-from .terminal import without_backticks, write
+from .terminal import say, terminal_width, warn, without_backticks, write
 
 
 def run(options: Namespace) -> int:
@@ -50,10 +51,27 @@ def _status(kubectl: Kubectl, options: Namespace) -> None:
     if options.json:
         write(_json(nodes=reports, leftOut=[{"node": report.node, "reason": report.error} for report in left_out]))
         return
-    # A pipe gets each row as one line, for grep.
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() or "COLUMNS" in os.environ else None
+    width = terminal_width()
     below = "\n".join(filter(None, [status.totals(reports), status.of_left_out(left_out, width)]))
     write(f"{status.render(reports, with_empty, width)}\n\n{below}".rstrip())
+
+
+def _names(kubectl: Kubectl, options: Namespace) -> None:
+    reports, _ = gather.reports(kubectl, options)
+    silent = {report.node: report.error for report in reports if report.silent}
+    if not any(report.view for report in reports):
+        raise ClusterError("no agent has answered: " + some(filter(None, silent.values()), 3))
+    names = offered.summed(reports, fetch_rules(kubectl), options.globs)
+    if options.json:
+        write(_json(names=names, unknown=[{"node": node, "error": error} for node, error in silent.items()]))
+        return
+    if silent:
+        warn(f"the names of {some(silent)} are left out: {next(iter(silent.values()))}")
+    if not names:
+        what = f"no name fits {some(options.globs)}" if options.globs else "no name has a device"
+        raise ClusterError(f"{what}; `kubectl devices status --all` says what is not offered, and why")
+    for line in offered.render(names):
+        say(line)
 
 
 def _top(kubectl: Kubectl, options: Namespace) -> None:
@@ -91,6 +109,8 @@ def _json(**fields: object) -> str:
 
 _COMMANDS = {
     "status": _status,
+    "names": _names,
+    "adopt": adopt,
     "top": _top,
     "why": _why,
     "suggest": _suggest,

@@ -1,6 +1,8 @@
 """What the commands print. Text from an agent or a device must not steer the terminal, so it passes `printable`."""
 
+import os
 import re
+import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +26,11 @@ def say(line: str) -> None:
 
 def warn(line: str) -> None:
     print(f"warning: {printable(line)}", file=sys.stderr, flush=True)
+
+
+def terminal_width() -> int | None:
+    """A pipe has none, so that it gets each row as one line, for grep."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() or "COLUMNS" in os.environ else None
 
 
 def without_backticks(text: str) -> str:

@@ -1,0 +1,322 @@
+"""A workload with limits in place of its devices' mounts, as a new document. No I/O.
+
+It is converted whole or not at all, since a pod that keeps one such mount needs `privileged` as before.
+"""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from ....cluster.objects import amount
+from ....model.text import some
+from ..asking import counter_of
+from ..host_mounts import HostMount, normalised
+from . import privileges
+from .choice import Choice, Need, choose
+from .fields import Container
+from .hardware import RAW_USB, Reach, Unit
+from .refusal import Refusal
+from .scope import Scope, Site
+from .workload import Document, Key, Workload, template_of, workload_of
+
+
+class Conversion(Struct, frozen=True):
+    document: Document
+    names: list[str]
+    # Each says what to do by hand, in the imperative.
+    changes: list[str]
+    # Each is a whole sentence.
+    notes: list[str]
+
+
+class Setting(Struct, frozen=True):
+    """What the conversions of one run have in common."""
+
+    site: Site
+    pods: Mapping[Key, Sequence[Workload]]
+    # The labels of each namespace. None where the user may not list them.
+    namespaces: Mapping[str, Mapping[str, str]] | None
+    # --device.
+    chosen: Sequence[str]
+    # How an amount is written. The API server stores text, and people write numbers.
+    quantity: Callable[[int], object]
+
+
+def convert(workload: Workload, setting: Setting) -> Conversion:
+    """Raises Refusal."""
+    return _Converter(workload, setting).run()
+
+
+def is_below(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+class _Converter:
+    def __init__(self, workload: Workload, setting: Setting) -> None:
+        self.workload, self.setting, self.site = workload, setting, setting.site
+        # By way of JSON, so that no two places share a value, as they do after a YAML alias.
+        self.document: Document = json.loads(json.dumps(workload.document))
+        self.spec: Document = (template_of(self.document) or {})["spec"]
+        entries = [*(self.spec.get("initContainers") or ()), *self.spec["containers"]]
+        self.containers = {entry.get("name", ""): entry for entry in entries if entry}
+        self.pods = setting.pods.get(workload.key, ())
+        self.is_per_node = workload.kind == "DaemonSet"
+        self.changes: list[str] = []
+        self.notes: list[str] = []
+
+    def run(self) -> Conversion:
+        pod = self.workload.pod
+        reaches = {container.name: self._reaches(container) for container in pod.containers}
+        scope = self.site.scope_of(pod)
+        homes = self._homes(scope, frozenset(reach.host for own in reaches.values() for reach in own))
+        chosen: dict[str, Choice] = {}
+        for container in pod.containers:
+            if own := reaches[container.name]:
+                need = Need(own, homes, frozenset(container.resources.limits), self.is_per_node, self._data(homes))
+                if isinstance(answer := choose(scope, need), Refusal):
+                    raise Refusal(str(answer), answer.entry)
+                choices, scope = answer
+                self._convert(container, choices)
+                chosen |= {choice.name: choice for choice in choices}
+        self._drop_volumes()
+        limits = self._complete_slots(list(chosen.values()))
+        has_spare = [self._check_room(scope, homes, name, limits[name]) for name in chosen]
+        if not all(has_spare):
+            self._stop_before_start()
+        for name in chosen:
+            self._check_access(name)
+        if not self.is_per_node and len(scope.nodes) > len(homes):
+            self.notes.append("Other nodes have hardware that is as good, so the pod may move to one of them.")
+        return Conversion(self.document, list(chosen), self.changes, self.notes)
+
+    def _mounts(self, container: Container) -> list[HostMount]:
+        return [mount for mount in self.workload.mounts if mount.container == container.name]
+
+    def _reaches(self, container: Container) -> tuple[Reach, ...]:
+        volumes = {mount.volume for mount in self.workload.mounts}
+        for use in container.volume_mounts:
+            if use.name in volumes and use.sub_path_expr:
+                raise Refusal(f"Only the kubelet knows what {use.sub_path_expr} means. Write it as a subPath.")
+        reaches = []
+        for mount in self._mounts(container):
+            inside = mount.mount_path
+            if chosen := [path for path in self.setting.chosen if is_below(path, inside)]:
+                reaches += [Reach(mount.host_path + path.removeprefix(inside), path) for path in chosen]
+            elif mount.host_path == "/dev":
+                raise Refusal(
+                    f"{container.name} mounts all of /dev. Name the devices that the program uses, each with "
+                    f"--device PATH, as in --device {inside}/ttyUSB0. If it needs them all, as a storage driver does, "
+                    "leave it."
+                )
+            else:
+                reaches.append(Reach(mount.host_path, inside))
+        return tuple(dict.fromkeys(reaches))
+
+    def _running_on(self) -> frozenset[str]:
+        return frozenset(pod.pod.spec.node_name for pod in self.pods if pod.pod.status.phase == "Running")
+
+    def _homes(self, scope: Scope, paths: frozenset[str]) -> frozenset[str]:
+        """Returns the nodes where it runs. If it does not run, they are those where it could."""
+        if running := self._running_on():
+            for node in sorted(running):
+                if node not in self.site.hardware:
+                    why = self.site.errors.get(node, "no agent's pod is there")
+                    raise Refusal(f"It runs on {node}, whose hardware is not known: {why}.")
+                # A DaemonSet's pods are given further tolerations.
+                if obstacle := None if self.is_per_node else self.site.obstacle(self.workload.pod, node):
+                    raise Refusal(f"It runs on {node}, where a new pod could not go: {obstacle}.")
+            return running
+        unknown = f" Nothing is known of {some(scope.unknown[:5])}." if scope.unknown else ""
+        if not (homes := scope.having(paths)):
+            raise Refusal(
+                f"No node on which it may run has hardware at {' and '.join(sorted(paths))} that a pod could be given. "
+                f"Plug it in, or check the path.{unknown}"
+            )
+        if self.is_per_node and len(homes) < len(scope.nodes):
+            self.notes.append("Its pods stay Pending on the nodes that lack this hardware, so give it a nodeSelector.")
+        if unknown:
+            self.notes.append(f"It does not run, so its hardware was looked for on each node.{unknown}")
+        return homes
+
+    def _data(self, homes: frozenset[str]) -> str:
+        """Returns a path with data that a new pod would lack on another node."""
+        pod, devices = self.workload.pod, {mount.volume for mount in self.workload.mounts}
+        written = (volume for volume in pod.spec.volumes if volume.name not in devices and pod.writes_to(volume))
+        paths = (volume.host_path.path for volume in written if volume.host_path and volume.host_path.may_hold_data)
+        return next(paths, "") if len(homes) == 1 else ""
+
+    def _convert(self, container: Container, choices: list[Choice]) -> None:
+        entry, mounts = self.containers[container.name], self._mounts(container)
+        for choice in choices:
+            self._raise_limit(entry, choice.name, choice.units - amount(container.resources.limits.get(choice.name, 0)))
+            if choice.lacking:
+                self.notes.append(f"{container.name} no longer has {some(choice.lacking)}.")
+        removed = {(mount.volume, mount.mount_path) for mount in mounts}
+
+        def stays(use: Document | None) -> bool:
+            return not use or (use.get("name"), normalised(use.get("mountPath") or "")) not in removed
+
+        _keep(entry, "volumeMounts", list(filter(stays, entry["volumeMounts"])))
+        self.changes += (f"{container.name}: remove the mount at {mount.mount_path}" for mount in mounts)
+        units = [unit for choice in choices for unit in choice.devices]
+        files = {path: file for unit in units for path, file in unit.files.items()}
+        absent = [path for path in privileges.named_paths(container) if not any(is_below(file, path) for file in files)]
+        for path in absent:
+            if any(is_below(path, mount.mount_path) for mount in mounts):
+                raise Refusal(
+                    f"{container.name} is set up with {path}, which {some(choice.name for choice in choices)} would "
+                    "not give it. Name all that it uses, each with --device PATH."
+                )
+        if container.security_context.privileged:
+            needs = [f"is set up with {path}, which it does not mount" for path in absent]
+            needs += privileges.other_needs(self.workload.pod.spec, container, files.values())
+            self._settle_privileged(container, needs)
+        self.notes += _caveats(container, container in self.workload.pod.spec.init_containers, mounts, units)
+
+    def _settle_privileged(self, container: Container, needs: list[str]) -> None:
+        if needs:
+            self.notes.append(f"{container.name} stays privileged, because it {'; it '.join(needs)}.")
+            return
+        entry = self.containers[container.name]
+        others = {key: value for key, value in entry["securityContext"].items() if key != "privileged"}
+        _keep(entry, "securityContext", others)
+        self.changes.append(f"{container.name}: remove privileged: true")
+        if dropped := container.security_context.capabilities.drop:
+            self.notes.append(f"{container.name} drops the capabilities {some(dropped)}, which only now takes effect.")
+
+    def _raise_limit(self, entry: Document, name: str, more: int) -> None:
+        if more <= 0:
+            return
+        resources = entry["resources"] = entry.get("resources") or {}
+        limits = resources["limits"] = resources.get("limits") or {}
+        units = amount(limits.get(name) or 0) + more
+        limits[name] = self.setting.quantity(units)
+        # Kubernetes wants the two to be equal.
+        if name in (resources.get("requests") or ()):
+            resources["requests"][name] = limits[name]
+        self.changes.append(f"{entry['name']}: set the limit {name}: {units}")
+
+    def _drop_volumes(self) -> None:
+        """A volume stays for as long as any container has another use for it."""
+        lists = (
+            entry.get(key) or () for entry in self.containers.values() for key in ("volumeMounts", "volumeDevices")
+        )
+        unused = {mount.volume for mount in self.workload.mounts} - {
+            use.get("name") for uses in lists for use in uses if use
+        }
+        kept = [volume for volume in self.spec["volumes"] if not volume or volume.get("name") not in unused]
+        _keep(self.spec, "volumes", kept)
+        self.changes += (f"remove the volume {name}" for name in sorted(unused))
+        for container in self.workload.pod.containers:
+            if container.security_context.privileged and not self._mounts(container):
+                self.notes.append(f"{container.name} mounts no device, and is left privileged.")
+
+    def _limits(self) -> Counter[str]:
+        converted = workload_of(self.document, "")
+        return Counter(converted.pod.limits if converted else ())
+
+    def _complete_slots(self, choices: list[Choice]) -> Counter[str]:
+        """Adds `.slots` as cluster/policy.py counts them, and returns what the pod then needs of its node."""
+        limits = self._limits()
+        for choice in {counter_of(choice.offer.view, choice.offer.resource): choice for choice in choices}.values():
+            view, resource = choice.offer.view, choice.offer.resource
+            if counter := self.site.rules.counter_to_add(view, resource):
+                parent = resource.parent or resource.name
+                family = {other.name for other in view.resources if parent in (other.name, other.parent)} - {counter}
+                # Those of an init container are free again when the others start, so one of these has the line.
+                entries = [self.containers[container.name] for container in self.workload.pod.spec.containers]
+                users = (
+                    entry for entry in entries if family & ((entry.get("resources") or {}).get("limits") or {}).keys()
+                )
+                self._raise_limit(
+                    next(users, entries[0]), counter, sum(limits[name] for name in family) - limits[counter]
+                )
+        return limits
+
+    def _check_room(self, scope: Scope, homes: frozenset[str], name: str, units: int) -> bool:
+        """Refuses if the pods would stay Pending. Returns whether a further pod would fit, as a rollout needs."""
+        own_pods = {(pod.metadata.namespace, pod.metadata.name) for pod in self.pods}
+        held = Counter(
+            node
+            for node in self._running_on()
+            for unit in self.site.hardware[node].offers[name].units
+            for holder in unit.device.claims
+            if (holder.namespace, holder.pod) in own_pods
+        )
+        if self.is_per_node:
+            needed, node = units, min(homes, key=lambda home: self._free(home, name) + held[home])
+            free = self._free(node, name) + held[node]
+        else:
+            needed, node = units * self.workload.replicas, scope.first
+            free = scope.free(name) + held.total()
+        if free < needed:
+            devices = [unit.device for unit in self.site.hardware[node].offers[name].units]
+            holders = some(holder.title for device in devices for holder in device.claims)
+            faults = some(filter(None, (device.reason or device.withheld for device in devices)))
+            why = f"it is held by {holders}" if holders else faults or "raise its `count` if the device can be shared"
+            raise Refusal(f"It would stay Pending, as it needs {needed} of {name}, which has {free} free: {why}.")
+        return free >= needed + units
+
+    def _free(self, node: str, name: str) -> int:
+        return sum(unit.device.free for unit in self.site.hardware[node].offers[name].units)
+
+    def _stop_before_start(self) -> None:
+        """A rollout that starts the new pod first would wait for ever for the old pod's device."""
+        spec, rollout = self.document["spec"], self.workload.rollout
+        if self.workload.kind == "Deployment":
+            may_stop = _pods_of(rollout.strategy.rolling_update.max_unavailable, self.workload.replicas)
+            if rollout.strategy.type != "Recreate" and not may_stop:
+                spec["strategy"] = {"type": "Recreate"}
+                self.changes.append("set the strategy's type to Recreate, and remove any rollingUpdate")
+        # A surge is rounded up, so any percentage is at least one pod.
+        elif self.is_per_node and _pods_of(rollout.update_strategy.rolling_update.max_surge, 100):
+            spec["updateStrategy"]["rollingUpdate"] |= {"maxSurge": 0, "maxUnavailable": 1}
+            self.changes.append("set the updateStrategy's maxSurge to 0, and its maxUnavailable to 1")
+
+    def _check_access(self, name: str) -> None:
+        namespace, rules, namespaces = self.workload.metadata.namespace, self.site.rules, self.setting.namespaces
+        if rules.validating is None:
+            self.notes.append(f"You may not list admission policies, so make sure that {name} is not restricted here.")
+        elif label := rules.label_for(name):
+            command = shlex.join(["kubectl", "label", "namespace", namespace, f"{label}=true"])
+            if namespaces is None or namespace not in namespaces:
+                self.notes.append(f"{name} is restricted, so the namespace needs its label: {command}")
+            elif namespaces[namespace].get(label) != "true":
+                raise Refusal(f"{name} is restricted, and its new pod would be refused. First run: {command}")
+
+
+def _caveats(container: Container, is_init: bool, mounts: list[HostMount], units: list[Unit]) -> Iterator[str]:
+    """Yields what is no longer quite as it was with the hostPath."""
+    name = container.name
+    if is_init and container.restart_policy != "Always" and not all(unit.device.portable for unit in units):
+        yield (
+            f"{name} now has device files of its own, so a mode that it sets no longer reaches the other containers. "
+            "The chart's `portable: true` opens them to any user."
+        )
+    if any(is_below(RAW_USB, mount.host_path) and mount.host_path != "/dev" for mount in mounts):
+        raw = (unit.device.name for unit in units if any(path.startswith(RAW_USB) for path in unit.files))
+        yield f"Of the node's USB devices, {name} keeps only {some(raw)}."
+    for path in (path for unit in units for path in unit.by_chance if path.startswith("/dev/tty")):
+        if any(mount.host_path == path for mount in mounts):
+            yield (
+                f"{path} is the kernel's name for today. If the device gets another, a new pod has it there, so set "
+                "the program up with the link in /dev/serial/by-id."
+            )
+
+
+def _keep(parent: Document, key: str, value: Document | list[Document]) -> None:
+    """The API server stores no empty list, and an empty key would be litter in a manifest."""
+    if value:
+        parent[key] = value
+    else:
+        del parent[key]
+
+
+def _pods_of(setting: int | str, replicas: int) -> int:
+    """Reads a number or a percentage, rounded down."""
+    digits = str(setting).removesuffix("%")
+    number = int(digits) if digits.isdecimal() else 0
+    return number * replicas // 100 if str(setting).endswith("%") else number
