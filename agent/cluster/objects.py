@@ -311,6 +311,11 @@ class Pod(Stored, frozen=True):
         return any(manager.fields_v1.spec.node_name is not None for manager in self.metadata.managed_fields)
 
     @property
+    def is_plugin(self) -> bool:
+        """Whether it can reach the kubelet's socket for device plugins."""
+        return any(volume.host_path and "/device-plugins" in volume.host_path.path for volume in self.spec.volumes)
+
+    @property
     def claim_names(self) -> list[str]:
         status = self.status
         claims = (*self.spec.resource_claims, *status.resource_claim_statuses, status.extended_resource_claim_status)

@@ -56,11 +56,6 @@ class Plugin(objects.Pod, frozen=True):
     spec: _Spec = _Spec()
 
     @property
-    def is_plugin(self) -> bool:
-        """Whether it can reach the kubelet's socket for plugins."""
-        return any(volume.host_path and "/device-plugins" in volume.host_path.path for volume in self.spec.volumes)
-
-    @property
     def peer(self) -> _Container | None:
         """Its container of generic-device-plugin."""
         return next((container for container in self.spec.containers if _PEER in container.program), None)
@@ -122,6 +117,8 @@ class Fleet(Struct, frozen=True):
     nodes: tuple[Host, ...]
     # Those of the agents' DaemonSets.
     templates: tuple[Plugin, ...]
+    # All that the user may list, the agents' among them.
+    daemon_sets: tuple[objects.Stored, ...] = ()
 
     def left_out(self, node: objects.Node) -> str | None:
         """Says why no agent is meant to run there. Returns None if one is, or if that is not known."""
@@ -152,7 +149,7 @@ def find(kubectl: Kubectl, options: Namespace) -> Fleet:
         for daemon_set in daemon_sets
         if daemon_set.metadata.uid in owners or (daemon_set.spec.template.is_agent and not options.selector)
     )
-    return Fleet(agents, nodes.result() or (), templates)
+    return Fleet(agents, nodes.result() or (), templates, daemon_sets)
 
 
 def as_selector(selector: objects.LabelSelector) -> str:

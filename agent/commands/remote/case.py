@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ...cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
+from ...cluster.placement import obstacle
 from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota
 from ...model.view import DeviceView, HolderView, NodeView
@@ -16,14 +17,22 @@ from .spelling import Vocabulary
 Cause = Literal[
     "mistyped",
     "unknown-name",
+    "removed",
+    "config-pending",
+    "config-rejected",
+    "no-probe",
     "no-capability",
     "not-exposed",
     "skipped",
     "unhealthy",
+    "elsewhere",
+    "away",
     "full",
+    "rollout",
     "cordoned",
     "too-many",
     "starting",
+    "held-up",
     "no-slots-line",
     "no-counter",
     "placement",
@@ -33,11 +42,13 @@ Cause = Literal[
     "restart",
     "replugged",
     "permission",
+    "host-path",
     "given-twice",
     "quota",
     "restricted",
     "admission",
     "no-answer",
+    "unknown",
     "not-ours",
     "none",
 ]
@@ -81,6 +92,22 @@ class Hold(Struct, frozen=True):
     # The pod's own, one for each slot.
     holders: tuple[HolderView, ...]
 
+    def waits(self, pod: Pod) -> tuple[str, ...]:
+        """Returns a line for each reason why --heal leaves the pod as it is."""
+        own = (wait for wait in self.view.waits if wait.pod_uid == pod.metadata.uid)
+        return tuple(
+            f"--heal leaves the pod: {wait.reason}" for wait in own if (wait.resource, wait.id) == self.device.key
+        )
+
+
+class Lag(Struct, frozen=True):
+    """Agents that have yet to take on changed values."""
+
+    nodes: tuple[str, ...]
+    # It follows "the agent on NODE".
+    what: str
+    remedy: str
+
 
 class Case(Struct, frozen=True, dict=True):
     pod: Pod
@@ -92,6 +119,11 @@ class Case(Struct, frozen=True, dict=True):
     # Those of the pod's namespace. These two are None where they cannot be read.
     claims: tuple[ResourceClaim, ...] | None = ()
     classes: tuple[DeviceClass, ...] | None = None
+    # The other pods of its node, or of its namespace while it has no node. Empty where the user may not list them.
+    neighbours: tuple[Pod, ...] = ()
+    lags: tuple[Lag, ...] = ()
+    # In seconds since 1970.
+    now: float = 0
 
     @cached_property
     def views(self) -> list[NodeView]:
@@ -103,8 +135,29 @@ class Case(Struct, frozen=True, dict=True):
         return [report.view for report in self.reports if report.view and report.node == self.pod.spec.node_name]
 
     @cached_property
+    def silent(self) -> list[Report]:
+        return [report for report in self.reports if report.silent]
+
+    @cached_property
     def silent_here(self) -> list[Report]:
-        return [report for report in self.reports if report.silent and report.node == self.pod.spec.node_name]
+        return [report for report in self.silent if report.node == self.pod.spec.node_name]
+
+    @cached_property
+    def barred(self) -> dict[str, str]:
+        """The nodes on which the scheduler would not put the pod, each with the reason."""
+        obstacles = {node.metadata.name: obstacle(self.pod, node) for node in self.nodes}
+        return {node: why for node, why in obstacles.items() if why}
+
+    @cached_property
+    def own_labels(self) -> list[str]:
+        """The labels by which the pod selects its node, and that the agents would set."""
+        spec = self.pod.spec
+        required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+        terms = required.node_selector_terms if required else ()
+        keys = (
+            wanted.key for term in terms for wanted in term.match_expressions if wanted.operator in ("In", "Exists")
+        )
+        return [key for key in (*spec.node_selector, *keys) if self.is_ours(key)]
 
     @cached_property
     def holds(self) -> list[Hold]:
@@ -119,7 +172,26 @@ class Case(Struct, frozen=True, dict=True):
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.views)
 
+    @cached_property
+    def _allocatable(self) -> dict[str, dict[str, str | int]]:
+        return {node.metadata.name: node.status.allocatable for node in self.nodes}
+
+    @cached_property
+    def _neighbours_by_title(self) -> dict[str, Pod]:
+        return {pod.title: pod for pod in self.neighbours}
+
+    def is_ours(self, name: str) -> bool:
+        """Whether some agent has the name, or would have it with other hardware."""
+        return self.vocabulary.knows(name) or bool(self.vocabulary.parent_of(name))
+
+    def may_run_on(self, node: str) -> bool:
+        return node == self.pod.spec.node_name if self.pod.spec.node_name else node not in self.barred
+
+    def pod_of(self, holder: HolderView) -> Pod | None:
+        pod = self._neighbours_by_title.get(holder.title)
+        return pod if pod and is_holder(pod, holder) else None
+
     def allocatable(self, node: str, name: str) -> int | None:
         """Returns what the scheduler believes, or None where the Node does not list the name."""
-        listed = next((known.status.allocatable for known in self.nodes if known.metadata.name == node), {})
+        listed = self._allocatable.get(node, {})
         return amount(listed[name]) if name in listed else None

@@ -6,10 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...cluster.objects import Controller, Event
-from . import why
+from . import config_lag, why
 from .case import Case, Finding, of_refused_creation
 from .terminal import at_most
-from .unplaced import misnamed
+from .unplaced import misnamed, missing_labels
 
 _MOST_LINES = 8
 
@@ -46,7 +46,12 @@ def diagnose(workload: Workload) -> list[Finding]:
             break
     if not workload.cases:
         # A wrong name would hold a pod back as soon as there was one.
-        return found + misnamed(workload.template) or [_without_pods(workload.controller)]
+        template = workload.template
+        found += config_lag.explained(template, misnamed(template))
+        # A DaemonSet makes no pod for a node that its template does not select.
+        if workload.controller.kind == "DaemonSet":
+            found += missing_labels(template)
+        return found or [_without_pods(workload.controller)]
     of_pods = _merged(workload.cases)
     return found + [finding for finding in of_pods if finding.cause != "none"] or of_pods
 
@@ -88,7 +93,7 @@ def _without_pods(controller: Controller) -> Finding:
     if not _lacks_pods(controller):
         return Finding("none", "It wants no pod: it is scaled to 0, is suspended, has ended or fits no node.")
     where = f"{controller.kind.lower()} -n {controller.metadata.namespace} {controller.metadata.name}"
-    return Finding("not-ours", "It has made no pod, and no refusal is on record.", f"See `kubectl describe {where}`.")
+    return Finding("unknown", "It has made no pod, and no refusal is on record.", f"See `kubectl describe {where}`.")
 
 
 def _merged(cases: tuple[Case, ...]) -> list[Finding]:
@@ -99,7 +104,7 @@ def _merged(cases: tuple[Case, ...]) -> list[Finding]:
             # The text would name each pod's own device.
             text = "Nothing is known to be wrong." if finding.cause == "none" else finding.text
             # That remedy names the pod, and one example will do.
-            remedy = "" if finding.cause == "not-ours" else finding.remedy
+            remedy = "" if finding.cause in ("not-ours", "unknown") else finding.remedy
             alike[finding.cause, text, remedy].append(replace(finding, text=text, pods=(case.pod.metadata.name,)))
     return [_as_one(findings) for findings in alike.values()]
 

@@ -1,7 +1,9 @@
 """Asks the agents side by side, and fetches what `why` must know of a pod or a controller."""
 
 import asyncio
+import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,8 +18,8 @@ from msgspec.structs import replace
 from ... import __version__
 from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim, Stored
 from ...model.text import some
-from . import holders
-from .agents import SELECTOR, Host, Plugin, as_selector, find
+from . import config_lag, holders
+from .agents import SELECTOR, Fleet, Host, Plugin, as_selector, find
 from .case import Case
 from .controllers import Workload
 from .kubectl import DRA, ClusterError, Kubectl
@@ -62,8 +64,8 @@ class _Agent(Struct, frozen=True):
 
 def reports(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> tuple[list[Report], tuple[Node, ...]]:
     """Returns one for each agent, and each node without one, that fits `globs`. Also the Nodes, if allowed."""
-    answers, nodes = _gather(kubectl, options, globs, "devices", decode)
-    return holders.named(kubectl, answers), nodes
+    answers, fleet = _gather(kubectl, options, globs, "devices", decode)
+    return holders.named(kubectl, answers), fleet.nodes
 
 
 def of_agents(
@@ -85,7 +87,7 @@ def with_absent(report: Report) -> Report:
 
 def _gather(
     kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: Callable[[bytes], View]
-) -> tuple[list[Answer[View]], tuple[Node, ...]]:
+) -> tuple[list[Answer[View]], Fleet]:
     fleet = find(kubectl, options)
     agents, nodes = [_in_pod(pod, route) for pod in fleet.pods], fleet.nodes
     bare = {node.metadata.name for node in nodes} - {agent.node for agent in agents}
@@ -106,7 +108,7 @@ def _gather(
         if name in bare and name in chosen:
             why = fleet.left_out(node)
             answers.append(LeftOut(name, error=why) if why else Answer(name, error="no agent's pod is on this node"))
-    return sorted(answers, key=lambda answer: (answer.node, answer.agent or "")), nodes
+    return sorted(answers, key=lambda answer: (answer.node, answer.agent or "")), fleet
 
 
 def chosen_nodes(known: Collection[str], globs: Sequence[str]) -> set[str]:
@@ -203,18 +205,33 @@ def subject(kubectl: Kubectl, options: Namespace) -> Case | Workload:
     path, own = f"/api/v1/namespaces/{pod.metadata.namespace}/events", f"involvedObject.uid={pod.metadata.uid}"
     with ThreadPoolExecutor() as threads:
         events = threads.submit(kubectl.items_if_allowed, Event, path, fieldSelector=own)
-        return replace(_surroundings(kubectl, options, [pod]), events=events.result() or ())
+        neighbours = threads.submit(_neighbours, kubectl, [pod])
+        common = _surroundings(kubectl, options, [pod])
+        return replace(common, events=events.result() or (), neighbours=neighbours.result()[0])
+
+
+def _neighbours(kubectl: Kubectl, pods: Sequence[Pod]) -> list[tuple[Pod, ...]]:
+    """Returns each pod's, as in `Case`. The pods share a namespace."""
+    by_node = defaultdict(list)
+    for other in holders.pods_on(kubectl, {pod.spec.node_name for pod in pods} - {""}):
+        by_node[other.spec.node_name].append(other)
+    if any(not pod.spec.node_name for pod in pods):
+        path = f"/api/v1/namespaces/{pods[0].metadata.namespace}/pods"
+        by_node[""] = list(kubectl.items_if_allowed(Pod, path) or ())
+    return [tuple(other for other in by_node[pod.spec.node_name] if other.title != pod.title) for pod in pods]
 
 
 def _surroundings(kubectl: Kubectl, options: Namespace, pods: Sequence[Pod]) -> Case:
-    """Returns the first pod's case, but for its events. It holds for the others too, as they share a namespace."""
+    """Returns the first pod's case, but for its events and neighbours. It holds for the other pods too."""
     read = kubectl.items_if_allowed
     path = f"{DRA}/namespaces/{pods[0].metadata.namespace}/resourceclaims"
     with ThreadPoolExecutor() as threads:
         classes = threads.submit(read, DeviceClass, f"{DRA}/deviceclasses")
         claims = read(ResourceClaim, path) if any(pod.spec.resource_claims for pod in pods) else ()
-        answers, nodes = reports(kubectl, options)
-        return Case(pods[0], tuple(map(with_absent, answers)), nodes, (), claims, classes.result())
+        answers, fleet = _gather(kubectl, options, (), "devices", decode)
+        lags = threads.submit(config_lag.find, kubectl, fleet, answers)
+        named = tuple(map(with_absent, holders.named(kubectl, answers)))
+        return Case(pods[0], named, fleet.nodes, (), claims, classes.result(), lags=lags.result(), now=time.time())
 
 
 def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Controller) -> Workload:
@@ -236,9 +253,9 @@ def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Contr
         # A refusal needs no agent to explain it, and the pods that are refused may be the agents' own.
         common = Case(template, ())
     cases = []
-    for pod in pods:
+    for pod, neighbours in zip(pods, _neighbours(kubectl, pods), strict=True):
         own = tuple(event for event in events if event.involved_object.uid == pod.metadata.uid)
-        cases.append(replace(common, pod=pod, events=own))
+        cases.append(replace(common, pod=pod, events=own, neighbours=neighbours))
     return Workload(controller, children, tuple(cases), common, events)
 
 

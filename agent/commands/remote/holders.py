@@ -1,6 +1,6 @@
 """Names the holders that an agent knows only by their UID, as one without the kubelet's pod-resources folder does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from msgspec.structs import replace
 
@@ -10,13 +10,18 @@ from .kubectl import Kubectl
 from .report import Report, kubelets_uid
 
 
+def pods_on(kubectl: Kubectl, nodes: Set[str]) -> list[Pod]:
+    """Returns none where the user may not list the pods of every namespace."""
+    query = {"fieldSelector": f"spec.nodeName={min(nodes)}"} if len(nodes) == 1 else {}
+    listed = kubectl.items_if_allowed(Pod, "/api/v1/pods", **query) if nodes else ()
+    return [pod for pod in listed or () if pod.spec.node_name in nodes]
+
+
 def named(kubectl: Kubectl, reports: list[Report]) -> list[Report]:
     nodes = {report.node for report in reports if report.view and _lacks_names(report.view)}
     if not nodes:
         return reports
-    query = {"fieldSelector": f"spec.nodeName={min(nodes)}"} if len(nodes) == 1 else {}
-    listed = kubectl.items_if_allowed(Pod, "/api/v1/pods", **query) or ()
-    pods = {kubelets_uid(pod): pod.metadata for pod in listed}
+    pods = {kubelets_uid(pod): pod.metadata for pod in pods_on(kubectl, nodes)}
     return [replace(report, view=_with_names(report.view, pods)) if report.view else report for report in reports]
 
 

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from ...cluster.objects import Container
 from ...cluster.verdicts import found_no_id, found_no_slot, refused_names
 from ...model import names
+from ...model.device import RETIRED
+from ...model.text import some
 from ...model.view import HolderView
-from . import permission, twice
+from . import away, mounted, permission, twice
 from .case import Case, Finding, Hold
 from .spelling import parent_among, probed_in
-from .supply import explain, fault_of, occupancy, shortages
+from .supply import explain, occupancy, shortages
 from .unplaced import Want, misnamed, name_trouble
 
 _REPLACE = "A failed pod is never tried again: delete it, and let its controller make another."
@@ -26,14 +28,17 @@ def findings(case: Case) -> list[Finding]:
         return list(filter(None, refusals))[:1]
     if pod.ended:
         # With a reason, it was Kubernetes that ended it, as by an eviction.
-        return list(_of_failed(case)) if pod.state == "Failed" else []
+        return [*mounted.of_own_mounts(case), *_of_failed(case)] if pod.state == "Failed" else []
     return [
         *(finding for hold in case.holds for finding in _of_hold(case, hold)),
+        *(finding for hold in case.holds for finding in _of_removal(case, hold)),
+        *mounted.of_own_mounts(case),
+        *mounted.of_rivals(case),
         *twice.findings(case),
         *(finding for finding in permissions(case) if finding.cause != "none"),
         # The kubelet admits a pod that was given its node by hand, and ignores the names that it does not know.
         *misnamed(case),
-    ] or _of_start(case)
+    ] or [*_of_start(case), *_not_given(case)][:1]
 
 
 def _of_refusal(case: Case, name: str) -> Finding | None:
@@ -41,7 +46,7 @@ def _of_refusal(case: Case, name: str) -> Finding | None:
     node, amount = pod.spec.node_name, pod.limits[name]
     if unknown := name_trouble(case, Want(name, amount)):
         return unknown
-    if not case.vocabulary.knows(name) and not case.vocabulary.parent_of(name) and not case.silent_here:
+    if not case.is_ours(name) and not case.silent_here:
         return None
     shortage = shortages(case, name, amount).get(node)
     finding = _cause_of_refusal(case, name, explain(name, {node: shortage}) if shortage else None)
@@ -95,16 +100,11 @@ def _of_hold(case: Case, hold: Hold) -> Iterator[Finding]:
     """The agent has decided the device's state, and what a replug asks of the pod. Only the starts are added here."""
     device, node = hold.device, case.pod.spec.node_name
     repairs = {holder.repair for holder in hold.holders}
-    stays = tuple(
-        f"--heal leaves the pod: {wait.reason}"
-        for wait in hold.view.waits
-        if wait.pod_uid == case.pod.metadata.uid and (wait.resource, wait.id) == device.key
-    )
+    stays = hold.waits(case.pod)
     if device.state in ("Unhealthy", "Missing"):
-        text = f"The device that the pod holds is {device.state.lower()}."
-        remedy = "Mend the fault" if device.present else "Plug it in again"
-        remedy += "." if stays else ", or delete the pod to have it placed anew."
-        yield Finding("unhealthy", text, remedy, (f"{node}: {fault_of(device)}", *stays))
+        yield away.of_fault(case, hold)
+    elif device.live == "all" and not device.nodes:
+        yield away.of_no_match(case, hold)
     elif device.state == "Awaited":
         yield Finding("starting", f"The agent on {node} has just started, and has yet to see {device.name}.", "Wait.")
     elif "new-pod" in repairs:
@@ -112,7 +112,7 @@ def _of_hold(case: Case, hold: Hold) -> Iterator[Finding]:
         remedy = "Delete the pod: a restart keeps the old name."
         yield Finding("replugged", text, remedy if stays else f"{remedy} With --heal the agent does that.", stays)
     elif stays:
-        text = f"{device.name} was plugged in again, and a container still has the old node."
+        text = f"{device.name} was plugged in again, and a container still has the old device file."
         yield Finding("replugged", text, "Restart the container.", stays)
     elif "restart" in repairs and device.renumbered:
         for container in case.pod.containers:
@@ -120,8 +120,42 @@ def _of_hold(case: Case, hold: Hold) -> Iterator[Finding]:
             is_user = any(_is_user(container, holder) for holder in hold.holders)
             # Kubernetes gives the time in whole seconds.
             if is_user and started is not None and started + 1 < device.renumbered:
-                text = f"{device.name} was plugged in again, and the container {container.name} still has the old node."
-                yield Finding("replugged", text, "Restart the container, or delete the pod.")
+                text = f"{device.name} was plugged in again, and {container.name} still has the old device file."
+                yield Finding("replugged", text, "Restart that container, or delete the pod.")
+
+
+def _of_removal(case: Case, hold: Hold) -> Iterator[Finding]:
+    """Finds what the pod keeps only because it holds it. It works, so nothing else tells of that until it is too late."""
+    device, node = hold.device, case.pod.spec.node_name
+    resource = hold.view.resource_named(hold.holders[0].resource)
+    if not resource or resource.pending or resource.waiting or not device.in_service:
+        return
+    if device.withheld == RETIRED:
+        why, remedy = f"{device.resource} has left the agent's config", "Put it back in the config"
+    elif device.withheld:
+        why, remedy = f"{device.name} is no longer offered: {device.withheld}", "Have it offered again"
+    elif resource.parent and not resource.needs and not resource.counter:
+        why, remedy = f"no device is exposed as {resource.name} any more", f"Check `expose` of {resource.parent}"
+    else:
+        return
+    supply = shortages(case, resource.name, 1)
+    if free_on := [other for other, shortage in supply.items() if not shortage and other not in case.barred]:
+        text = f"The pod keeps its device, but its successor will get another, on {some(free_on)}."
+    else:
+        text = "The pod keeps its device while it runs, but once it is replaced it will not start again."
+    yield Finding("removed", text, f"{remedy}, or have the pod ask for another name.", (f"{node}: {why}",))
+
+
+def _not_given(case: Case) -> Iterator[Finding]:
+    """Finds the names that the pod asks for and does not hold, as when it was given its node by hand."""
+    node = case.pod.spec.node_name
+    held = {holder.resource for hold in case.holds for holder in hold.holders}
+    for name, amount in case.pod.limits.items():
+        if case.is_ours(name) and name not in held | case.vocabulary.counters:
+            shortage = shortages(case, name, amount).get(node)
+            # A holder may be this very pod, whose name the agent has yet to learn.
+            if shortage and shortage.cause not in ("full", "no-answer"):
+                yield explain(name, {node: shortage})
 
 
 def permissions(case: Case) -> list[Finding]:
@@ -168,6 +202,10 @@ def _of_failed(case: Case) -> Iterator[Finding]:
 def _of_start(case: Case) -> list[Finding]:
     """Explains a pod whose containers cannot be made."""
     waiting = case.pod.waiting
+    # The kubelet quotes the agent's answer to PreStartContainer, which names the resource.
+    if waiting and any(name in waiting.message and case.is_ours(name) for name in case.pod.limits):
+        remedy = "Mend what it said. The kubelet then tries again by itself."
+        return [Finding("refused", "The agent did not let the pod's container start.", remedy, (waiting.message,))]
     failures = [event.message for event in case.events if event.reason == "FailedPrepareDynamicResources"]
     if not failures or not waiting or waiting.reason not in ("ContainerCreating", "PodInitializing"):
         return []

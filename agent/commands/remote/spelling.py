@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from ...dra.naming import class_name
 from ...model import names
@@ -20,6 +21,7 @@ class Vocabulary:
         self.domains = {name.partition("/")[0] for name in self.parents}
         self.counters = set(map(names.slots_name, self.parents))
         self.offered = {resource.name for resource in resources if resource.capacity}
+        self._views = views
         self._probed = {parent for view in views for parent in probed_in(view)}
         # Those that a node offers, or would with a wider `expose`.
         self._real = {resource.name for resource in resources}
@@ -30,7 +32,9 @@ class Vocabulary:
         }
 
     def knows(self, name: str) -> bool:
-        return name in self._real or name in self._possible or name in self.counters
+        if name in self._real or name in self._possible or name in self.counters:
+            return True
+        return any(missing_probe(view, name) for view in self._views)
 
     def parent_of(self, name: str) -> str | None:
         """Returns the resource whose capability this would be."""
@@ -75,6 +79,32 @@ def _reportable(views: Sequence[NodeView], parent: str) -> list[str]:
     probes |= {failure.probe for view in views for failure in view.failed_probes if failure.resource == parent}
     built_in = [name for name in BUILT_IN_PROBES if name in probes or not probes]
     return [capability for name in built_in for capability in declaration_of(Probe(name=name)).known]
+
+
+def missing_probe(view: NodeView, name: str) -> tuple[str, str] | None:
+    """Returns the resource that the name would be of, and the probe that it lacks for that."""
+    parent = parent_among((resource.name for resource in view.resources if not resource.parent), name)
+    if not parent or view.resource_named(name):
+        return None
+    running = {probe.name for device in view.devices_of(parent) for probe in device.probes}
+    # Only a device shows which probes its resource has.
+    if not running and parent in probed_in(view):
+        return None
+    able = _probes_for(name.removeprefix(names.sub_prefix(parent)))
+    return (parent, able[0]) if able and running.isdisjoint(able) else None
+
+
+@cache
+def _probes_for(capability: str) -> list[str]:
+    """Returns the built-in probes that report it. A pattern counts only if it starts with a word, as `pci-` does."""
+    able = []
+    for name in BUILT_IN_PROBES:
+        probe = declaration_of(Probe(name=name))
+        if capability in probe.known or (
+            re.match(r"\(?[a-z]", probe.others) and re.fullmatch(probe.others, capability)
+        ):
+            able.append(name)
+    return able
 
 
 def capability_names(device: DeviceView) -> dict[str, str]:

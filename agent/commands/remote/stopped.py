@@ -17,7 +17,7 @@ def explained(case: Case, findings: list[Finding]) -> list[Finding]:
         return findings
     first, node = findings[0], case.pod.spec.node_name
     details = f"the runtime said: {message}", _MEANING
-    if first.cause not in ("not-ours", "no-answer", "none"):
+    if first.cause not in ("not-ours", "unknown", "no-answer", "none"):
         return [replace(first, details=first.details + details), *findings[1:]]
     if case.views_here:
         text = "The pod's device was away when its container was to start."

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from ...model import names
+from ...model.device import RETIRED
 from ...model.text import some
-from ...model.view import DeviceView, NodeView, ResourceView
+from ...model.view import DeviceView, HolderView, NodeView, ResourceView
 from .case import Case, Cause, Finding
 from .report import LeftOut, Report
-from .spelling import capability_names, parent_among, probed_in
+from .spelling import capability_names, missing_probe, parent_among, probed_in
 from .terminal import at_most
 
 _MOST_LINES = 6
 # The headline and the remedy of each shortage. Of several, the first is the nearest to working, and so is the cause.
 _SHORTAGES: dict[Cause, tuple[str, str]] = {
     "starting": ("{name} is not ready yet.", "Wait a few seconds. If it lasts, see `device-agent status`."),
+    "held-up": ("The agent has {name}, but cannot offer it to Kubernetes.", "Do what the agent says above."),
     "full": ("{name} is full.", "End one of the holders, or raise the resource's `count` if the device can be shared."),
     "cordoned": (
         "The device behind {name} is cordoned.",
@@ -30,9 +32,14 @@ _SHORTAGES: dict[Cause, tuple[str, str]] = {
         "Add it to the resource's `expose` in the agent's config.",
     ),
     "no-counter": ("No node counts {name}.", "Remove that line from the pod, and any .slots policy that adds it."),
+    "no-probe": ("The probe that reports {name} is not turned on.", "Add it to the resource's `probes`."),
     "no-capability": (
         "No node has a device with the capability behind {name}.",
-        "Ask for one that a device has: `device-agent status --json` lists them.",
+        "Ask for one that a device has: `kubectl devices names` lists them.",
+    ),
+    "removed": (
+        "{name} has left the agents' config, and stays only for the pods that hold it.",
+        "Put it back in the config, or have the pod ask for another name.",
     ),
     "skipped": ("No node has a usable device for {name}.", "Plug one in, or mend what is said above."),
     "unknown-name": ("{name} is not configured where the pod may run.", "Add it to the agent's config for that node."),
@@ -46,6 +53,8 @@ class Shortage(Struct, frozen=True):
     remedy: str = ""
     # There is hardware, and its probe fails.
     is_broken: bool = False
+    # Those that make it full.
+    holders: tuple[HolderView, ...] = ()
 
 
 def shortages(case: Case, name: str, amount: int) -> dict[str, Shortage | None]:
@@ -99,9 +108,16 @@ def _on_node(reports: list[Report], name: str, amount: int, allocatable: int | N
 
 def _of_listed(view: NodeView, resource: ResourceView, amount: int) -> Shortage | None:
     devices = view.devices_behind(resource)
-    healthy = [device for device in devices if device.in_service]
-    if not resource.registered:
-        return Shortage("starting", (f"the kubelet does not know the name yet. {some(view.warnings, 1)}".strip(),))
+    healthy = [device for device in devices if device.in_service and not device.withheld]
+    if any(device.withheld == RETIRED for device in devices):
+        return Shortage("removed", tuple(f"{device.name} is held by {_holders_of(device)}" for device in devices))
+    if not resource.registered and not view.hold_ups:
+        return Shortage("starting", ("the kubelet does not know the name yet",))
+    if not resource.registered and devices:
+        return Shortage("held-up", view.hold_ups)
+    # The name itself stays only for its holders.
+    if resource.parent and not resource.counter and not resource.needs and healthy:
+        return _of_unlisted(view, resource.name)
     # A counter counts the slots of unhealthy devices too.
     if resource.free >= amount and healthy:
         return None
@@ -110,7 +126,7 @@ def _of_listed(view: NodeView, resource: ResourceView, amount: int) -> Shortage 
         lines = [occupancy(device) for device in healthy] + cordoned + _faults(devices)
         if not view.holders_known:
             lines.append("the agent cannot ask the kubelet, so some of these pods may have ended")
-        return Shortage("full", tuple(lines))
+        return Shortage("full", tuple(lines), holders=tuple(holder for device in healthy for holder in device.claims))
     if cordoned:
         return Shortage("cordoned", (*cordoned, *_faults(devices)))
     if faults := _faults(devices):
@@ -129,6 +145,12 @@ def _of_unlisted(view: NodeView, name: str) -> Shortage | None:
         return Shortage("no-counter", (why,))
     if able := [device for device in view.devices if name in capability_names(device)]:
         return _not_exposed(view, name, able)
+    if lacking := missing_probe(view, name):
+        resource, probe = lacking
+        if not view.devices_of(resource):
+            return _without_device(view, resource)
+        remedy = f"Add {probe} to the `probes` of {resource} in the agents' config, and keep those that it has."
+        return Shortage("no-probe", (f"{resource} has no {probe} probe",), remedy)
     parent = parent_among(probed_in(view), name)
     return _without_capability(view, parent) if parent else None
 
@@ -160,9 +182,8 @@ def _not_exposed(view: NodeView, name: str, able: list[DeviceView]) -> Shortage:
         return Shortage("unhealthy", tuple(_faults(able)))
     parent, capability = able[0].resource, capability_names(able[0])[name]
     line = f"{some((device.name for device in able), 2)} has {capability}"
-    # The agent can withhold names that the config exposes, and says so for the resource as a whole.
-    if held_back := [skip for skip in view.skipped if skip.resource == parent and skip.group is None]:
-        return Shortage("not-exposed", (line, held_back[0].reason), held_back[0].remedy or "Mend what is said above.")
+    if withheld := next((skip for skip in view.skipped if name in skip.names), None):
+        return Shortage("not-exposed", (line, withheld.reason), _sentence(withheld.remedy))
     return Shortage("not-exposed", (line,), f"Add {capability} to `expose` of {parent} in the agent's config.")
 
 
@@ -171,7 +192,8 @@ def _without_device(view: NodeView, parent: str) -> Shortage:
         return Shortage("starting", (pending,))
     skips = [skip for skip in view.skipped if skip.resource == parent]
     remedy = next((skip.remedy for skip in skips if skip.remedy), "")
-    lines = tuple(skip.reason for skip in skips) or ("it has no such device",)
+    withheld = (f"{device.name}: {device.withheld}" for device in view.devices_of(parent) if device.withheld)
+    lines = tuple(skip.reason for skip in skips) or tuple(withheld) or ("it has no such device",)
     is_broken = any(failure.resource == parent for failure in view.failed_probes)
     return Shortage("skipped", lines, _sentence(remedy), is_broken)
 
@@ -197,8 +219,12 @@ def occupancy(device: DeviceView) -> str:
         return f"{device.name} has no free slot: {device.withheld}"
     line = f"{device.name} has {device.free} of {device.slots} free"
     if device.claims:
-        return f"{line}; held by {some(holder.title for holder in device.claims)}"
+        return f"{line}; held by {_holders_of(device)}"
     return f"{line}; in use through another resource" if device.free < device.slots else line
+
+
+def _holders_of(device: DeviceView) -> str:
+    return some(holder.title for holder in device.claims)
 
 
 def _sentence(text: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ...cluster.placement import obstacle
 from ...cluster.restricted import LABEL_COMMAND
 from ...cluster.verdicts import is_over_quota, waits_for_claim, why_unscheduled
 from ...dra.naming import class_name
 from ...model.text import some
+from . import rollouts
 from .case import Case, Finding, of_refused_creation, of_restriction
 from .supply import explain, shortages
 
@@ -27,13 +27,11 @@ def findings(case: Case) -> list[Finding]:
     """Returns none where nothing of ours stands in the way."""
     if restricted := of_restriction("The scheduler cannot give the pod its device", why_unscheduled(case.pod)):
         return [restricted]
-    obstacles = {node.metadata.name: obstacle(case.pod, node) for node in case.nodes}
-    barred = {node: why for node, why in obstacles.items() if why}
     found = list(_missing_claims(case))
     of_counters: list[Finding] = []
     met = []
     for choices in _needs(case):
-        results = [name_trouble(case, want) or _unmet(case, want, barred) for want in choices]
+        results = [name_trouble(case, want) or _unmet(case, want) for want in choices]
         if not all(results):
             met.append(choices[results.index(None)])
         elif choices[0].name in case.vocabulary.counters:
@@ -41,7 +39,18 @@ def findings(case: Case) -> list[Finding]:
         else:
             found += filter(None, results)
     # A counter's trouble mostly echoes that of the name that it counts.
-    return found or of_counters or list(_despite_supply(case, met, barred))[:1]
+    return found or of_counters or [*missing_labels(case), *_despite_supply(case, met)][:1]
+
+
+def missing_labels(case: Case) -> Iterator[Finding]:
+    """Finds the agents' labels that the pod selects its node by, where that leaves it no node."""
+    if len(case.barred) < len(case.nodes):
+        return
+    for label in case.own_labels:
+        if case.nodes and not any(label in node.metadata.labels for node in case.nodes):
+            text = f"The pod selects its node by the label {label}, which no node has."
+            remedy = "Plug the device in, and check that the chart has `nodeLabels: true`, by which the agents set it."
+            yield Finding("placement", text, remedy)
 
 
 def _needs(case: Case) -> Iterator[list[Want]]:
@@ -100,8 +109,12 @@ def _missing_claims(case: Case) -> Iterator[Finding]:
 
 def misnamed(case: Case) -> list[Finding]:
     """Finds the names in the pod's limits that are meant for the agents, and that no hardware would bring."""
-    found = (name_trouble(case, Want(name, amount)) for name, amount in case.pod.limits.items())
-    return [finding for finding in found if finding and finding.cause != "not-ours"]
+    found = {name: name_trouble(case, Want(name, amount)) for name, amount in case.pod.limits.items()}
+    return [
+        finding
+        for name, finding in found.items()
+        if finding and (finding.cause == "mistyped" or name.partition("/")[0] in case.vocabulary.domains)
+    ]
 
 
 def name_trouble(case: Case, want: Want) -> Finding | None:
@@ -118,6 +131,10 @@ def name_trouble(case: Case, want: Want) -> Finding | None:
     if vocabulary.parent_of(want.name):
         return None
     if want.name.partition("/")[0] not in vocabulary.domains:
+        # With a domain of their own, it could be the agents' after all.
+        if case.silent or case.lags:
+            text = f"No node offers {spelled}, and no agent that answers has it in its config."
+            return Finding("unknown-name", text, "Check the agents, and the name's own plugin if it has one.")
         text = f"No node offers {spelled}, and it is no name of the agents."
         return Finding("not-ours", text, "Check its own plugin.")
     remedy = f"Add it to the agents' config, or use one of {some(vocabulary.parents, 8)}."
@@ -140,7 +157,8 @@ def _is_offered_by_others(case: Case, want: Want) -> bool:
     return any(amount or (report.silent and amount is not None) for report, amount in amounts)
 
 
-def _unmet(case: Case, want: Want, barred: dict[str, str]) -> Finding | None:
+def _unmet(case: Case, want: Want) -> Finding | None:
+    barred = case.barred
     by_node = shortages(case, want.name, want.amount)
     if all(shortage and shortage.cause == "unknown-name" for shortage in by_node.values()):
         return None
@@ -151,7 +169,10 @@ def _unmet(case: Case, want: Want, barred: dict[str, str]) -> Finding | None:
     by_label = want.name in case.pod.spec.node_selector
     short = {node: shortage for node, shortage in by_node.items() if shortage and (by_label or node not in barred)}
     finding = explain(want.name, short) if short else None
-    if not free_on:
+    if finding and finding.cause == "full":
+        holders = (holder for node, shortage in short.items() if node not in barred for holder in shortage.holders)
+        finding = rollouts.explained(case, finding, holders)
+    if not free_on or (finding and finding.cause == "rollout"):
         return finding
     text = f"{want.name} is free only where the pod may not run."
     lines = tuple(f"{node} has it free, but {barred[node]}" for node in free_on[:3])
@@ -179,14 +200,14 @@ def _class_trouble(case: Case, want: Want) -> Finding | None:
     return None
 
 
-def _despite_supply(case: Case, wants: list[Want], barred: dict[str, str]) -> Iterator[Finding]:
+def _despite_supply(case: Case, wants: list[Want]) -> Iterator[Finding]:
     """Each want alone can be met. The first finding is the likeliest reason why that is not enough."""
     resources = {resource.name: resource for view in case.views for resource in view.resources}
     wants = [want for want in wants if want.name in resources]
     able = {}
     for want in wants:
         by_node = shortages(case, want.name, want.amount)
-        able[want] = sorted(node for node, shortage in by_node.items() if not shortage and node not in barred)
+        able[want] = sorted(node for node, shortage in by_node.items() if not shortage and node not in case.barred)
     if not all(able.values()) or not wants:
         return
     nodes = sorted(set.intersection(*map(set, able.values())))

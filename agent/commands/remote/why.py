@@ -4,32 +4,28 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...cluster.verdicts import why_unscheduled
 from ...model.facts import printable
 from ...model.text import some
-from . import placed, stopped, unplaced
+from . import config_lag, placed, stopped, unplaced
 from .case import Case, Finding
 from .report import Unusable
+from .ruling_out import conclusion
 
 
 def diagnose(case: Case) -> list[Finding]:
     """Returns at least one finding."""
-    return stopped.explained(case, _findings(case))
+    return config_lag.explained(case, stopped.explained(case, _findings(case)))
 
 
 def _findings(case: Case) -> list[Finding]:
     pod = case.pod
-    if not pod.limits and not pod.spec.resource_claims:
-        return [_otherwise(case, "It asks for no device.")]
-    if not case.views:
+    if not case.views and (pod.limits or pod.spec.resource_claims):
         return [_without_answers(case)]
     if not pod.spec.node_name:
-        return unplaced.findings(case) or [_otherwise(case, "The agents do not hold it back.")]
+        return unplaced.findings(case) or [conclusion(case)]
     if found := placed.findings(case):
         return found
-    devices = some(hold.device.name for hold in case.holds)
-    holding = f"It holds {devices}, which is healthy." if devices else "It holds no device of the agents that answered."
-    otherwise = _otherwise(case, holding)
+    otherwise = conclusion(case)
     doubts = [finding for finding in placed.permissions(case) if finding.cause == "none"]
     lines = tuple(line for doubt in doubts for line in (doubt.text, *doubt.details))
     remedies = dict.fromkeys(finding.remedy for finding in (otherwise, *doubts) if finding.remedy)
@@ -37,26 +33,11 @@ def _findings(case: Case) -> list[Finding]:
 
 
 def _without_answers(case: Case) -> Finding:
-    silent = [report for report in case.reports if report.silent]
-    errors = tuple(f"{report.node}: {report.error}" for report in silent[:3])
-    if all(isinstance(report, Unusable) for report in silent):
+    errors = tuple(f"{report.node}: {report.error}" for report in case.silent[:3])
+    if all(isinstance(report, Unusable) for report in case.silent):
         return Finding("no-answer", "No agent gives an answer that can be used.", "Do what is said above.", errors)
     remedy = "Check that the agents run, that you may get pods/proxy, and that the API server can reach pods."
     return Finding("no-answer", "No agent answers.", remedy, errors)
-
-
-def _otherwise(case: Case, ours: str) -> Finding:
-    """Quotes what Kubernetes itself says, where nothing of ours stands in the way."""
-    pod = case.pod
-    if pod.state in ("Running", "Succeeded"):
-        return Finding("none", f"Nothing is known to be wrong. {ours}")
-    warnings = [event.message for event in case.events if event.type == "Warning"]
-    if not pod.spec.node_name:
-        said = f"the scheduler says: {why_unscheduled(pod) or 'nothing yet'}"
-    else:
-        said = pod.status.message or (pod.waiting and pod.waiting.message) or "".join(warnings[-1:])
-    remedy = f"See `kubectl describe pod -n {pod.metadata.namespace} {pod.metadata.name}`."
-    return Finding("not-ours", f"The cause is not device-agent's. {ours}", remedy, (said,) if said else ())
 
 
 def render(case: Case, findings: list[Finding]) -> str:
@@ -78,8 +59,8 @@ def as_text(heading: str, cases: Sequence[Case], findings: list[Finding]) -> str
     silent = [
         report
         for case in cases
-        for report in case.reports
-        if case.views and report.silent and case.pod.spec.node_name in ("", report.node)
+        for report in case.silent
+        if case.views and case.pod.spec.node_name in ("", report.node)
     ]
     if nodes := [report.node for report in silent if not isinstance(report, Unusable)]:
         lines += ["", f"This may be incomplete: the agent on {some(nodes)} did not answer."]

@@ -1,0 +1,114 @@
+"""A pod whose device is away or at fault: where the hardware is now, and what will become of the pod."""
+
+from collections.abc import Iterator
+
+from ...heal import rules
+from ...heal.starts import Starts
+from ...model.text import some
+from ...model.view import DeviceView
+from .case import Case, Finding, Hold
+from .supply import fault_of
+
+_IDENTITY = ("vendor", "product", "serial")
+
+
+def of_fault(case: Case, hold: Hold) -> Finding:
+    """Explains a held device that is Missing or Unhealthy."""
+    device, node = hold.device, case.pod.spec.node_name
+    is_healed, outlook = _healing(case, hold)
+    lines = (f"{node}: {fault_of(device)}", *outlook)
+    if not device.present and (places := list(_free_twins(case, device))):
+        return _of_move(case, device, places, is_healed, lines)
+    remedy = "Mend the fault" if device.present else "Plug it in again"
+    remedy += "." if hold.waits(case.pod) or _data_here(case) else ", or delete the pod to have it placed anew."
+    return Finding("unhealthy", f"The device that the pod holds is {device.state.lower()}.", remedy, lines)
+
+
+def of_no_match(case: Case, hold: Hold) -> Finding:
+    """Explains a pod with `live: all` that runs where nothing fits. Every node offers such a resource."""
+    name, node = hold.device.resource, case.pod.spec.node_name
+    text = f"Nothing that fits {name} is plugged in on {node}, where the pod runs."
+    places = [
+        (other, file.host_path)
+        for other, device in _devices(case)
+        if other != node and device.resource == name and device.present
+        for file in device.nodes[:1]
+    ]
+    if not places:
+        return Finding("away", text, "Plug it in there, or switch it on. The pod then sees it without a restart.")
+    target = places[0][0]
+    labels = next((known.metadata.labels for known in case.nodes if known.metadata.name == target), {})
+    selector = f"kubernetes.io/hostname: {labels.get('kubernetes.io/hostname', target)}"
+    remedy = f"Give the pod the nodeSelector `{selector}`, or plug the device in on {node}."
+    lines = tuple(f"{other} has {path}" for other, path in places[:3])
+    return Finding(
+        "elsewhere", f"{text} It is on {some(other for other, _ in places)}.", remedy, lines + _data_here(case)
+    )
+
+
+def _of_move(
+    case: Case, lost: DeviceView, places: list[tuple[str, DeviceView]], is_healed: bool, lines: tuple[str, ...]
+) -> Finding:
+    node = case.pod.spec.node_name
+    target, found = min(places, key=lambda place: place[0] in case.barred)
+    if lost.attributes.get("serial") and len(places) == 1:
+        text = f"The pod's device has moved: it is now {found.name} on {target}."
+    else:
+        # Without a serial number of its own, it cannot be told from another of its model.
+        text = (
+            f"The pod's device is missing, and may have moved: one of its model is free on {target}, as {found.name}."
+        )
+    back = f"Plug it back in where it was on {node}"
+    if target != node and target in case.barred:
+        lines += (f"a successor cannot run on {target}: {case.barred[target]}",)
+        remedy = f"{back}. Or let the pod onto {target}, and then delete it."
+    elif target != node and (data := _data_here(case)):
+        lines += data
+        remedy = f"{back}. Or copy the pod's data to {target}, and then delete the pod."
+    elif is_healed:
+        remedy = f"Wait: --heal replaces the pod, and its successor gets the device on {target}."
+    else:
+        again = "its successor gets" if case.pod.controller else "make it again, to get"
+        remedy = f"Delete the pod, and {again} the device on {target}. Or p{back[1:]}."
+    return Finding("elsewhere", text, remedy, lines)
+
+
+def _devices(case: Case) -> Iterator[tuple[str, DeviceView]]:
+    return ((report.node, device) for report in case.reports if report.view for device in report.view.devices)
+
+
+def _free_twins(case: Case, lost: DeviceView) -> Iterator[tuple[str, DeviceView]]:
+    """Yields the free devices that could be this very one. Where any would do, as of GPUs, that is no news."""
+    if lost.interchangeable and not lost.attributes.get("serial"):
+        return
+    identity = [lost.attributes.get(key) for key in _IDENTITY]
+    for node, device in _devices(case):
+        is_alike = any(identity) and identity == [device.attributes.get(key) for key in _IDENTITY]
+        if is_alike and device.resource == lost.resource and device.in_service and device.free:
+            yield node, device
+
+
+def _healing(case: Case, hold: Hold) -> tuple[bool, tuple[str, ...]]:
+    """Returns whether --heal is about to replace the pod, and the lines that say when, or why not."""
+    device, pod = hold.device, case.pod
+    if stays := hold.waits(pod):
+        return False, stays
+    if not hold.view.heal:
+        return False, ("the agent has no --heal, so nothing replaces the pod by itself",)
+    if device.heal_after is None:
+        return False, ("--heal leaves the pod: its resource has `healAfter: never`, or has left the config",)
+    if not any(trouble.device is device for trouble in rules.troubles(hold.view, [pod], Starts(), case.now)):
+        return False, ("--heal leaves the pod: it has opted out, or no controller would replace it",)
+    when = f"once this has lasted {device.heal_after} s"
+    if lost_at := next((gone.since for gone in hold.view.missing if gone.key == device.key), None):
+        left = round(lost_at + device.heal_after - case.now)
+        when = f"in about {left} s" if left > 0 else "at its next look"
+    return True, (f"--heal deletes the pod {when}, if a successor can run and would have the pod's data",)
+
+
+def _data_here(case: Case) -> tuple[str, ...]:
+    """A claim's volume cannot be seen from here, so this tells only of hostPaths."""
+    pod = case.pod
+    written = (volume.host_path for volume in pod.spec.volumes if pod.writes_to(volume))
+    paths = [folder.path for folder in written if folder and folder.may_hold_data]
+    return (f"a pod on another node would lack its data in the hostPath {some(paths)}",) if paths else ()
