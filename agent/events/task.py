@@ -20,6 +20,8 @@ from . import wording
 from .outbox import Outbox
 
 _REMIND_EVERY = 20 * 60
+# For so many seconds a live USB device may be off the bus before it counts as lost.
+_RECONNECT = 10
 
 
 class _Told(Struct, frozen=True):
@@ -34,6 +36,8 @@ class Events:
         self._outbox = Outbox(view.node)
         self._file = StateFile(f"{state_dir}/events.json", _Told, loss="a restart will repeat Events")
         self._changed = Wake()
+        # By key: until when, on the monotonic clock, a device that has left is expected back.
+        self._deadlines: dict[tuple[str, str], float] = {}
 
     async def run(self, api: Api) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -52,12 +56,21 @@ class Events:
         backoff = Backoff(0.5, 60)
         while True:
             self._feed.warn("events file", self._file.warning)
-            await self._changed.next(backoff.next() if self._file.warning else _until_reminder(told))
-            told, notes = _next(told, self._view)
+            pauses = [deadline - time.monotonic() for deadline in self._deadlines.values()]
+            if (pause := backoff.next() if self._file.warning else _until_reminder(told)) is not None:
+                pauses.append(pause)
+            await self._changed.next(max(0, min(pauses)) if pauses else None)
+            self._note_deadlines(told.view)
+            told, notes = _next(told, wording.settled(told.view, self._view, self._deadlines))
             # The file comes first, so that a restart in between repeats nothing.
             if await self._file.store(told):
                 backoff.reset()
             self._outbox.add(notes)
+
+    def _note_deadlines(self, told: NodeView) -> None:
+        now = time.monotonic()
+        deadlines = {key: self._deadlines.get(key, now + _RECONNECT) for key in wording.reconnecting(told, self._view)}
+        self._deadlines = {key: deadline for key, deadline in deadlines.items() if now < deadline}
 
 
 def _until_reminder(told: _Told) -> float | None:
@@ -68,8 +81,8 @@ def _until_reminder(told: _Told) -> float | None:
     return _REMIND_EVERY - age if 0 <= age < _REMIND_EVERY else 0
 
 
-def _next(told: _Told, latest: NodeView) -> tuple[_Told, list[wording.Note]]:
-    view = wording.settled(told.view, latest)
+def _next(told: _Told, view: NodeView) -> tuple[_Told, list[wording.Note]]:
+    """`view` is settled."""
     news = [] if view == told.view else wording.between(told.view, view)
     if not (trouble := wording.standing(view)):
         return _Told(view), news

@@ -1,6 +1,6 @@
 """What is worth an Event, on which object, and in which words. No I/O."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -37,10 +37,22 @@ class Note(Struct, frozen=True):
         return self.reason in _WARNINGS
 
 
-def settled(old: NodeView, new: NodeView) -> NodeView:
+def reconnecting(old: NodeView, new: NodeView) -> set[tuple[str, str]]:
+    """Returns the keys of the live USB devices that have just left the bus, as a Coral does to load its firmware."""
+    devices, here = {device.key: device for device in new.devices}, _present(new)
+    return {
+        was.key
+        for was in old.devices
+        if was.present and _follows_new_ids(was)
+        if (devices[was.key].lost if was.key in devices else _hardware(was) not in here)
+    }
+
+
+def settled(old: NodeView, new: NodeView, expected_back: Container[tuple[str, str]] = ()) -> NodeView:
     """Returns the part of `new` that Events tell of, with the word of `old` on whatever the agent has yet to learn.
 
     Without that, each start would lose and find again every device that waits for a probe, and all its holders.
+    The devices whose keys are in `expected_back` count as still there.
     """
     unsure = {resource.name for resource in new.every_resource if resource.pending or resource.waiting}
     unsure.update(new.undecided)
@@ -48,7 +60,9 @@ def settled(old: NodeView, new: NodeView) -> NodeView:
     failing = {(failure.resource, failure.id) for failure in new.failed_probes}
     for was in old.devices:
         now = devices.get(was.key)
-        if not now:
+        if was.key in expected_back:
+            devices[was.key] = was
+        elif not now:
             if was.resource in unsure:
                 devices[was.key] = was
             elif was.key in failing:
@@ -65,7 +79,7 @@ def settled(old: NodeView, new: NodeView) -> NodeView:
         failed_probes=tuple(failures.values()),
         config_error=new.config_error,
         cordons=new.cordons,
-        missing=new.missing,
+        missing=tuple(gone for gone in new.missing if gone.key not in expected_back),
         waits=new.waits,
     )
 
@@ -114,7 +128,7 @@ def _for_node(old: NodeView, new: NodeView) -> Iterator[Note]:
     stayed = _present(old) & _present(new)
     for change in changes.diff(old, new):
         match change:
-            # An edit of the config has given it another ID.
+            # An edit of the config, or its firmware, has given it another ID.
             case changes.Found(device) | changes.Lost(device) if _hardware(device) in stayed:
                 pass
             case changes.Found(device):
@@ -206,7 +220,14 @@ def _holds(view: NodeView) -> dict[tuple[Subject, str, str], DeviceView]:
     }
 
 
+def _follows_new_ids(device: DeviceView) -> bool:
+    is_raw_usb = any(file.host_path.startswith(_RAW_USB) for file in device.nodes)
+    return device.live is True and is_raw_usb and "port" in device.attributes
+
+
 def _hardware(device: DeviceView) -> Hashable:
+    if _follows_new_ids(device):
+        return device.resource, device.attributes["port"], device.attributes.get("serial")
     return device.resource, frozenset(file.host_path for file in device.nodes), frozenset(device.attributes.items())
 
 
