@@ -3,85 +3,33 @@
 import msgspec
 import pytest
 
-from agent.cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim
+from agent.cluster.objects import Controller, DeviceClass, Event, ResourceClaim
 from agent.cluster.placement import obstacle
 from agent.commands.remote import controllers
 from agent.commands.remote.case import Case
 from agent.commands.remote.report import Report, Unusable
 from agent.commands.remote.why import diagnose, render
-from agent.model.view import FailedProbeView, NodeView, PathView, ProbeView, SkipView
+from agent.model.view import NodeView, PathView, SkipView
+from tests.support.sample_cases import (
+    AV1,
+    DRI,
+    H264,
+    HEVC,
+    SLOTS,
+    STICK,
+    answer,
+    check,
+    dead_gpu,
+    gpu,
+    no_gpu,
+    node,
+    pod,
+    stick,
+)
 from tests.support.sample_views import device, holder, resource
 
-DRI, SLOTS, STICK = "devic.es/dri", "devic.es/dri.slots", "devic.es/stick"
-H264, HEVC, AV1 = (f"{DRI}-VAProfile{end}" for end in ("H264High", "HEVCMain", "AV1Profile0"))
 NO_ID = "Allocate failed due to no healthy devices present; cannot allocate unhealthy devices {}, which is unexpected"
 STOPPED = "Allocate failed due to endpoint &{{0 0} 0xc000a1 {0 0}} has been stopped, which is unexpected"
-
-
-def gpu(*holders, api="device-plugin", counted=0, **more):
-    """A node with one GPU of two slots, which has H264 and HEVC, and exposes H264."""
-    amounts = {"capacity": 2, "free": 2 - len(holders)}
-    h264 = resource("dri-VAProfileH264High", "dri", needs=("VAProfileH264High",), **amounts)
-    names = [resource("dri", probed=True, **amounts), h264]
-    if api != "dra":
-        names.append(resource("dri.slots", "dri", counter=True, capacity=2, free=2 - counted))
-    card = device(
-        "dri",
-        "/dev/dri/renderD128",
-        slots=2,
-        capabilities=("VAProfileH264High", "VAProfileHEVCMain", "pci-8086"),
-        probes=(ProbeView(name="vaapi", state="ok", error=None),),
-        claims=tuple(holder(name, "dri") for name in holders),
-    )
-    return NodeView(api=api, resources=tuple(names), devices=(card,), **more)
-
-
-def no_gpu(reason="nothing matches /dev/dri/*", remedy="", pending=False, **more):
-    empty = {"capacity": 0, "free": 0, "pending": pending}
-    names = resource("dri", probed=True, **empty), resource("dri.slots", "dri", counter=True, **empty)
-    return NodeView(resources=names, skipped=(SkipView(resource=DRI, group=0, reason=reason, remedy=remedy),), **more)
-
-
-def dead_gpu():
-    failure = FailedProbeView(resource=DRI, id="1", device="a GPU", probe="vaapi", error="init failed")
-    return no_gpu("a GPU lacks vaapi: init failed", "load the firmware", failed_probes=(failure,))
-
-
-def stick(registered=True, **fields):
-    one = device(**fields)
-    return NodeView(resources=(resource("stick", free=one.free, registered=registered),), devices=(one,))
-
-
-def pod(limits, status=None, **spec):
-    said = {"type": "PodScheduled", "status": "False", "message": "1 Insufficient cpu. preemption: no victims"}
-    document = {
-        "metadata": {"name": "app", "namespace": "default", "uid": "uid-app"},
-        "spec": {"containers": [{"name": "main", "resources": {"limits": limits}}], **spec},
-        "status": status or {"conditions": [said]},
-    }
-    return msgspec.convert(document, Pod)
-
-
-def node(name, allocatable=None, labels=None, taints=()):
-    metadata = {"name": name, "labels": labels or {}}
-    return msgspec.convert(
-        {"metadata": metadata, "spec": {"taints": taints}, "status": {"allocatable": allocatable or {}}}, Node
-    )
-
-
-def answer(the_pod, views, **more):
-    """The causes, and the text. The views are those of n0, n1...; None is an agent that does not answer."""
-    reports = tuple(Report(f"n{at}", "agent", view, None if view else "timed out") for at, view in enumerate(views))
-    case = Case(the_pod, reports, **more)
-    findings = diagnose(case)
-    return [each.cause for each in findings], render(case, findings)
-
-
-def check(result, cause, *texts):
-    causes, text = result
-    assert causes == [cause], text
-    for each in texts:
-        assert each in text
 
 
 @pytest.mark.parametrize(
@@ -192,8 +140,12 @@ def test_each_name_has_its_own_cause():
 
 
 def test_names_that_the_agent_withholds_are_not_blamed_on_the_config():
-    skip = SkipView(resource=DRI, group=None, reason="sub-resources are withheld", remedy="mount pod-resources")
+    skip = SkipView(
+        resource=DRI, group=None, reason="sub-resources are withheld", remedy="mount pod-resources", names=(HEVC,)
+    )
     check(answer(pod({HEVC: 1}), [gpu(skipped=(skip,))]), "not-exposed", "withheld", "ount pod-resources")
+    of_another = msgspec.structs.replace(skip, names=(AV1,))
+    check(answer(pod({HEVC: 1}), [gpu(skipped=(of_another,))]), "not-exposed", "Add VAProfileHEVCMain to `expose`")
 
 
 def test_what_a_probe_says_of_a_device_goes_with_its_missing_capability():
@@ -328,12 +280,12 @@ def test_pod_on_its_node():
     stuck = placed({STICK: 1}, "Running", waiting={"reason": "CreateContainerError", "message": "no such file"})
     check(answer(stuck, [stick(claims=mine, present=False, reason="unplugged")]), "unhealthy", "Plug it in again")
     check(answer(stuck, [stick(claims=mine, present=False, awaited=True)]), "starting")
-    check(answer(stuck, [stick(claims=mine)]), "not-ours", "CreateContainerError on n0", "no such file")
+    check(answer(stuck, [stick(claims=mine)]), "unknown", "CreateContainerError on n0", "no such file")
     running = placed({STICK: 1}, "Running", running={"startedAt": "1970-01-01T00:01:40Z"})
     check(answer(running, [stick(claims=mine, renumbered=200.0)]), "replugged")
     check(answer(running, [stick(claims=(holder("app", outdated=True),))]), "replugged", "Delete the pod")
     check(answer(running, [stick(claims=(holder("app", astray="gone"),))]), "replugged", "Delete the pod")
-    check(answer(running, [stick(claims=(holder("app", pod_uid="its-predecessor"),))]), "none", "It holds no device")
+    check(answer(running, [stick(claims=(holder("app", pod_uid="its-predecessor"),))]), "unknown", "It holds no device")
     check(answer(running, [stick(claims=mine, renumbered=50.0)]), "none", "It holds /dev/ttyUSB0")
     check(answer(placed({"devic.es/stik": 1}, "Running", running={}), [stick()]), "mistyped")
 
@@ -368,9 +320,9 @@ def test_claims():
     check(claiming(free, h264, existing=[]), "not-exposed", "no DeviceClass")
     check(claiming(free, h264, count=3), "too-many")
     check(claiming(free, h264, selectors=[{"cel": {}}]), "claim", "selectors")
-    check(claiming(free, av1, h264), "not-ours")
+    check(claiming(free, av1, h264), "unknown")
     assert claiming(full, av1, h264)[0] == ["no-capability", "full"]
-    check(claiming(free, "dri-mine.devic.es", existing=["dri-mine.devic.es"]), "not-ours")
+    check(claiming(free, "dri-mine.devic.es", existing=["dri-mine.devic.es"]), "unknown")
     check(claiming([gpu()], h264), "claim", "device-plugin API")
     check(answer(pod({}, resourceClaims=[{"name": "it"}]), free), "claim", "ResourceClaimTemplate")
     check(answer(pod({}, resourceClaims=[{"name": "it", "resourceClaimName": "x"}]), free), "claim", "x does not exist")
@@ -467,7 +419,7 @@ def test_permission_denied(the_pod, views, texts):
 )
 def test_permission_is_not_blamed(the_pod, views):
     causes, text = answer(the_pod, views)
-    assert causes in (["none"], ["not-ours"])
+    assert causes in (["none"], ["not-ours"], ["unknown"])
     assert "Permission" not in text
 
 
@@ -561,15 +513,14 @@ def test_refusal_that_is_over_is_not_blamed():
     refusal = tried("FailedCreate", 5, QUOTA)
     running = (user_pod({"runAsUser": 0}),)
     check(of_controller(controller("StatefulSet", replicas=0), refusal), "none", "wants no pod")
-    check(of_controller(controller("StatefulSet", status={"replicas": 1}), refusal, pods=running), "none")
+    held = stick(claims=(holder("app"),))
+    check(of_controller(controller("StatefulSet", status={"replicas": 1}), refusal, pods=running, view=held), "none")
     check(of_controller(controller("Job", suspend=True), refusal), "none")
     check(
         of_controller(controller("Job", status={"conditions": [{"type": "Failed", "status": "True"}]}), refusal), "none"
     )
     check(of_controller(controller("CronJob"), refusal, tried("SuccessfulCreate", 6)), "none", "next run")
-    check(
-        of_controller(controller("Job"), tried("FailedCreate", 5, QUOTA, "other")), "not-ours", "describe job -n home"
-    )
+    check(of_controller(controller("Job"), tried("FailedCreate", 5, QUOTA, "other")), "unknown", "describe job -n home")
 
 
 def test_what_a_controllers_pods_have_in_common_is_said_once():
@@ -583,6 +534,7 @@ def test_what_a_controllers_pods_have_in_common_is_said_once():
     check((causes, text), "full", "2 Pending, 1 Running", "Pods:    a, b\n")
     assert text.count("held by") == 1
     check(of_controller(top, pods=waiting), "not-ours", "Pods:    a, b\n")
-    check(of_controller(top, pods=(running, named(running, "b")), view=full), "none", "Pods:    app, b")
+    shared = stick(claims=(holder("app"), holder("b", pod_uid="b")), slots=2)
+    check(of_controller(top, pods=(running, named(running, "b")), view=shared), "none", "Pods:    app, b")
     over = controller("Deployment", status=failing(QUOTA))
     assert of_controller(over, pods=(running, *waiting), view=full)[0] == ["quota", "full"]

@@ -15,12 +15,11 @@ _IDENTITY = ("vendor", "product", "serial")
 def of_fault(case: Case, hold: Hold) -> Finding:
     """Explains a held device that is Missing or Unhealthy."""
     device, node = hold.device, case.pod.spec.node_name
-    is_healed, outlook = _healing(case, hold)
-    lines = (f"{node}: {fault_of(device)}", *outlook)
     if not device.present and (places := list(_free_twins(case, device))):
-        return _of_move(case, device, places, is_healed, lines)
+        return _of_move(case, hold, places)
     remedy = "Mend the fault" if device.present else "Plug it in again"
     remedy += "." if hold.waits(case.pod) or _data_here(case) else ", or delete the pod to have it placed anew."
+    lines = f"{node}: {fault_of(device)}", *(_why_it_stays(case, hold) or [_when_it_goes(case, hold)])
     return Finding("unhealthy", f"The device that the pod holds is {device.state.lower()}.", remedy, lines)
 
 
@@ -46,31 +45,31 @@ def of_no_match(case: Case, hold: Hold) -> Finding:
     )
 
 
-def _of_move(
-    case: Case, lost: DeviceView, places: list[tuple[str, DeviceView]], is_healed: bool, lines: tuple[str, ...]
-) -> Finding:
+def _of_move(case: Case, hold: Hold, places: list[tuple[str, DeviceView]]) -> Finding:
     node = case.pod.spec.node_name
     target, found = min(places, key=lambda place: place[0] in case.barred)
-    if lost.attributes.get("serial") and len(places) == 1:
+    if hold.device.attributes.get("serial") and len(places) == 1:
         text = f"The pod's device has moved: it is now {found.name} on {target}."
     else:
         # Without a serial number of its own, it cannot be told from another of its model.
         text = (
-            f"The pod's device is missing, and may have moved: one of its model is free on {target}, as {found.name}."
+            f"The pod's device is missing, and may have moved: {found.name} on {target} is of its model, and free."
         )
     back = f"Plug it back in where it was on {node}"
-    if target != node and target in case.barred:
-        lines += (f"a successor cannot run on {target}: {case.barred[target]}",)
+    if lines := hold.waits(case.pod):
+        remedy = f"{back}. Or mend what --heal waits for."
+    elif target != node and target in case.barred:
+        lines = (f"a successor cannot run on {target}: {case.barred[target]}",)
         remedy = f"{back}. Or let the pod onto {target}, and then delete it."
-    elif target != node and (data := _data_here(case)):
-        lines += data
+    elif target != node and (lines := _data_here(case)):
         remedy = f"{back}. Or copy the pod's data to {target}, and then delete the pod."
-    elif is_healed:
-        remedy = f"Wait: --heal replaces the pod, and its successor gets the device on {target}."
-    else:
+    elif lines := _why_it_stays(case, hold):
         again = "its successor gets" if case.pod.controller else "make it again, to get"
-        remedy = f"Delete the pod, and {again} the device on {target}. Or p{back[1:]}."
-    return Finding("elsewhere", text, remedy, lines)
+        remedy = f"Delete the pod, and {again} the device on {target}."
+    else:
+        lines = (_when_it_goes(case, hold),)
+        remedy = f"Wait: --heal replaces the pod, and its successor gets the device on {target}."
+    return Finding("elsewhere", text, remedy, (f"{node}: {fault_of(hold.device)}", *lines))
 
 
 def _devices(case: Case) -> Iterator[tuple[str, DeviceView]]:
@@ -88,22 +87,26 @@ def _free_twins(case: Case, lost: DeviceView) -> Iterator[tuple[str, DeviceView]
             yield node, device
 
 
-def _healing(case: Case, hold: Hold) -> tuple[bool, tuple[str, ...]]:
-    """Returns whether --heal is about to replace the pod, and the lines that say when, or why not."""
-    device, pod = hold.device, case.pod
-    if stays := hold.waits(pod):
-        return False, stays
+def _why_it_stays(case: Case, hold: Hold) -> tuple[str, ...]:
+    """Returns no line where --heal is yet to judge the pod."""
+    if waits := hold.waits(case.pod):
+        return waits
     if not hold.view.heal:
-        return False, ("the agent has no --heal, so nothing replaces the pod by itself",)
-    if device.heal_after is None:
-        return False, ("--heal leaves the pod: its resource has `healAfter: never`, or has left the config",)
-    if not any(trouble.device is device for trouble in rules.troubles(hold.view, [pod], Starts(), case.now)):
-        return False, ("--heal leaves the pod: it has opted out, or no controller would replace it",)
-    when = f"once this has lasted {device.heal_after} s"
-    if lost_at := next((gone.since for gone in hold.view.missing if gone.key == device.key), None):
-        left = round(lost_at + device.heal_after - case.now)
+        return ("the agent has no --heal, so nothing replaces the pod by itself",)
+    if hold.device.heal_after is None:
+        return ("--heal leaves the pod: its resource has `healAfter: never`, or has left the config",)
+    if not any(trouble.device is hold.device for trouble in rules.troubles(hold.view, [case.pod], Starts(), case.now)):
+        return ("--heal leaves the pod: it has opted out, or no controller would replace it",)
+    return ()
+
+
+def _when_it_goes(case: Case, hold: Hold) -> str:
+    seconds = hold.device.heal_after or 0
+    when = f"once this has lasted {seconds} s"
+    if lost_at := next((gone.since for gone in hold.view.missing if gone.key == hold.device.key), None):
+        left = round(lost_at + seconds - case.now)
         when = f"in about {left} s" if left > 0 else "at its next look"
-    return True, (f"--heal deletes the pod {when}, if a successor can run and would have the pod's data",)
+    return f"--heal deletes the pod {when}, if a successor can get a device and would have the pod's data"
 
 
 def _data_here(case: Case) -> tuple[str, ...]:

@@ -6,8 +6,10 @@ from ...cluster.objects import Pod
 from ...model.text import some
 from ...model.view import DeviceView
 from .case import Case, Finding
+from .holders import pods_on
 from .host_mounts import HostMount, host_mounts
-from .report import is_holder
+from .kubectl import Kubectl
+from .report import Report, is_holder
 
 
 class Mounters:
@@ -33,6 +35,11 @@ class Mounters:
             for pod, mount in self._by_node.get(node, ())
             if device.present and mount.reaches(device) and not any(is_holder(pod, holder) for holder in device.claims)
         ]
+
+
+def find(kubectl: Kubectl, reports: Iterable[Report]) -> Mounters:
+    """Returns those on the nodes that have a device."""
+    return Mounters(pods_on(kubectl, {report.node for report in reports if report.view and report.view.devices}))
 
 
 def of_own_mounts(case: Case) -> Iterator[Finding]:
@@ -82,4 +89,4 @@ def remarks(case: Case) -> Iterator[str]:
     if case.holds and mounters.of_all_dev:
         yield f"all of /dev is mounted by hostPath in {some(other.title for other in mounters.of_all_dev)}"
     if own := [mount.host_path for mount in host_mounts(case.pod.spec) if mount.privileged]:
-        yield f"it is privileged and mounts {some(own)} by hostPath, so an agent may give that device to another pod too"
+        yield f"it is privileged and mounts {some(own)} by hostPath, so an agent may give that to another pod too"

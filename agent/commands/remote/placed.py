@@ -12,6 +12,7 @@ from ...model.text import some
 from ...model.view import HolderView
 from . import away, mounted, permission, twice
 from .case import Case, Finding, Hold
+from .ruling_out import OTHER_STATES
 from .spelling import parent_among, probed_in
 from .supply import explain, occupancy, shortages
 from .unplaced import Want, misnamed, name_trouble
@@ -32,7 +33,7 @@ def findings(case: Case) -> list[Finding]:
     return [
         *(finding for hold in case.holds for finding in _of_hold(case, hold)),
         *(finding for hold in case.holds for finding in _of_removal(case, hold)),
-        *mounted.of_own_mounts(case),
+        *(mounted.of_own_mounts(case) if pod.state not in OTHER_STATES else ()),
         *mounted.of_rivals(case),
         *twice.findings(case),
         *(finding for finding in permissions(case) if finding.cause != "none"),
@@ -125,7 +126,7 @@ def _of_hold(case: Case, hold: Hold) -> Iterator[Finding]:
 
 
 def _of_removal(case: Case, hold: Hold) -> Iterator[Finding]:
-    """Finds what the pod keeps only because it holds it. It works, so nothing else tells of that until it is too late."""
+    """Finds what the pod keeps only because it holds it. It works, and so shows no other sign of that."""
     device, node = hold.device, case.pod.spec.node_name
     resource = hold.view.resource_named(hold.holders[0].resource)
     if not resource or resource.pending or resource.waiting or not device.in_service:
@@ -154,7 +155,7 @@ def _not_given(case: Case) -> Iterator[Finding]:
         if case.is_ours(name) and name not in held | case.vocabulary.counters:
             shortage = shortages(case, name, amount).get(node)
             # A holder may be this very pod, whose name the agent has yet to learn.
-            if shortage and shortage.cause not in ("full", "no-answer"):
+            if shortage and shortage.cause != "full" and not case.silent_here:
                 yield explain(name, {node: shortage})
 
 

@@ -64,14 +64,14 @@ def _can_surge(kind: str) -> bool:
 def _end_the_old_first(case: Case, kind: str, name: str) -> str:
     pod = case.pod
     running = [other for other in case.neighbours if _workload_of(other) == (kind, name) and other.spec.node_name]
-    spec: dict[str, object]
+    spec: object
     if kind == "DaemonSet":
         setting, spec = "maxSurge: 0", {"updateStrategy": _NO_SURGE}
     elif len(running) > 1:
         # Recreate would stop all the replicas at once.
         setting, spec = "maxSurge: 0 and maxUnavailable: 1", {"strategy": _NO_SURGE}
     else:
-        setting, spec = "the strategy Recreate", dict(_RECREATE)
+        setting, spec = "the strategy Recreate", _RECREATE
     patch = json.dumps({"spec": spec}, separators=(",", ":"))
     command = f"kubectl patch {kind.lower()} -n {pod.metadata.namespace} {name} -p '{patch}'"
     return f"Have the old pod end first, by {setting}. Put that in the {kind}'s manifest or chart, or run: {command}"

@@ -1,4 +1,4 @@
-"""What `why` says where it has found no cause. It clears the agents only where something else is known to be at fault."""
+"""What `why` says where it has found no cause. It clears the agents only where it can rule them out."""
 
 import re
 
@@ -9,7 +9,7 @@ from .case import Case, Finding
 from .supply import shortages
 
 # No device has a part in these: the states of a pod, and the reasons of its Events.
-_OTHER_STATES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "Evicted")
+OTHER_STATES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "Evicted")
 _OTHER_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _NO_SUCH_CONFIG = re.compile(r'(secret|configmap) ".*" not found|couldn\'t find key')
 
@@ -74,7 +74,7 @@ def _has_another_cause(case: Case, said: str) -> bool:
     if pod.state in ("ContainerCreating", "PodInitializing"):
         warnings = [event.reason for event in case.events if event.type == "Warning"]
         return bool(warnings) and warnings[-1] in _OTHER_EVENTS
-    return pod.state in _OTHER_STATES or bool(_NO_SUCH_CONFIG.search(said))
+    return pod.state in OTHER_STATES or bool(_NO_SUCH_CONFIG.search(said))
 
 
 def _scheduler_has_another_cause(case: Case) -> bool:

@@ -1,21 +1,25 @@
 """The tables of `status`: the devices with their troubles, and the totals by resource."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...discovery.hardware.listing import Listing
+from ...model import names
 from ...model.facts import printable
 from ...model.text import some
 from ...model.view import DeviceView, NodeView, ResourceView, SkipView, TroubleView
 from .kubectl import ClusterError
-from .report import Report, name_fits
+from .mounted import Mounters
+from .report import Answer, Report, name_fits
 from .terminal import table, without_backticks, wrapped
 
 _HEADING = ("NODE", "RESOURCE", "DEVICE", "HEALTH", "FREE", "HOLDERS", "TROUBLE")
 _TOTALS_HEADING = ("RESOURCE", "NODES", "DEVICES", "HEALTHY", "SLOTS", "USED", "FREE")
+_SUGGEST = "no resource offers it; `kubectl devices suggest` prints an entry for the values"
 
 
 class _Row(NamedTuple):
@@ -58,8 +62,18 @@ def _narrowed(view: NodeView, globs: Sequence[str]) -> NodeView:
     )
 
 
-def render(reports: Sequence[Report], with_empty: bool, width: int | None = None) -> str:
-    """`with_empty` adds the resources that merely have no device on a node. No line is longer than `width`."""
+def render(
+    reports: Sequence[Report],
+    with_empty: bool,
+    width: int | None = None,
+    mounters: Mounters | None = None,
+    listings: Sequence[Answer[Listing]] = (),
+) -> str:
+    """`with_empty` adds the resources that have no device, and `listings` the hardware that has no resource.
+
+    No line is longer than `width`.
+    """
+    mounters, unoffered = mounters or Mounters(()), _unoffered(listings)
     # An agent cannot know that the device which it misses is on another node now.
     plugged_in = {
         (device.resource, device.attributes["serial"])
@@ -72,11 +86,31 @@ def render(reports: Sequence[Report], with_empty: bool, width: int | None = None
             missing = (
                 gone for gone in view.missing if (gone.resource, gone.attributes.get("serial")) not in plugged_in
             )
-            own = _of_node(replace(view, missing=tuple(missing)), with_empty)
+            own = _of_node(report.node, replace(view, missing=tuple(missing)), with_empty, mounters)
+            own += unoffered.pop(report.node, ())
+            own = [*(own or [_Row(device="none")]), *(_Row(trouble=_told(trouble)) for trouble in view.troubles)]
         else:
             own = [_Row(health="Unknown" if report.agent else "", trouble=_line(report.error or ""))]
         rows += [(report.node, *row) for row in own]
     return table(_HEADING, rows, width)
+
+
+def _unoffered(listings: Sequence[Answer[Listing]]) -> dict[str, list[_Row]]:
+    """Returns the rows by node. Of two agents on one node, one may offer what the other does not."""
+    items = [(answer.node, item) for answer in listings if answer.view for item in answer.view.hardware]
+    offered = {(node, path) for node, item in items if item.resources for path in item.nodes}
+    rows = defaultdict(list)
+    for node, name in dict.fromkeys(
+        (node, item.name)
+        for node, item in items
+        if item.suggestion and offered.isdisjoint((node, path) for path in item.nodes)
+    ):
+        rows[node].append(_Row(device=name, health="Unoffered", trouble=_line(_SUGGEST)))
+    for answer in listings:
+        if not answer.view or not answer.view.complete:
+            why = answer.error or "some of it has yet to answer"
+            rows[answer.node].append(_Row(trouble=_line(f"its other hardware is not known: {why}")))
+    return rows
 
 
 def _all_devices(reports: Sequence[Report]) -> list[tuple[str, DeviceView]]:
@@ -116,35 +150,68 @@ def of_left_out(reports: Sequence[Report], width: int | None) -> str:
     return "\n".join(part for line in lines for part in wrapped(line, width or len(line)))
 
 
-def _of_node(view: NodeView, with_empty: bool) -> list[_Row]:
+def of_all_dev(mounters: Mounters, width: int | None) -> str:
+    if not mounters.of_all_dev:
+        return ""
+    line = printable(f"All of /dev is mounted by hostPath in {some(pod.title for pod in mounters.of_all_dev)}")
+    return "\n".join(wrapped(line, width or len(line)))
+
+
+def mounts(reports: Sequence[Report], mounters: Mounters) -> list[dict[str, str]]:
+    """For --json."""
+    return [
+        {"node": node, "resource": device.resource, "id": device.id, "pod": pod.title, "hostPath": mount.host_path}
+        for node, device in _all_devices(reports)
+        for pod, mount in mounters.of(node, device)
+    ]
+
+
+def _of_node(node: str, view: NodeView, with_empty: bool, mounters: Mounters) -> list[_Row]:
     parents = sorted((resource for resource in view.resources if not resource.parent), key=lambda parent: parent.name)
-    rows = [row for parent in parents for row in _of_resource(view, parent, with_empty)]
+    rows = [row for parent in parents for row in _of_resource(node, view, parent, with_empty, mounters)]
     shown = {key for device in view.devices for key in device.cordons}
     for cordon in view.cordons or ():
         if cordon.key not in shown:
             is_there = any(hardware.present and hardware.is_under(cordon.key) for hardware in view.hardware)
-            rows.append(_Row(device=_short(cordon.name), health="Cordoned" if is_there else "Cordoned,Away"))
-    return (rows or [_Row(device="none")]) + [_Row(trouble=_told(trouble)) for trouble in view.troubles]
+            rows.append(_Row(device=cordon.name, health="Cordoned" if is_there else "Cordoned,Away"))
+    return [*rows, *_of_absent(view)] if with_empty else rows
 
 
-def _of_resource(view: NodeView, parent: ResourceView, with_empty: bool) -> Iterator[_Row]:
+def _of_absent(view: NodeView) -> Iterator[_Row]:
+    """Most of `auto`'s presets find nothing on most nodes. Those share one row, unless there is more to tell."""
+    without_hardware = []
+    for absent in view.absent:
+        skips = [skip for skip in absent.skipped if skip.code not in ("none-found", "auto")]
+        for trouble in _skip_lines(skips):
+            yield _Row(absent.name, "none", "Skipped", trouble=trouble)
+        if not skips:
+            without_hardware.append(names.local(absent.name))
+    if without_hardware:
+        yield _Row(trouble=f"no hardware for {some(without_hardware)}; --resource NAME tells of one")
+
+
+def _of_resource(
+    node: str, view: NodeView, parent: ResourceView, with_empty: bool, mounters: Mounters
+) -> Iterator[_Row]:
     devices = sorted(view.devices_of(parent.name), key=lambda device: device.name)
     shown = {device.id for device in devices}
     for device in devices:
-        name = _short(device.name) + (", live" if device.live else "")
-        holders = some((holder.title for holder in device.claims), 2)
+        name = device.name + (", live" if device.live else "")
+        mounting = some((f"{pod.title} (hostPath)" for pod, _ in mounters.of(node, device)), 2)
+        holders = ", ".join(filter(None, [some((holder.title for holder in device.claims), 2), mounting]))
         troubles = "; ".join(map(_told, device.troubles))
         yield _Row(parent.name, name, _health(view, device), f"{device.free}/{device.slots}", holders, troubles)
     for gone in view.missing:
         if gone.resource == parent.name and gone.id not in shown:
             trouble = f"it was unplugged while {gone.holder} held it; plug it in again"
-            yield _Row(parent.name, _short(gone.name), "Missing", trouble=trouble)
+            yield _Row(parent.name, gone.name, "Missing", trouble=trouble)
     for failure in view.failed_probes:
         if failure.resource == parent.name and failure.id not in shown:
             trouble = _line(f"probe {failure.probe}: {failure.error}", failure.remedy)
-            yield _Row(parent.name, _short(failure.device), "Skipped", trouble=trouble)
+            yield _Row(parent.name, failure.device, "Skipped", trouble=trouble)
     if with_empty:
-        for trouble in _skip_lines(view, parent.name):
+        skips = (skip for skip in view.skipped if skip.resource == parent.name and not _has_a_row(view, skip))
+        for trouble in _skip_lines(skips):
             yield _Row(parent.name, "" if devices else "none", "Skipped", trouble=trouble)
     family = (resource for resource in view.resources if parent.name in (resource.name, resource.parent))
     if unregistered := [resource.name for resource in family if not resource.registered]:
@@ -160,10 +227,9 @@ def _health(view: NodeView, device: DeviceView) -> str:
     return word if device.state == "Cordoned" else f"{device.state},{word}"
 
 
-def _skip_lines(view: NodeView, resource: str) -> Iterator[str]:
+def _skip_lines(skipped: Iterable[SkipView]) -> Iterator[str]:
     """Neighbours that have the same remedy give it once, after the last."""
-    distinct = {skip.reason: skip for skip in view.skipped if skip.resource == resource}
-    skips = [skip for skip in distinct.values() if not _has_a_row(view, skip)]
+    skips = list({skip.reason: skip for skip in skipped}.values())
     for skip, following in zip(skips, [*skips[1:], None], strict=False):
         yield _line(skip.reason, "" if following and following.remedy == skip.remedy else skip.remedy)
 
@@ -188,8 +254,3 @@ def _line(text: str, remedy: str = "") -> str:
     if log:
         line += " (--json has the log)"
     return without_backticks(f"{line}; {remedy}" if remedy else line)
-
-
-def _short(name: str) -> str:
-    """One long name would widen every row. Its start says what it is, and its end where."""
-    return name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}"
