@@ -12,7 +12,8 @@ from msgspec import Struct
 from ..cluster.api import Api
 from ..cluster.objects import Pod
 from ..host.state_file import StateFile
-from ..model.view import Feed, NodeView
+from ..ledger.feed import NodeFeed
+from ..model.view import NodeView
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake
@@ -31,7 +32,7 @@ class _Told(Struct, frozen=True):
 
 
 class Events:
-    def __init__(self, feed: Feed, view: NodeView, state_dir: str) -> None:
+    def __init__(self, feed: NodeFeed, view: NodeView, state_dir: str) -> None:
         self._feed, self._view = feed, view
         self._outbox = Outbox(view.node)
         self._file = StateFile(f"{state_dir}/events.json", _Told, loss="a restart will repeat Events")
@@ -43,7 +44,8 @@ class Events:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._outbox.run(self._feed, api))
             tasks.create_task(self._tell())
-            async for view in self._feed.follow():
+            # Under DRA a pod can join a claim with no word to the agent, and must hear of its device too.
+            async for view in self._feed.follow(holders=self._view.api == "dra"):
                 self._view = view
                 self._changed.set()
 
@@ -60,17 +62,21 @@ class Events:
             if (pause := backoff.next() if self._file.warning else _until_reminder(told)) is not None:
                 pauses.append(pause)
             await self._changed.next(max(0, min(pauses)) if pauses else None)
-            self._note_deadlines(told.view)
-            told, notes = _next(told, wording.settled(told.view, self._view, self._deadlines))
+            latest, notes = _next(told, self._settled(told.view))
+            if any(note.subject.kind == "Pod" for note in notes):
+                # The kubelet does not say when a pod ends, so the holder may have gone.
+                self._view = await self._feed.fresh()
+                latest, notes = _next(told, self._settled(told.view))
+            told = latest
             # The file comes first, so that a restart in between repeats nothing.
             if await self._file.store(told):
                 backoff.reset()
             self._outbox.add(notes)
 
-    def _note_deadlines(self, told: NodeView) -> None:
-        now = time.monotonic()
-        deadlines = {key: self._deadlines.get(key, now + _RECONNECT) for key in wording.reconnecting(told, self._view)}
-        self._deadlines = {key: deadline for key, deadline in deadlines.items() if now < deadline}
+    def _settled(self, told: NodeView) -> NodeView:
+        now, away = time.monotonic(), wording.reconnecting(told, self._view)
+        self._deadlines = {key: self._deadlines.get(key, now + _RECONNECT) for key in away}
+        return wording.settled(told, self._view, {key for key in away if now < self._deadlines[key]})
 
 
 def _until_reminder(told: _Told) -> float | None:

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.dra import Rig
 from tests.support.events import MARK, counts, drain, events, plug
+from tests.support.host import REAL_NODES
+from tests.support.needs import need
 from tests.support.node import matching, paths
 from tests.support.waiting import until
 
@@ -181,3 +183,38 @@ def test_events_and_labels_under_dra(node):
     finally:
         rig.hang_up()
         rig.api.close()
+
+
+@pytest.fixture
+def coral(node, api):
+    need(REAL_NODES, "mknod")
+    node.plug("1-1", "1a6e:089a", 4)
+    start(node, api, "--preset=auto", MARK, "--live-dir", node.dir / "live")
+    node.offers(**{"coral-usb": 1})
+    until(lambda: counts(api, "pi") == {"DeviceFound": 1})
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_coral_that_loads_its_firmware_is_not_lost(node, api, coral, is_held):
+    def products():
+        return [device["attributes"].get("product") for device in node.status()["devices"] if device["present"]]
+
+    if is_held:
+        node.kubelet.admit("frigate", "devic.es/coral-usb")
+        until(lambda: counts(api, "frigate") == {"DeviceAssigned": 1})
+    node.unplug("1-1")
+    until(lambda: "089a" not in products())
+    drain(node, api, 1)
+    node.plug("1-1", "18d1:9302", 9)
+    until(lambda: "9302" in products())
+    drain(node, api, 2)
+    assert counts(api, "pi") == {"DeviceFound": 1}
+    assert counts(api, "frigate") == ({"DeviceAssigned": 1} if is_held else {})
+
+
+@pytest.mark.slow
+def test_a_coral_that_stays_away_is_lost(node, api, coral):
+    node.kubelet.admit("frigate", "devic.es/coral-usb")
+    until(lambda: counts(api, "frigate") == {"DeviceAssigned": 1})
+    node.unplug("1-1")
+    until(lambda: events(api, "frigate", "DeviceLost") and events(api, "pi", "DeviceLost"), 30)

@@ -6,7 +6,7 @@ import pytest
 
 from agent.commands.remote.report import Report
 from agent.commands.remote.status import render
-from agent.model.view import FailedProbeView, HeldPathView, SkipView, WaitView
+from agent.model.view import AbsentView, FailedProbeView, HeldPathView, SkipView, WaitView
 from tests.support.sample_views import device, holder, node_view, resource
 
 STICK = "devic.es/stick"
@@ -64,6 +64,22 @@ def test_a_replugged_stick(now, fields, state, words):
 
 def test_a_live_device_with_nothing_plugged_in_is_away():
     assert rows(device(live="all", nodes=(), name="every match"))[0][:2] == ["every match, live", "Away"]
+
+
+@pytest.mark.parametrize("width", [None, 250])
+def test_a_long_path_is_printed_whole(width):
+    path = "/dev/serial/by-id/usb-ITead_Sonoff_Zigbee_3.0_USB_Dongle_Plus_0123456789abcdef0123456789abcdef-if00-port0"
+    assert path in status(device(path=path), width=width)
+
+
+def test_presets_without_hardware_share_a_row():
+    nothing = (skip("none is plugged in", code="none-found"),)
+    absent = [AbsentView(name=f"devic.es/preset{number}", skipped=nothing) for number in range(20)]
+    absent.append(AbsentView(name="devic.es/zigbee", skipped=(*nothing, skip("1-2 has no tty", "load its driver"))))
+    assert [row[-1] for row in rows(absent=tuple(absent))] == [
+        "1-2 has no tty; load its driver",
+        "no hardware for preset0, preset1, preset2, preset3 and 16 more; --resource NAME tells of one",
+    ]
 
 
 @pytest.mark.parametrize("width", [40, 80, 120])

@@ -52,9 +52,7 @@ def _of_move(case: Case, hold: Hold, places: list[tuple[str, DeviceView]]) -> Fi
         text = f"The pod's device has moved: it is now {found.name} on {target}."
     else:
         # Without a serial number of its own, it cannot be told from another of its model.
-        text = (
-            f"The pod's device is missing, and may have moved: {found.name} on {target} is of its model, and free."
-        )
+        text = f"The pod's device is missing, and may have moved: {found.name} on {target} is of its model, and free."
     back = f"Plug it back in where it was on {node}"
     if lines := hold.waits(case.pod):
         remedy = f"{back}. Or mend what --heal waits for."

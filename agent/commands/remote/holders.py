@@ -10,11 +10,10 @@ from .kubectl import Kubectl
 from .report import Report, kubelets_uid
 
 
-def pods_on(kubectl: Kubectl, nodes: Set[str]) -> list[Pod]:
-    """Returns none where the user may not list the pods of every namespace."""
+def pods_on(kubectl: Kubectl, nodes: Set[str]) -> tuple[Pod, ...]:
+    """For several nodes, it returns the pods of all. It returns none where the user may not list every namespace."""
     query = {"fieldSelector": f"spec.nodeName={min(nodes)}"} if len(nodes) == 1 else {}
-    listed = kubectl.items_if_allowed(Pod, "/api/v1/pods", **query) if nodes else ()
-    return [pod for pod in listed or () if pod.spec.node_name in nodes]
+    return (kubectl.items_if_allowed(Pod, "/api/v1/pods", **query) or ()) if nodes else ()
 
 
 def named(kubectl: Kubectl, reports: list[Report]) -> list[Report]:

@@ -39,7 +39,8 @@ class Mounters:
 
 def find(kubectl: Kubectl, reports: Iterable[Report]) -> Mounters:
     """Returns those on the nodes that have a device."""
-    return Mounters(pods_on(kubectl, {report.node for report in reports if report.view and report.view.devices}))
+    nodes = {report.node for report in reports if report.view and report.view.devices}
+    return Mounters(pod for pod in pods_on(kubectl, nodes) if pod.spec.node_name in nodes)
 
 
 def of_own_mounts(case: Case) -> Iterator[Finding]:

@@ -1,0 +1,85 @@
+"""What `why` and `status` make of real agents, where the answer depends on what only an agent can state."""
+
+import json
+import shutil
+
+from tests.support.dra import THING
+from tests.support.node import paths
+from tests.support.waiting import until
+
+
+def asking(resource, name="app", **spec):
+    containers = [{"resources": {"limits": {f"devic.es/{resource}": "1"}}}]
+    metadata = {"name": name, "namespace": "default", "uid": f"uid-{name}"}
+    status = {"phase": "Running" if "nodeName" in spec else "Pending"}
+    return {"metadata": metadata, "spec": {"containers": containers, **spec}, "status": status}
+
+
+def agent_pod(**spec):
+    metadata = {"name": "attic", "namespace": "agents", "labels": {"app.kubernetes.io/name": "device-agent"}}
+    return {"metadata": metadata, "spec": {"nodeName": "attic", **spec}, "status": {"phase": "Running"}}
+
+
+def finding(node, cluster, pod, **objects):
+    cluster.has({"attic": f"http://{node.address}/"}, objects={"app": pod, **objects})
+    return json.loads(cluster.run("why", "app", "--json"))["findings"][0]
+
+
+def test_a_config_on_its_way_then_rejected_then_in_force_then_removed(node, cluster):
+    node.mknod("/dev/fuse")
+    node.mknod("/dev/radio", 60, 9)
+    file = node.dir / "config.yaml"
+    old = json.dumps({"devices": [paths("fuse", "/dev/fuse")]})
+    new = json.dumps({"devices": [paths("fuse", "/dev/fuse"), paths("radio", "/dev/radio")]})
+    file.write_text(old)
+    node.start("--config", file)
+    until(lambda: node.status()["configDigest"])
+
+    def answer(text, pod=None, **mount):
+        mounts = [{"name": "config", "mountPath": "/etc/agent"} | mount]
+        container = {"args": ["--config=/etc/agent/config.yaml"], "volumeMounts": mounts}
+        agent = agent_pod(containers=[container], volumes=[{"name": "config", "configMap": {"name": "values"}}])
+        objects = {"/api/v1/pods": {"items": [agent]}, "values": {"data": {"config.yaml": text}}}
+        return finding(node, cluster, pod or asking("radio"), **objects)
+
+    assert answer(old)["cause"] == "unknown-name"
+    pending = answer(new)
+    assert pending["cause"] == "config-pending"
+    assert "kubectl annotate pods -n agents -l app.kubernetes.io/name=device-agent" in pending["remedy"]
+    assert "kubectl delete pods" in answer(new, mountPath="/etc/agent/config.yaml", subPath="config.yaml")["remedy"]
+
+    file.write_text("presets: [fuze]")
+    until(lambda: answer("presets: [fuze]")["cause"] == "config-rejected")
+
+    file.write_text(new)
+    node.offers(radio=1)
+    node.kubelet.admit("app", "devic.es/radio")
+    until(lambda: answer(new, asking("radio", nodeName="attic"))["cause"] == "none")
+
+    file.write_text(old)
+    until(lambda: answer(old, asking("radio", nodeName="attic"))["cause"] == "removed")
+    assert answer(old, asking("radio", "second"))["cause"] == "removed"
+
+
+def test_under_dra_on_containerd_1(rig, node, cluster):
+    rig.api.runtime_version = "containerd://1.7.27"
+    rig.start(THING, devices=0)
+    until(lambda: node.status()["holdUps"])
+    answer = until(lambda: "CDI" in json.dumps(found := finding(node, cluster, asking("thing"))) and found)
+    assert answer["cause"] == "held-up"
+    assert "--assume-cdi" in answer["details"][0]
+
+    rig.api.runtime_version = "containerd://2.0.0"
+    rig.api.wipe()
+    until(lambda: not node.status()["holdUps"])
+
+
+def test_a_withheld_name_an_unexposed_one_and_one_without_its_probe(node, cluster):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    shutil.rmtree(node.kubelet.root / "pod-resources")
+    entry = {"name": "stick", "groups": [{"match": {"subsystem": "tty"}}], "probes": ["usb"], "expose": ["usb-10c4"]}
+    node.start("--device", json.dumps(entry))
+    node.offers(stick=1)
+    assert "--kubelet-root" in finding(node, cluster, asking("stick-usb-10c4"))["remedy"]
+    assert "`expose`" in finding(node, cluster, asking("stick-usb-10c4-ea60"))["remedy"]
+    assert "Add serial to the `probes`" in finding(node, cluster, asking("stick-sn-A1"))["remedy"]
