@@ -215,6 +215,6 @@ def test_the_entries_of_many_nodes_pass_check_together(node, count):
     values.write_text(render([answer(number) for number in range(count)]))
     ((_, part),) = yaml.safe_load(values.read_text()).items()
     assert len(part["devices"]) == count
-    assert all(("nodes" in entry) == (count > 3) for entry in part["devices"])
+    assert ["nodes" in entry for entry in part["devices"]] == [number >= 256 for number in range(count)]
     checked = node.run("check", values)
     assert checked.returncode == 0, checked.stderr

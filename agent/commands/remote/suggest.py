@@ -26,6 +26,8 @@ from .report import Answer
 from .terminal import at_most
 
 _MOST_COMMENTS = 3
+# Half of the limit is left to the names that are shared, and to those that probes add.
+_MOST_OWN_NAMES = MAX_NAMES // 2
 _KEYS = ("vendor", "product", "serial", "port")
 _HEAD = "# Append this to your values. The chart adds it to the resources that they have."
 
@@ -37,20 +39,16 @@ def render(answers: Sequence[Answer[Listing]]) -> str:
     unknown += [(node, slow) for node, listing in listings if not listing.complete]
     items = _by_node(listings)
     configured = {name for _, listing in listings for name in listing.configured}
-    groups = _by_meaning(items)
-    # Half of a node's limit is left to the names that probes add.
-    is_crowded = len(groups) + len(configured) > MAX_NAMES // 2
-    names = _NamesOfNodes(configured) if is_crowded else None
-    in_cluster, others = Names(configured), _Others(items)
+    names, others = _ClusterNames(configured), _Others(items)
     entries = []
-    for group in groups:
+    for group in _by_meaning(items):
         first = group[0][1]
         entry = dict(first.suggestion or {})
         nodes = {node for node, _ in group}
         if "name" in entry:
-            entry["name"] = names.take(entry["name"], nodes) if names else in_cluster.take(entry["name"])
-        is_taken = "name" not in entry and entry["preset"] in configured
-        if unknown or is_crowded or first.risk or is_taken or others.may_fit(entry, nodes):
+            entry["name"] = names.take(entry["name"], nodes)
+        is_taken = names.are_shared if "name" in entry else entry["preset"] in configured
+        if unknown or first.risk or is_taken or others.may_fit(entry, nodes):
             entry["nodes"] = {"names": sorted(nodes)}
         comments = at_most(_MOST_COMMENTS, [f"{node}: {about(item)}" for node, item in group])
         # Pods may be asking for the pool that a device is in, so it is for the user to take it out.
@@ -59,8 +57,8 @@ def render(answers: Sequence[Answer[Listing]]) -> str:
     lines = ["", *(printable(f"# Not known: {node}: {why}") for node, why in unknown)]
     if not entries:
         return "\n".join([*lines, "# Nothing to add: all the hardware that was found is offered."])
-    if is_crowded:
-        lines.append("# A config cannot have a name for each of these, so those of different nodes share their names.")
+    if names.are_shared:
+        lines.append("# A config cannot have so many names, so the later entries share theirs with other nodes.")
     devices = under_devices(entries)
     # Each run has a key of its own, since Helm keeps only the last of two that are the same.
     key = f"{PART}{datetime.now(UTC):%Y%m%d-%H%M%S}:"
@@ -80,26 +78,32 @@ def _by_node(listings: Sequence[tuple[str, Listing]]) -> list[tuple[str, Item]]:
 
 
 def _by_meaning(items: Sequence[tuple[str, Item]]) -> list[list[tuple[str, Item]]]:
-    """Gathers the suggestions that differ only in their names. Those for hardware that is offered come last."""
+    """Gathers the suggestions that differ only in their names. Those that will be commented out come last."""
     alike: dict[str, list[tuple[str, Item]]] = defaultdict(list)
-    for node, item in sorted(items, key=lambda pair: bool(pair[1].resources)):
+    for node, item in sorted(items, key=lambda pair: (bool(pair[1].note), bool(pair[1].risk))):
         if item.suggestion:
             keys = {key: value for key, value in item.suggestion.items() if key != "name"}
             alike[str((item.risk, item.note, keys))].append((node, item))
     return list(alike.values())
 
 
-class _NamesOfNodes:
-    """For more entries than a config has names: those of different nodes may then have the same."""
+class _ClusterNames:
+    """Each entry gets a name of its own while a config has room. The later ones share names across nodes."""
 
     def __init__(self, configured: set[str]) -> None:
-        self._configured = configured
-        self._used: dict[str, set[str]] = defaultdict(set)
+        self._names, self._own = Names(configured), set(configured)
+        self._on_node: dict[str, set[str]] = defaultdict(set)
+        self.are_shared = False
 
     def take(self, name: str, nodes: set[str]) -> str:
-        name = Names(self._configured.union(*(self._used[node] for node in nodes))).take(name)
+        if len(self._own) < _MOST_OWN_NAMES:
+            name = self._names.take(name)
+            self._own.add(name)
+            return name
+        self.are_shared = True
+        name = Names(self._own.union(*(self._on_node[node] for node in nodes))).take(name)
         for node in nodes:
-            self._used[node].add(name)
+            self._on_node[node].add(name)
         return name
 
 
