@@ -132,6 +132,14 @@ def test_a_file_is_written_whole_though_a_workload_is_refused(node, home, cluste
     assert "deploy/all is left as it is. app mounts all of /dev." in errors
 
 
+def test_two_workloads_do_not_both_get_one_stick(node, home, cluster):
+    home()
+    with_workloads(cluster, node, workload(mounting(BY_ID), name="one"), workload(mounting(BY_ID), name="two"))
+    _, one, two = cluster.run("adopt").splitlines()[:3]
+    assert one.split()[3] == "devic.es/zigbee-sn-B2"
+    assert "An earlier workload takes" in two
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "text"),
     [

@@ -109,12 +109,20 @@ def test_a_file_keeps_its_encoding_and_line_ends(newline, mark, encoding):
     assert run(before) == (after, [])
 
 
+@pytest.mark.parametrize("start", ["\ufeff---\n", "---\n\ufeff"])
+def test_files_that_were_joined_with_their_marks(start):
+    text = yaml.safe_dump(workload(mounting("/dev/dri")))
+    converted, _ = run(text)
+    assert run(text + start + text) == (converted + start + converted, [])
+
+
 def test_a_comment_in_latin_1_passes_through():
     before, after = (text.encode("latin-1", "ignore") for text in sides(MARKED))
     assert run(before) == (after, [])
 
 
 DOCUMENTS = [
+    workload(mounting("/dev/dri"), outer={"strategy": {"rollingUpdate": {"maxSurge": 1}}}),
     workload(mounting("/dev/dri")),
     workload(mounting("/srv", "/dev/dri/card0", "/dev/dri/renderD128", resources={}, args=["a\nb\n", "on"])),
     workload(mounting("/dev/dri", "/srv", resources={"requests": {"cpu": 1}}), outer={"strategy": {}}),
@@ -204,6 +212,7 @@ def test_what_cannot_be_converted_is_named(text, reason):
         (codecs.BOM_UTF16_LE + b"k", "save it as UTF-8"),
         (b"a: 1\n---\nb: 1\n hostPath: /dev/dri\n", "f.yaml:4: this is not YAML"),
         (b"{{- if .Values.gpu }}\nhostPath: /dev/dri\n", "helm template"),
+        (b'{\n}\n{"hostPath": "/dev/dri"}', "into a List"),
         (b"a: &a [*a]\nhostPath: /dev/dri\n", "has no anchor"),
     ],
 )

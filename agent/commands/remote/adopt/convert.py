@@ -8,7 +8,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ....cluster.objects import amount
 from ....model.text import some
@@ -43,6 +43,8 @@ class Setting(Struct, frozen=True):
     chosen: Sequence[str]
     # How an amount is written. The API server stores text, and people write numbers.
     quantity: Callable[[int], object]
+    # By node and name: the slots of the workloads that this run has converted, if they can run only there.
+    booked: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
 def convert(workload: Workload, setting: Setting) -> Conversion:
@@ -64,6 +66,7 @@ class _Converter:
         self.containers = {entry.get("name", ""): entry for entry in entries if entry}
         self.pods = setting.pods.get(workload.key, ())
         self.is_per_node = workload.kind == "DaemonSet"
+        self.booked: Counter[tuple[str, str]] = Counter()
         self.changes: list[str] = []
         self.notes: list[str] = []
 
@@ -90,6 +93,7 @@ class _Converter:
             self._check_access(name)
         if not self.is_per_node and len(scope.nodes) > len(homes):
             self.notes.append("Other nodes have hardware that is as good, so the pod may move to one of them.")
+        self.setting.booked.update(self.booked)
         return Conversion(self.document, list(chosen), self.changes, self.notes)
 
     def _mounts(self, container: Container) -> list[HostMount]:
@@ -184,6 +188,7 @@ class _Converter:
         others = {key: value for key, value in entry["securityContext"].items() if key != "privileged"}
         _keep(entry, "securityContext", others)
         self.changes.append(f"{container.name}: remove privileged: true")
+        self.notes.append(f"{container.name} then has no other device, so check that its own settings name none.")
         if dropped := container.security_context.capabilities.drop:
             self.notes.append(f"{container.name} drops the capabilities {some(dropped)}, which only now takes effect.")
 
@@ -252,13 +257,18 @@ class _Converter:
         else:
             needed, node = units * self.workload.replicas, scope.first
             free = scope.free(name) + held.total()
+        booked = 0
+        if len(scope.nodes) == 1:
+            booked, self.booked[node, name] = self.setting.booked[node, name], needed - held.total()
+        if free - booked < needed <= free:
+            raise Refusal(f"An earlier workload takes {name} on {node}. Raise its `count` if the two can share it.")
         if free < needed:
             devices = [unit.device for unit in self.site.hardware[node].offers[name].units]
             holders = some(holder.title for device in devices for holder in device.claims)
             faults = some(filter(None, (device.reason or device.withheld for device in devices)))
             why = f"it is held by {holders}" if holders else faults or "raise its `count` if the device can be shared"
             raise Refusal(f"It would stay Pending, as it needs {needed} of {name}, which has {free} free: {why}.")
-        return free >= needed + units
+        return free - booked >= needed + units
 
     def _free(self, node: str, name: str) -> int:
         return sum(unit.device.free for unit in self.site.hardware[node].offers[name].units)

@@ -15,7 +15,8 @@ from . import yaml_text
 from .workload import Document, Workload, workload_of
 
 # YAML allows no such line within a value, so a file can be cut here before it is read.
-_DOCUMENT_START = re.compile(r"^\ufeff?(?:%.*\n)*---(?=\s|\Z)|(?<=\n\.\.\.\n)|(?<=\n\.\.\.\r\n)", re.M)
+# Files that were joined can each have brought their byte order mark.
+_DOCUMENT_START = re.compile(r"^(?:%.*\n)*---(?=\s|\Z)|(?<=\n\ufeff)|(?<=\n\.\.\.\n)|(?<=\n\.\.\.\r\n)", re.M)
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -67,6 +68,7 @@ class Manifests:
             if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
                 line, problem = line + error.problem_mark.line, str(error.problem)
             advice = "; render the chart first, with `helm template`" if "{{" in part.text else ""
+            advice = "; put several JSON objects into a List" if re.search(r"(?m)^}\s*{", part.text) else advice
             raise ClusterError(f"{name}:{line}: this is not YAML: {problem}{advice}") from None
         for document in _objects(part.root.data):
             try:

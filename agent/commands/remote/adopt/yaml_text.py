@@ -143,7 +143,7 @@ class _Splicer:
             raise CannotSpliceError(f"its {min(added.keys() & mapping.data.keys())} comes from a YAML merge key")
         end = pairs[-1][1].end
         if added and mapping.is_flow:
-            yield end, end, ", " + json.dumps(added)[1:-1]
+            yield end, end, (", " if len(gone) < len(pairs) else "") + json.dumps(added)[1:-1]
         elif added:
             yield self._after_line(end, _block(added, column))
 
