@@ -24,7 +24,7 @@ def test_a_node_that_is_left_out_is_no_trouble(cluster):
     assert [(row.split()[0], "no agent" in row) for row in table.splitlines()[1:]] == [("a", False), ("bare", True)]
     assert below.endswith(f"\nLeft out: win ({reason})\n")
     answer = json.loads(cluster.run("status", "--json", "--node=win"))
-    assert answer == {"nodes": [], "leftOut": [{"node": "win", "reason": reason}]}
+    assert answer == {"nodes": [], "leftOut": [{"node": "win", "reason": reason}], "hostPaths": []}
     assert f"win: it is left out: {reason}" in cluster.run("why", "app")
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 from tests.support.dra import THING
-from tests.support.node import paths
+from tests.support.node import matching, paths
 from tests.support.waiting import until
 
 
@@ -83,3 +83,35 @@ def test_a_withheld_name_an_unexposed_one_and_one_without_its_probe(node, cluste
     assert "--kubelet-root" in finding(node, cluster, asking("stick-usb-10c4"))["remedy"]
     assert "`expose`" in finding(node, cluster, asking("stick-usb-10c4-ea60"))["remedy"]
     assert "Add serial to the `probes`" in finding(node, cluster, asking("stick-sn-A1"))["remedy"]
+
+
+def test_status_names_who_mounts_a_device(node, cluster):
+    def mounting(name, path, on="attic"):
+        container = {"volumeMounts": [{"name": "it"}], "securityContext": {"privileged": True}}
+        return asking(
+            "", name, nodeName=on, containers=[container], volumes=[{"name": "it", "hostPath": {"path": path}}]
+        )
+
+    node.plug("1-1", "10c4:ea60", 4, 0)
+    node.start(matching("stick", subsystem="tty"))
+    node.offers(stick=1)
+    pods = [mounting("z2m", "/dev/ttyUSB0"), mounting("csi", "/dev"), mounting("far", "/dev/ttyUSB0", on="cellar")]
+    lists = {"/api/v1/pods": {"items": pods}, "/api/v1/namespaces/agents/pods": {"items": [agent_pod()]}}
+    cluster.has({"attic": f"http://{node.address}/"}, objects=lists)
+    flag = "--agent-namespace=agents"
+    assert [row[4:6] for row in cluster.rows(flag)] == [["1/1", "default/z2m (hostPath)"]]
+    assert cluster.run("status", flag).endswith("All of /dev is mounted by hostPath in default/csi\n")
+    (mount,) = json.loads(cluster.run("status", "--json", flag))["hostPaths"]
+    assert (mount["node"], mount["pod"], mount["hostPath"]) == ("attic", "default/z2m", "/dev/ttyUSB0")
+
+
+def test_status_all_shows_the_ups_and_not_each_absent_preset(node, cluster):
+    node.plug("1-1", "051d:0002", 4, product="Back-UPS")
+    node.start("--preset=auto")
+    until(lambda: len(node.status()["absent"]) > 15)
+    cluster.has({"attic": f"http://{node.address}/"})
+    absent, ups = cluster.rows("--all")
+    assert absent[-1].startswith("no hardware for ")
+    assert ups[3] == "Unoffered"
+    assert "Back-UPS" in ups[2]
+    assert "Zigbee stick" in cluster.rows("--resource=zigbee")[0][-1]

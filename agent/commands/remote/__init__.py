@@ -11,6 +11,9 @@ They run on the user's own machine, so nothing that they import may need Linux.
     spelling.py, supply.py            its questions: does the name exist, and is it free
     permission.py, twice.py           and of a held device: may the pod open it, and has another pod got it too
     stopped.py                        what the runtime means when it stops at a gate or a link
+    away.py, rollouts.py              where a lost device is now; a holder that is the pod's own predecessor
+    mounted.py, config_lag.py         pods that use hostPath; agents that do not run on the newest values
+    ruling_out.py                     what is said where no cause is found
     controllers.py                    the diagnosis of a Deployment or the like
     offered.py, asking.py             `names`, and what the cluster's policies want of a pod that asks for one
     adopt/                            from a hostPath of a device to a limit
@@ -70,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag, text in (("--node", "Only these nodes."), ("--resource", "Only the devices behind these names.")):
         for command in (status, top):
             command.add_argument(flag, action="append", default=[], metavar="GLOB", help=f"{text} Repeatable.")
-    status.add_argument("--all", action="store_true", help="Also the resources that have no device, with the reason.")
+    status.add_argument("--all", action="store_true", help="Also what is not offered, and why.")
     why.add_argument("pod", metavar="POD", help="A pod's name, or a controller as in deploy/NAME.")
     why.add_argument("-n", "--namespace", help="Its namespace. Default: that of the context.")
     for command in (cordon, uncordon, drain):

@@ -10,7 +10,7 @@ from ...discovery.hardware.listing import Listing
 from ...model.facts import printable
 from ...model.text import some
 from ...usage.view import Usage
-from . import controllers, cordon, drain, gather, offered, status, suggest, top, uninstall, why
+from . import controllers, cordon, drain, gather, mounted, offered, status, suggest, top, uninstall, why
 from .adopt.command import adopt
 from .asking import fetch_rules
 from .kubectl import ClusterError, Kubectl
@@ -43,17 +43,24 @@ def _status(kubectl: Kubectl, options: Namespace) -> None:
     reports, _ = gather.reports(kubectl, options, options.node)
     left_out = [report for report in reports if isinstance(report, LeftOut)]
     reports = [report for report in reports if not isinstance(report, LeftOut)]
-    with_empty = options.all or bool(options.resource)
-    if with_empty and not options.json:
+    if options.resource and not options.json:
         reports = list(map(gather.with_absent, reports))
     if options.resource:
         reports = status.narrowed(reports, options.resource)
+    mounters = mounted.find(kubectl, reports)
     if options.json:
-        write(_json(nodes=reports, leftOut=[{"node": report.node, "reason": report.error} for report in left_out]))
+        reasons = [{"node": report.node, "reason": report.error} for report in left_out]
+        write(_json(nodes=reports, leftOut=reasons, hostPaths=status.mounts(reports, mounters)))
         return
+    listings = []
+    if options.all and not options.resource:
+        # An agent scans its whole host.
+        patient = Namespace(**vars(options) | {"timeout": max(options.timeout, 10)})
+        listings = gather.of_agents(kubectl, patient, "hardware", Listing, options.node)
     width = terminal_width()
-    below = "\n".join(filter(None, [status.totals(reports), status.of_left_out(left_out, width)]))
-    write(f"{status.render(reports, with_empty, width)}\n\n{below}".rstrip())
+    table = status.render(reports, options.all or bool(options.resource), width, mounters, listings)
+    below = status.totals(reports), status.of_all_dev(mounters, width), status.of_left_out(left_out, width)
+    write("\n".join([table, "", *filter(None, below)]).rstrip())
 
 
 def _names(kubectl: Kubectl, options: Namespace) -> None:
