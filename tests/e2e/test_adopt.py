@@ -125,3 +125,16 @@ def test_jellyfin_zigbee2mqtt_and_frigate_keep_their_hardware(cluster, workers):
     cluster.kubectl(*patch, json.dumps([{"op": "remove", "path": context}]))
     cluster.run("sh", "-c", undo)
     assert cluster.get("deploy", "zigbee2mqtt")["spec"] == before["zigbee2mqtt"]
+
+    # So it does for a template that lies deeper, whose containers share the volume and have limits already.
+    helper = mounting("/dev/dri", name="first", resources={"limits": {"memory": "64Mi"}})
+    main = mounting("/run/lab", "/dev/dri", "/etc")
+    cluster.apply(
+        workload(main, init=[helper], name="nightly", kind="CronJob", nodeName=second.name, restartPolicy="Never")
+    )
+    original = cluster.get("cj", "nightly")["spec"]
+    [undo] = [line for line in ask("adopt", "cj/nightly", "--apply").splitlines() if line.startswith("kubectl")]
+    assert "/dev/dri" not in json.dumps(cluster.get("cj", "nightly")["spec"])
+    cluster.run("sh", "-c", undo)
+    assert cluster.get("cj", "nightly")["spec"] == original
+    cluster.kubectl("delete", "cj", "nightly")

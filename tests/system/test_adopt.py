@@ -123,11 +123,12 @@ def test_a_file_is_written_whole_though_a_workload_is_refused(node, home, cluste
     home()
     with_workloads(cluster, node)
     refused = yaml.safe_dump(workload(mounting("/dev"), name="all"))
-    (file := node.dir / "apps.yaml").write_text(f"{yaml.safe_dump(workload(mounting('/dev/dri')))}---\n{refused}")
+    (file := node.dir / "apps.yaml").write_text(f"{yaml.safe_dump(workload(mounting(BY_ID)))}---\n{refused}")
     with cluster.start("adopt", "-f", str(file)) as process:
         output, errors = process.communicate(timeout=60)
     assert process.returncode == 1
-    assert "devic.es/dri: 1" in output
+    assert "devic.es/zigbee-sn-B2: 1" in output
+    assert "kubectl patch deployments app --namespace=default --type=merge" in errors
     assert output.endswith(f"---\n{refused}")
     assert "deploy/all is left as it is. app mounts all of /dev." in errors
 

@@ -76,6 +76,8 @@ def test_an_equal_gpu_at_another_path_is_not_as_good():
 def test_a_pod_is_not_moved_away_from_its_data():
     refusal = refused(workload(mounting("/dev/dri", "/srv/config")), on="a", a=[gpu()], b=[gpu()])
     assert "move it to b, away from its data in /srv/config" in str(refusal)
+    mounts = [{"name": "/", "mountPath": f"/{path}", "subPath": path} for path in ("dev/dri", "srv/db")]
+    assert "/srv/db" in str(refused(workload(mounting(volumeMounts=mounts)), on="a", a=[gpu()], b=[gpu()]))
 
 
 def test_a_node_whose_agent_is_silent_may_have_anything():

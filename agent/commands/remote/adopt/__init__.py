@@ -11,6 +11,7 @@ is, and a Refusal says what to choose or add.
     choice.py       which names give a container the hardware that it mounts
     refusal.py      why not, with the entry for the values that would mend it
     privileges.py   what else a container needs `privileged` for
+    room.py         where its pods are, whether their successors would fit, and the rollout
     convert.py      the workload with those names, as a new document
     patch.py        two documents as a JSON patch, in either direction
     manifests.py    a file of manifests, with only the changed lines written anew

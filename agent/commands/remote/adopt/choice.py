@@ -27,7 +27,7 @@ class Need(Struct, frozen=True):
     asked: frozenset[str]
     # A DaemonSet's pod never moves, so only its own node's devices count.
     is_per_node: bool
-    # A hostPath with the pod's data. The pod must then stay on its node.
+    # A hostPath with the pod's data. The pod must then stay on its homes.
     data: str
 
 
@@ -130,7 +130,7 @@ def _doubt(scope: Scope, need: Need, reach: Reach, name: str, units: list[Unit])
     if need.is_per_node:
         return None
     reached = scope.offering(name)
-    if need.data and len(reached.nodes) > 1:
+    if need.data and len(reached.nodes) > len(need.homes):
         elsewhere = next(node for node in reached.nodes if node not in need.homes)
         return f"could move it to {elsewhere}, away from its data in {need.data}", True
     if reached.unknown:

@@ -166,7 +166,7 @@ def _adopt_file(kubectl: Kubectl, options: Namespace, file: str, namespace: str)
             if isinstance(result, Refusal):
                 lines.append(f"{workload.title} is left as it is. {result}")
             else:
-                lines += _account(workload, result)
+                lines += (*_account(workload, result), *_before_server_side_apply(kubectl, workload, result))
             if workload.operator:
                 lines.append(_lasting_change(workload))
         lines += _values(refusals, setting)
@@ -174,7 +174,7 @@ def _adopt_file(kubectl: Kubectl, options: Namespace, file: str, namespace: str)
     sys.stdout.buffer.write(content)
     sys.stdout.buffer.flush()
     for line in lines or ["No workload in it mounts a device by hostPath."]:
-        print(without_backticks(printable(line)), file=sys.stderr)
+        print(printable(line), file=sys.stderr)
     if left:
         raise ClusterError(f"the output has every object, but not all are converted ({left} left)")
 
@@ -190,6 +190,15 @@ def _account(workload: Workload, conversion: Conversion) -> Iterator[str]:
     yield f"{workload.title} gets {', '.join(conversion.names)}:"
     yield from (f"  - {change}" for change in conversion.changes)
     yield from conversion.notes
+
+
+def _before_server_side_apply(kubectl: Kubectl, workload: Workload, conversion: Conversion) -> Iterator[str]:
+    """The API server has filled in a rollingUpdate, which such an apply cannot remove, and Recreate forbids."""
+    if conversion.document["spec"].get("strategy") != workload.document["spec"].get("strategy"):
+        patch = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
+        target = ["deployments", workload.metadata.name, f"--namespace={workload.metadata.namespace}"]
+        yield "If it exists already, a server-side apply such as Flux's is refused until you have run:"
+        yield shlex.join([*kubectl.as_typed, "patch", *target, "--type=merge", "--patch", patch])
 
 
 def _values(refusals: Iterable[Refusal], setting: Setting) -> list[str]:

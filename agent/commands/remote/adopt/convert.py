@@ -19,7 +19,8 @@ from .choice import Choice, Need, choose
 from .fields import Container
 from .hardware import RAW_USB, Reach, Unit
 from .refusal import Refusal
-from .scope import Scope, Site
+from .room import Room, local_data, stop_before_start
+from .scope import Site
 from .workload import Document, Key, Workload, template_of, workload_of
 
 
@@ -64,9 +65,7 @@ class _Converter:
         self.spec: Document = (template_of(self.document) or {})["spec"]
         entries = [*(self.spec.get("initContainers") or ()), *self.spec["containers"]]
         self.containers = {entry.get("name", ""): entry for entry in entries if entry}
-        self.pods = setting.pods.get(workload.key, ())
-        self.is_per_node = workload.kind == "DaemonSet"
-        self.booked: Counter[tuple[str, str]] = Counter()
+        self.room = Room(workload, setting.pods.get(workload.key, ()), self.site, setting.booked)
         self.changes: list[str] = []
         self.notes: list[str] = []
 
@@ -74,11 +73,12 @@ class _Converter:
         pod = self.workload.pod
         reaches = {container.name: self._reaches(container) for container in pod.containers}
         scope = self.site.scope_of(pod)
-        homes = self._homes(scope, frozenset(reach.host for own in reaches.values() for reach in own))
+        homes = self.room.homes(scope, frozenset(reach.host for own in reaches.values() for reach in own))
         chosen: dict[str, Choice] = {}
         for container in pod.containers:
             if own := reaches[container.name]:
-                need = Need(own, homes, frozenset(container.resources.limits), self.is_per_node, self._data(homes))
+                asked = frozenset(container.resources.limits)
+                need = Need(own, homes, asked, self.room.is_per_node, local_data(self.workload))
                 if isinstance(answer := choose(scope, need), Refusal):
                     raise Refusal(str(answer), answer.entry)
                 choices, scope = answer
@@ -86,15 +86,15 @@ class _Converter:
                 chosen |= {choice.name: choice for choice in choices}
         self._drop_volumes()
         limits = self._complete_slots(list(chosen.values()))
-        has_spare = [self._check_room(scope, homes, name, limits[name]) for name in chosen]
+        has_spare = [self.room.has_spare(scope, homes, name, limits[name]) for name in chosen]
         if not all(has_spare):
-            self._stop_before_start()
+            self.changes += stop_before_start(self.workload, self.document["spec"])
         for name in chosen:
             self._check_access(name)
-        if not self.is_per_node and len(scope.nodes) > len(homes):
+        if not self.room.is_per_node and len(scope.nodes) > len(homes):
             self.notes.append("Other nodes have hardware that is as good, so the pod may move to one of them.")
-        self.setting.booked.update(self.booked)
-        return Conversion(self.document, list(chosen), self.changes, self.notes)
+        self.setting.booked.update(self.room.booked)
+        return Conversion(self.document, list(chosen), self.changes, self.notes + self.room.notes)
 
     def _mounts(self, container: Container) -> list[HostMount]:
         return [mount for mount in self.workload.mounts if mount.container == container.name]
@@ -118,39 +118,6 @@ class _Converter:
             else:
                 reaches.append(Reach(mount.host_path, inside))
         return tuple(dict.fromkeys(reaches))
-
-    def _running_on(self) -> frozenset[str]:
-        return frozenset(pod.pod.spec.node_name for pod in self.pods if pod.pod.status.phase == "Running")
-
-    def _homes(self, scope: Scope, paths: frozenset[str]) -> frozenset[str]:
-        """Returns the nodes where it runs. If it does not run, they are those where it could."""
-        if running := self._running_on():
-            for node in sorted(running):
-                if node not in self.site.hardware:
-                    why = self.site.errors.get(node, "no agent's pod is there")
-                    raise Refusal(f"It runs on {node}, whose hardware is not known: {why}.")
-                # A DaemonSet's pods are given further tolerations.
-                if obstacle := None if self.is_per_node else self.site.obstacle(self.workload.pod, node):
-                    raise Refusal(f"It runs on {node}, where a new pod could not go: {obstacle}.")
-            return running
-        unknown = f" Nothing is known of {some(scope.unknown[:5])}." if scope.unknown else ""
-        if not (homes := scope.having(paths)):
-            raise Refusal(
-                f"No node on which it may run has hardware at {' and '.join(sorted(paths))} that a pod could be given. "
-                f"Plug it in, or check the path.{unknown}"
-            )
-        if self.is_per_node and len(homes) < len(scope.nodes):
-            self.notes.append("Its pods stay Pending on the nodes that lack this hardware, so give it a nodeSelector.")
-        if unknown:
-            self.notes.append(f"It does not run, so its hardware was looked for on each node.{unknown}")
-        return homes
-
-    def _data(self, homes: frozenset[str]) -> str:
-        """Returns a path with data that a new pod would lack on another node."""
-        pod, devices = self.workload.pod, {mount.volume for mount in self.workload.mounts}
-        written = (volume for volume in pod.spec.volumes if volume.name not in devices and pod.writes_to(volume))
-        paths = (volume.host_path.path for volume in written if volume.host_path and volume.host_path.may_hold_data)
-        return next(paths, "") if len(homes) == 1 else ""
 
     def _convert(self, container: Container, choices: list[Choice]) -> None:
         entry, mounts = self.containers[container.name], self._mounts(container)
@@ -206,12 +173,9 @@ class _Converter:
 
     def _drop_volumes(self) -> None:
         """A volume stays for as long as any container has another use for it."""
-        lists = (
-            entry.get(key) or () for entry in self.containers.values() for key in ("volumeMounts", "volumeDevices")
-        )
-        unused = {mount.volume for mount in self.workload.mounts} - {
-            use.get("name") for uses in lists for use in uses if use
-        }
+        entries = self.containers.values()
+        uses = [use for entry in entries for key in ("volumeMounts", "volumeDevices") for use in entry.get(key) or ()]
+        unused = {mount.volume for mount in self.workload.mounts} - {use.get("name") for use in uses if use}
         kept = [volume for volume in self.spec["volumes"] if not volume or volume.get("name") not in unused]
         _keep(self.spec, "volumes", kept)
         self.changes += (f"remove the volume {name}" for name in sorted(unused))
@@ -219,72 +183,21 @@ class _Converter:
             if container.security_context.privileged and not self._mounts(container):
                 self.notes.append(f"{container.name} mounts no device, and is left privileged.")
 
-    def _limits(self) -> Counter[str]:
-        converted = workload_of(self.document, "")
-        return Counter(converted.pod.limits if converted else ())
-
     def _complete_slots(self, choices: list[Choice]) -> Counter[str]:
         """Adds `.slots` as cluster/policy.py counts them, and returns what the pod then needs of its node."""
-        limits = self._limits()
+        pod = (workload_of(self.document, "") or self.workload).pod
+        limits = Counter(pod.limits)
         for choice in {counter_of(choice.offer.view, choice.offer.resource): choice for choice in choices}.values():
             view, resource = choice.offer.view, choice.offer.resource
             if counter := self.site.rules.counter_to_add(view, resource):
                 parent = resource.parent or resource.name
                 family = {other.name for other in view.resources if parent in (other.name, other.parent)} - {counter}
-                # Those of an init container are free again when the others start, so one of these has the line.
-                entries = [self.containers[container.name] for container in self.workload.pod.spec.containers]
-                users = (
-                    entry for entry in entries if family & ((entry.get("resources") or {}).get("limits") or {}).keys()
-                )
-                self._raise_limit(
-                    next(users, entries[0]), counter, sum(limits[name] for name in family) - limits[counter]
-                )
+                # An init container's slots count only until the others start, so the line goes to one of those.
+                apps = pod.spec.containers
+                app = next((app for app in apps if family & app.resources.limits.keys()), apps[0])
+                lacking = sum(limits[name] for name in family) - limits[counter]
+                self._raise_limit(self.containers[app.name], counter, lacking)
         return limits
-
-    def _check_room(self, scope: Scope, homes: frozenset[str], name: str, units: int) -> bool:
-        """Refuses if the pods would stay Pending. Returns whether a further pod would fit, as a rollout needs."""
-        own_pods = {(pod.metadata.namespace, pod.metadata.name) for pod in self.pods}
-        held = Counter(
-            node
-            for node in self._running_on()
-            for unit in self.site.hardware[node].offers[name].units
-            for holder in unit.device.claims
-            if (holder.namespace, holder.pod) in own_pods
-        )
-        if self.is_per_node:
-            needed, node = units, min(homes, key=lambda home: self._free(home, name) + held[home])
-            free = self._free(node, name) + held[node]
-        else:
-            needed, node = units * self.workload.replicas, scope.first
-            free = scope.free(name) + held.total()
-        booked = 0
-        if len(scope.nodes) == 1:
-            booked, self.booked[node, name] = self.setting.booked[node, name], needed - held.total()
-        if free - booked < needed <= free:
-            raise Refusal(f"An earlier workload takes {name} on {node}. Raise its `count` if the two can share it.")
-        if free < needed:
-            devices = [unit.device for unit in self.site.hardware[node].offers[name].units]
-            holders = some(holder.title for device in devices for holder in device.claims)
-            faults = some(filter(None, (device.reason or device.withheld for device in devices)))
-            why = f"it is held by {holders}" if holders else faults or "raise its `count` if the device can be shared"
-            raise Refusal(f"It would stay Pending, as it needs {needed} of {name}, which has {free} free: {why}.")
-        return free - booked >= needed + units
-
-    def _free(self, node: str, name: str) -> int:
-        return sum(unit.device.free for unit in self.site.hardware[node].offers[name].units)
-
-    def _stop_before_start(self) -> None:
-        """A rollout that starts the new pod first would wait for ever for the old pod's device."""
-        spec, rollout = self.document["spec"], self.workload.rollout
-        if self.workload.kind == "Deployment":
-            may_stop = _pods_of(rollout.strategy.rolling_update.max_unavailable, self.workload.replicas)
-            if rollout.strategy.type != "Recreate" and not may_stop:
-                spec["strategy"] = {"type": "Recreate"}
-                self.changes.append("set the strategy's type to Recreate, and remove any rollingUpdate")
-        # A surge is rounded up, so any percentage is at least one pod.
-        elif self.is_per_node and _pods_of(rollout.update_strategy.rolling_update.max_surge, 100):
-            spec["updateStrategy"]["rollingUpdate"] |= {"maxSurge": 0, "maxUnavailable": 1}
-            self.changes.append("set the updateStrategy's maxSurge to 0, and its maxUnavailable to 1")
 
     def _check_access(self, name: str) -> None:
         namespace, rules, namespaces = self.workload.metadata.namespace, self.site.rules, self.setting.namespaces
@@ -323,10 +236,3 @@ def _keep(parent: Document, key: str, value: Document | list[Document]) -> None:
         parent[key] = value
     else:
         del parent[key]
-
-
-def _pods_of(setting: int | str, replicas: int) -> int:
-    """Reads a number or a percentage, rounded down."""
-    digits = str(setting).removesuffix("%")
-    number = int(digits) if digits.isdecimal() else 0
-    return number * replicas // 100 if str(setting).endswith("%") else number
