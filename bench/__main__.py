@@ -9,10 +9,11 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import boot, cluster, compare, footprint, healing, instructions, live, plugging, size, usage
+from bench import boot, cluster, compare, ends, footprint, healing, instructions, live, plugging, size, usage
 
 PARTS = {
     "compare": compare.run,
+    "ends": lambda programs: ends.run(),
     "instructions": lambda programs: instructions.run(),
     "size": lambda programs: size.run(),
     "plugging": lambda programs: plugging.run(),

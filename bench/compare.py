@@ -1,105 +1,91 @@
-"""Both programs on the same six resources, with HTTP on, against the stand-in kubelet."""
+"""Both programs in turns, against the stand-in kubelet: as the README installs the agent, and as a drop-in."""
 
-import json
-import random
-import subprocess
 import time
-from contextlib import closing, contextmanager
-from statistics import median
+from contextlib import ExitStack
+from functools import partial
 
-from bench.measure import Results, TimingKubelet, cpu_ms, resident_mib
-from tests.support.kubelet import PLUGIN
-from tests.support.node import Node, free_address, paths
-from tests.support.protobuf import pack, unpack
+from bench import drop_in, install
+from bench.measure import Results, cpu_ms, resident_mib
 
-# Each resource's glob and count.
-RESOURCES = {"fuse": ("fuse", 10), "tun": ("net/tun", 10), "kvm": ("kvm", 10)}
-RESOURCES |= {"dri": ("dri/renderD*", 4), "video": ("video*", 1), "serial": ("ttyUSB*", 1)}
-IDLE_SECONDS = 60
-
-
-@contextmanager
-def running(program, listen=True, launcher=(), patience=60):
-    with closing(Node(TimingKubelet)) as node, open(node.dir / "output", "w") as log:
-        node.address = free_address()
-        command = [*launcher, program, "--domain=devic.es", f"--plugin-directory={node.kubelet.plugins}"]
-        command.append(f"--listen={node.address if listen else ''}")
-        for name, (glob, count) in RESOURCES.items():
-            node.mknod(f"/dev/{glob.replace('*', '0')}")
-            command += ["--device", json.dumps(paths(name, f"{node.root}/dev/{glob}", count=count))]
-        started = []
-        try:
-            took = node.kubelet.time(
-                lambda: started.append(subprocess.Popen(command, stdout=log)), len(RESOURCES), patience
-            )
-            yield node, started[0].pid, took
-        finally:
-            started[0].terminate()
-            started[0].wait()
+HOTPLUG = "A stick is plugged in, until it is listed, ms"
+IDLE = "Idle CPU in a minute, ms"
+ALLOCATE = "Allocate, ms"
+START = "Start, until all is listed, ms"
+MEMORY = "Resident memory, MiB"
+RUNS = 7
+# The peer looks for devices this often.
+PEERS_TIMER = 5
+# The agent has come to rest this long after a start or a hotplug.
+REST = 1.5
 
 
-def allocate_ms(kubelet, calls=1000):
-    (id,) = unpack(unpack(kubelet.raw["devic.es/fuse"])[1][0])[1]
-    call, request = kubelet.channels["devic.es/fuse"].unary_unary(PLUGIN + "Allocate"), pack((1, pack((1, id))))
-    times = []
-    for _ in range(calls):
-        began = time.perf_counter()
-        call(request)
-        times.append((time.perf_counter() - began) * 1000)
-    return median(times)
+def hotplugs(name, plug_ms):
+    """The first one is not counted. It ends on a tick of the peer's timer, over which the others are spread evenly."""
+    plug_ms(0)
+    for number in range(1, RUNS + 1):
+        time.sleep((number - 0.5) / RUNS * PEERS_TIMER if name == "peer" else REST)
+        yield plug_ms(number)
 
 
-def release_and_exit(results):
-    """What only this agent does. The device is full, and its holder ends at any point between two looks."""
-    with closing(Node()) as node:
-        node.gpu(128, "H264High:VLD")
-        for number in range(7):
-            agent = node.start(paths("dri", "/dev/dri/*", probes=["vaapi"]))
-            node.offers(**{"dri-vaapi": 1})
-            node.kubelet.admit(f"p{number}", "devic.es/dri-vaapi", init=number % 2)
-            time.sleep(1 + number * 0.7)
-            began = time.perf_counter()
-            node.kubelet.finished.add(f"p{number}")
-            node.offers(dri=1)
-            released = time.perf_counter()
-            agent.terminate()
-            agent.wait()
-            results["Pod ends to slot free under another name, ms"]["agent"].append((released - began) * 1000)
-            results["SIGTERM to exit, ms"]["agent"].append((time.perf_counter() - released) * 1000)
+def scraped_mib(node, pid):
+    for route in ("/health", "/metrics"):
+        assert node.get(route)[0] == 200
+    return resident_mib(pid)
+
+
+def as_installed(programs, results):
+    with ExitStack() as stack:
+        installs = {name: stack.enter_context(install.running(name, program)) for name, program in programs.items()}
+        # In turns, so that a slow minute on the machine falls on both.
+        for _ in range(RUNS):
+            for name, running in installs.items():
+                results[START][name].append(running.restart_ms())
+                time.sleep(REST)
+                results[MEMORY][name].append(scraped_mib(running.node, running.process.pid))
+        for number in range(RUNS):
+            for name, running in installs.items():
+                results[ALLOCATE][name].append(running.allocate_ms(f"new-{number}"))
+        for name, running in installs.items():
+            results[HOTPLUG][name] += hotplugs(name, lambda number, running=running: running.plug_ms())
+
+
+def as_drop_in(programs, results):
+    def plug_ms(node, number):
+        return node.kubelet.time(partial(node.mknod, f"/dev/ttyUSB{number + 1}"), 1)
+
+    for _ in range(RUNS):
+        for name, program in programs.items():
+            with drop_in.running(program) as (node, pid, took):
+                results[START][name].append(took)
+                results[MEMORY][name].append(scraped_mib(node, pid))
+                results[ALLOCATE][name].append(drop_in.allocate_ms(node.kubelet))
+    for name, program in programs.items():
+        with drop_in.running(program) as (node, _, _):
+            time.sleep(REST)
+            results[HOTPLUG][name] += hotplugs(name, partial(plug_ms, node))
+            for _ in range(3):
+                node.kubelet.stop()
+                took = node.kubelet.time(node.kubelet.start, len(drop_in.RESOURCES))
+                results["The kubelet restarts, until all is listed, ms"][name].append(took)
+                time.sleep(0.5)
 
 
 def run(programs):
-    results, rng = Results(), random.Random(1)
-    # In turns, so that a slow minute on the machine falls on both.
-    for _ in range(21):
+    rows = HOTPLUG, IDLE, ALLOCATE, START, MEMORY
+    installed, dropped_in = Results(rows), Results(rows)
+    with ExitStack() as stack:
+        # These are left alone for the whole run, so that their rare timers count too.
+        idle = []
         for name, program in programs.items():
-            with running(program) as (node, pid, took):
-                results["Start to all listed, ms"][name].append(took)
-                for route in ("/health", "/metrics"):
-                    assert node.get(route)[0] == 200
-                results["Resident memory, MiB"][name].append(resident_mib(pid))
-                results["Allocate, ms"][name].append(allocate_ms(node.kubelet))
-    for _ in range(3):
-        with running(programs["agent"], listen=False) as (_, pid, _):
-            time.sleep(1)
-            results["Resident memory, our HTTP off, MiB"]["agent"].append(resident_mib(pid))
-    results["Resident memory, our HTTP off, MiB"]["peer"] = results["Resident memory, MiB"]["peer"]
-    for name, program in programs.items():
-        with running(program) as (node, pid, _):
-            kubelet = node.kubelet
-            time.sleep(3)
-            for _ in range(2):
-                before = cpu_ms(pid)
-                time.sleep(IDLE_SECONDS / 2)
-                results["Idle CPU, ms a second"][name].append((cpu_ms(pid) - before) / (IDLE_SECONDS / 2))
-            for number in range(1, 10):
-                # The peer polls every 5 s, so plug in at any point of that cycle.
-                time.sleep(rng.uniform(0, 5) if name == "peer" else 0.7)
-                took = kubelet.time(lambda node=node, number=number: node.mknod(f"/dev/ttyUSB{number}"), 1)
-                results["Node appears to list received, ms"][name].append(took)
-            for _ in range(5):
-                time.sleep(rng.uniform(0, 1))
-                kubelet.stop()
-                results["Kubelet restart to all listed, ms"][name].append(kubelet.time(kubelet.start, len(RESOURCES)))
-    release_and_exit(results)
-    results.show()
+            idle.append((installed[IDLE][name], stack.enter_context(install.running(name, program)).process.pid))
+            idle.append((dropped_in[IDLE][name], stack.enter_context(drop_in.running(program))[1]))
+        time.sleep(2 * REST)
+        began, before = time.monotonic(), {pid: cpu_ms(pid) for _, pid in idle}
+        as_installed(programs, installed)
+        as_drop_in(programs, dropped_in)
+        minutes = (time.monotonic() - began) / 60
+        for figures, pid in idle:
+            figures.append((cpu_ms(pid) - before[pid]) / minutes)
+    installed.show("The README's install")
+    dropped_in.show("As a drop-in")
+    print(f"\nIdle CPU is the mean of {minutes:.1f} minutes.")

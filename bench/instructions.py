@@ -7,10 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.compare import allocate_ms, running
+from bench.drop_in import allocate_ms, running
 
-REPOSITORY = Path(__file__).parents[1]
-BASELINE = "e80e278"
 CALLS = 300
 IDLE = 1_000_000
 
@@ -31,10 +29,9 @@ def until_idle(counts):
     return total
 
 
-def count(source, folder):
+def count(folder):
     """Of all threads, in user space. With HTTP on, a start would include aiohttp, which comes after the lists."""
-    subprocess.run([sys.executable, "-m", "compileall", "-q", source / "agent"], check=True)
-    launcher = ["env", f"PYTHONPATH={source}", "PYTHONHASHSEED=0"]
+    launcher = ["env", "PYTHONHASHSEED=0"]
     launcher += ["valgrind", "-q", "--tool=callgrind", "--fair-sched=yes", f"--callgrind-out-file={folder}/counts"]
     program = Path(sys.executable).with_name("device-agent")
     with running(program, listen=False, launcher=launcher, patience=600) as (node, pid, _):
@@ -45,11 +42,7 @@ def count(source, folder):
 
 
 def run():
-    print("\n| Instructions | Start until idle, millions | Allocate, thousands |\n|---|---|---|")
-    for name in (BASELINE, "This checkout"):
-        with tempfile.TemporaryDirectory() as folder:
-            if name == BASELINE:
-                archive = subprocess.check_output(["git", "-C", REPOSITORY, "archive", name, "agent"])
-                subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-            start, allocate = count(Path(folder) if name == BASELINE else REPOSITORY, Path(folder))
-        print(f"| {name} | {start / 1e6:.0f} | {allocate / 1e3:.0f} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        start, allocate = count(Path(folder))
+    print("\n| Instructions of a start until idle, millions | Of one Allocate, thousands |\n|---|---|")
+    print(f"| {start / 1e6:.0f} | {allocate / 1e3:.0f} |", flush=True)
