@@ -3,5 +3,4 @@
 annotations.py  how a cordon is stored on the Node
 task.py         follows those annotations
 hardware.py     which hardware each device is, and so which devices a cordon covers
-dev_links.py    the links in /dev, by which a person can name a device
 """

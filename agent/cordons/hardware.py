@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ..matching.identity import Serial, Usb, former_self, steady, steady_usb, usb_of
 from ..matching.places import lasting, lasting_place
 from ..model.device import Device, Family, title_of
-from ..model.facts import Entry
+from ..model.facts import Entry, printable
 from ..model.names import digest
 from ..model.view import CordonView, HardwareView
 
@@ -117,7 +117,7 @@ class _Identities:
             name=title_of(seen, [file], [entry]),
             serial=seen.get("serial", "").strip(),
             port=seen.get("port") or seen.get("pciAddress", ""),
-            names=tuple(dict.fromkeys([*paths, *links, *([seen["uuid"]] if "uuid" in seen else [])])),
+            names=tuple(dict.fromkeys([*paths, *map(printable, links), *([seen["uuid"]] if "uuid" in seen else [])])),
         )
 
     def _usb_ids(self, usb: Usb, entry: Entry) -> Iterator[str]:

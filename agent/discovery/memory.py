@@ -1,23 +1,24 @@
 """What earlier scans have read, so that a hotplug among hundreds of devices does not read them all again.
 
-1. A device file is read again when its stamp has changed: a `stat` call or two, where reading it takes dozens.
-2. The newest few are always read again, since a device's driver and links settle after its file is there.
-3. `forget` has the next scan read everything, and so catches what no stamp shows.
+1. A device file is read again when an event has named it or its record in udev's database, or its links have changed.
+2. Where events do not say what has changed, its stamp decides: two `stat` calls, where reading it takes dozens.
+3. One that has only just come has no stamp and is always read again, since its driver settles after the file is there.
+4. What no resource has a use for, such as a console, is left out for as long as its link in sysfs stays.
+5. `forget` has the next scan read everything, and so catches what neither an event nor a stamp shows.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 
 from msgspec import Struct
 
-from ..host.sysfs import UDEV_DATA
+from ..host.root import HostRoot
+from ..host.sysfs import UDEV_DATA, record_of
 from ..host.udev import Setups
+from ..matching.candidates import Candidates
 from ..matching.identity import Serial
 from ..matching.matching import Found
 from ..model.facts import Entry, Facts
 from ..model.spec import Resource
-
-_NEWEST = 8
 
 
 class Matched(Struct, frozen=True):
@@ -26,52 +27,110 @@ class Matched(Struct, frozen=True):
     known: tuple[Serial, ...]
 
 
+class _Kept(Struct, frozen=True):
+    """What a link in sysfs led to."""
+
+    inode: int
+    stamp: Hashable
+    entry: Entry | None
+    # The device file's path, its links in /dev, and the names by which an event would tell of it.
+    path: str = ""
+    dev_links: list[str] | None = None
+    names: tuple[str, ...] = ()
+
+
+class _List(Struct, frozen=True):
+    # Both are by link. Of those that lead to something of no use, only the inode is kept.
+    kept: dict[str, _Kept] = {}
+    left_out: dict[str, int] = {}
+
+
 class Memory:
     def __init__(self) -> None:
-        # By list and path, the newest last: the stamp, and the entry where the path has one.
-        self._lists: dict[Hashable, dict[str, tuple[Hashable, Entry | None]]] = {}
+        self._lists: dict[Hashable, _List] = {}
         # By the id of a listed entry: that entry, which keeps the id in use, and the same with its details.
         self._details: dict[int, tuple[Entry, Entry]] = {}
         self._last_details = self._details
         self._resources: Sequence[Resource] = ()
+        self._root: HostRoot | None = None
+        # The names of the files that have changed since the last whole scan, or None if any may have.
+        self.changed: frozenset[str] | None = None
+        # How often it has been so that any may have.
+        self.doubts = 1
+        self.candidates = Candidates(())
         self.matched: Matched | None = None
         # The files in udev's database that some resource goes by.
         self.records: set[str] = set()
         self.setups = Setups()
 
-    def forget(self) -> None:
-        self._lists, self._details, self.matched = {}, {}, None
+    def note(self, names: Set[str] | None) -> None:
+        """Takes the names of files that have changed in /dev or in udev's database. None stands for anything."""
+        self.changed = None if names is None or self.changed is None else self.changed | names
+        self.doubts += self.changed is None
 
-    def begin(self, resources: Sequence[Resource]) -> None:
-        """Starts a scan."""
-        if resources != self._resources:
-            self._resources = resources
+    def forget(self) -> None:
+        self._lists, self._details = {}, {}
+        self.note(None)
+
+    def forget_hardware(self, folder: str) -> None:
+        """Forgets the device files at or below this folder of sysfs."""
+        for listed in list(self._lists.values()):
+            for link, kept in list(listed.kept.items()):
+                if kept.entry and any(above.path == folder for above in kept.entry.chain):
+                    del listed.kept[link]
+
+    def look_at(self, mount: str, watch: Callable[[str], None] | None) -> HostRoot:
+        """Returns the look for the next scan. The arguments are those of a HostRoot."""
+        if self._root and self.changed is not None:
+            self._root = self._root.after(self.changed)
+        else:
+            self._root = HostRoot(mount, watch)
+        return self._root
+
+    def begin(self, resources: Sequence[Resource]) -> bool:
+        """Starts a scan. Returns whether it is for other resources than the last."""
+        if are_new := resources != self._resources:
+            self._resources, self.candidates, self.matched = resources, Candidates(resources), None
             self.forget()
         self._last_details, self._details = self._details, {}
+        return are_new
+
+    def end(self) -> None:
+        """Ends a scan of which every part has answered."""
+        self.changed = frozenset()
 
     def listed(
         self,
         name: Hashable,
-        paths: Iterable[str],
+        links: Mapping[str, int],
+        dev_links: Mapping[str, list[str]],
         read: Callable[[str], Entry | None],
         stamp: Callable[[str, Entry | None], Hashable],
+        is_of_use: Callable[[Entry], bool] = lambda entry: True,
     ) -> list[Entry]:
-        """Returns the entries that `read` finds at these paths. One whose stamp is None is always read again."""
-        old = self._lists.get(name, {})
-        newest = set(islice(reversed(old), _NEWEST))
-        now = {}
-        for path in paths:
-            mark, entry = old.get(path, (None, None))
-            if mark is None or path in newest or stamp(path, entry) != mark:
-                entry = read(path)
-                is_whole = not entry or not any(folder.unreadable for folder in entry.chain)
-                mark = stamp(path, entry) if is_whole else None
-            now[path] = mark, entry
-        # One that is never remembered must not take the place of the newest.
-        kept = {path: pair for path, pair in now.items() if pair[0] is not None}
-        unchanged = {path: kept[path] for path in old if path in kept and kept[path][0] == old[path][0]}
-        self._lists[name] = unchanged | kept
-        return [entry for _, entry in now.values() if entry]
+        """Returns the entries that `read` finds at these links of sysfs, each of which is given with its inode."""
+        # A read that was held up must not bring back what has been forgotten since.
+        lists, changed = self._lists, self.changed
+        old, new = lists.get(name, _List()), _List()
+        new.left_out.update(old.left_out.items() & links.items())
+
+        def is_current(link: str, kept: _Kept) -> bool:
+            if kept.stamp is None or kept.inode != links[link] or kept.dev_links != dev_links.get(kept.path):
+                return False
+            return stamp(link, kept.entry) == kept.stamp if changed is None else changed.isdisjoint(kept.names)
+
+        for link in sorted(links.keys() - new.left_out.keys()):
+            if (kept := old.kept.get(link)) and is_current(link, kept):
+                new.kept[link] = kept
+            elif not (entry := read(link)):
+                new.kept[link] = _Kept(links[link], stamp(link, None), None)
+            elif (is_whole := not any(folder.unreadable for folder in entry.chain)) and not is_of_use(entry):
+                new.left_out[link] = links[link]
+            else:
+                mark, names = stamp(link, entry) if is_whole else None, (entry.name, record_of(entry))
+                new.kept[link] = _Kept(links[link], mark, entry, entry.resolved, dev_links.get(entry.resolved), names)
+        lists[name] = new
+        return [kept.entry for kept in list(new.kept.values()) if kept.entry]
 
     def details_of(self, entry: Entry) -> Entry | None:
         """Returns what the last scan kept for this very object."""

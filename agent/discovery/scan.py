@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from ..host.root import HostRoot, TooManyPathsError
 from ..host.sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
 from ..host.udev import Records
-from ..matching.candidates import Candidates, excluding_attributes
-from ..matching.groups.index import BUSES_WITHOUT_NODES
+from ..matching.candidates import excluding_attributes
+from ..matching.groups.index import BUSES_WITHOUT_NODES, differences
 from ..model.facts import Entry, Facts, Nvml, SysDir, Topology, Wait
 from ..model.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
 from ..model.spec import Resource
@@ -29,8 +29,7 @@ from .memory import Memory
 from .reads import STUCK_AFTER, TimedReads
 
 T = TypeVar("T")
-# Busy folders in /dev that hold no hardware.
-_NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd", "device-agent"})
+_DRIVERS_FILES = (nvidia.LIBRARIES, nvidia.PROGRAMS, nvidia.SHARED_FILES, nvidia.NAMED_LIBRARIES)
 
 
 def scan(
@@ -43,7 +42,7 @@ def scan(
 ) -> Facts:
     """Afterwards `root.consulted` holds the folders to watch."""
     look = _Look(root, reads or TimedReads(), memory or Memory(), resources)
-    paths, refused = look.paths(nvml.library if nvml else "")
+    paths, refused = look.paths(nvml)
     usb, problems = look.usb()
     gpus = nvml.gpus if nvml else ()
     return Facts(
@@ -56,7 +55,7 @@ def scan(
         nvml=nvml,
         gpu_chains={gpu.pci_address: look.pci(gpu.pci_address) for gpu in gpus if gpu.pci_address},
         kfd=look.kfd(),
-        mig_nodes=_mig_nodes(root) if nvidia.NODES[0] in paths else {},
+        mig_nodes=_mig_nodes(root) if nvml and nvidia.NODES[0] in paths else {},
         held={path: entry for path in held_paths if (entry := look.held(path))},
         waits=look.waits,
         complete=look.complete,
@@ -66,10 +65,11 @@ def scan(
 class _Look:
     def __init__(self, root: HostRoot, reads: TimedReads, memory: Memory, resources: Sequence[Resource]) -> None:
         self._root, self._reads, self._memory, self._resources = root, reads, memory, resources
-        memory.begin(resources)
+        if memory.begin(resources):
+            reads.begin(afresh=True)
         self._sysfs = Sysfs(root)
         self._details = Details(root, self._sysfs, reads)
-        self._candidates = Candidates(resources)
+        self._candidates = memory.candidates
         self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
         self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
         self._going_by_properties = {
@@ -81,7 +81,7 @@ class _Look:
         self.waits: dict[str, Wait] = {}
         self.complete = True
 
-    def paths(self, nvml_library: str) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
+    def paths(self, nvml: Nvml | None) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
         """The matches of each glob, and why there are none of some."""
         users: dict[str, list[str]] = defaultdict(list)
         # The globs whose folders must be opened.
@@ -96,21 +96,27 @@ class _Look:
                 users[spec.path].append(resource.name)
                 if spec.type == "Device" and (spec.expand or resource.probes or resource.exclude):
                     opened.add(spec.path)
+        # Until NVML has answered these have no GPU, and on most nodes it is never asked.
+        idle = set() if nvml else {resource.name for resource in self._resources if _needs_nvml(resource)}
         arguments = {}
-        for pattern in users:
-            library = nvml_library if nvidia_driver.follows_driver(pattern) else ""
+        for pattern in (pattern for pattern in users if not idle.issuperset(users[pattern])):
+            library = nvml.library if nvml and nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        globs = {_read_key(self._glob, words): partial(self._glob, *words) for words in arguments.values()}
-        self._reads.start_together(globs)
-        paths, refused = {}, {}
-        for pattern, names in users.items():
-            answer = self._ask(pattern, names, self._glob, *arguments[pattern])
+        # A driver's files take long to find, and no change in /dev concerns them.
+        versions = {pattern: self._memory.doubts for pattern in arguments if pattern.startswith(_DRIVERS_FILES)}
+        usual = (words for pattern, words in arguments.items() if pattern not in versions)
+        self._reads.start_together({_read_key(self._glob, words): partial(self._glob, *words) for words in usual})
+        paths: dict[str, tuple[Entry, ...]] = dict.fromkeys(users, ())
+        refused = {}
+        for pattern in arguments:
+            names = users[pattern]
+            answer = self._ask(pattern, names, self._glob, *arguments[pattern], version=versions.get(pattern))
             if isinstance(answer, tuple):
                 attributes = set[str]().union(*(self._excluding[name] for name in names))
                 detailed = (self._detailed(entry, names, attributes) for entry in answer)
                 paths[pattern] = tuple(self._with_udev(entry, names) for entry in detailed)
             else:
-                paths[pattern], refused[pattern] = (), answer or "it has not answered yet"
+                refused[pattern] = answer or "it has not answered yet"
         return paths, refused
 
     def usb(self) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
@@ -155,9 +161,11 @@ class _Look:
         # Its serial number tells whether the path has passed to another device.
         return entry and self._detailed(entry, ())
 
-    def _ask(self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable) -> T | None:
+    def _ask(
+        self, what: str, users: Iterable[str], work: Callable[..., T], *arguments: Hashable, version: Hashable = None
+    ) -> T | None:
         read_key = _read_key(work, arguments)
-        answer = self._reads.ask(read_key, lambda: work(*arguments))
+        answer = self._reads.ask(read_key, lambda: work(*arguments), version)
         self._note_wait(read_key, what, users, first=answer is None)
         return answer
 
@@ -179,17 +187,24 @@ class _Look:
         in_setup = self.has_udev and self._memory.setups.is_under_way(self._root, entry)
         if not in_setup and not (self._portable and entry.is_device):
             return entry
+        is_listed = users is None
         users = self._candidates.takers(entry) if users is None else users
         if not in_setup and self._portable.isdisjoint(users):
             return entry
         self._follow_record(entry)
         if not in_setup:
-            return replace(entry, links=self._records.links(entry))
+            return entry if is_listed else self._with_links(entry)
         until = self._memory.setups.deadline(entry)
         for name in users:
             wait = self.waits.get(name) or Wait(f"udev to set up {entry.path}", stuck=False, first=False, until=until)
             self.waits[name] = replace(wait, until=min(wait.until, until))
         return replace(entry, in_setup=True)
+
+    def _with_links(self, entry: Entry) -> Entry:
+        if not self._portable or not entry.is_device:
+            return entry
+        self._root.consult(UDEV_DATA)
+        return replace(entry, links=self._records.links(entry))
 
     def _follow_record(self, entry: Entry) -> None:
         self._root.consult(UDEV_DATA)
@@ -238,16 +253,16 @@ class _Look:
         return tuple(map(self._sysfs.with_properties, entries) if properties else entries)
 
     def _usb(self, properties: bool) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
-        _folders(self._root, "/dev", depth=2)
         # Also a bus that has no device file now.
-        _folders(self._root, "/dev/bus/usb", depth=1)
+        for bus in self._root.names("/dev/bus/usb"):
+            self._root.consult(f"/dev/bus/usb/{bus}")
         sysfs = self._sysfs
 
         def read(link: str) -> Entry | None:
             entry = sysfs.raw_node(link)
             return sysfs.with_properties(entry) if entry and properties else entry
 
-        entries = self._memory.listed(("usb", properties), sysfs.usb_links(), read, sysfs.node_stamp)
+        entries = self._listed(("usb", properties), sysfs.usb_links, read, sysfs.node_stamp)
         return tuple(entries), tuple(sysfs.problems)
 
     def _kfd(self) -> Topology:
@@ -258,7 +273,7 @@ class _Look:
         sysfs = self._sysfs
         subsystems = named.difference(INTERFACE_SUBSYSTEMS) if named.isdisjoint(("", *BUSES_WITHOUT_NODES)) else None
         read = partial(sysfs.node, properties=properties)
-        entries = self._memory.listed((subsystems, properties), sysfs.links(subsystems), read, sysfs.stamp)
+        entries = self._listed((subsystems, properties), partial(sysfs.links, subsystems), read, sysfs.stamp)
         nodes = {entry.chain[0].path: entry for entry in entries}.values()
         # A function can be bound to another driver while its group's node stays, so that is never remembered.
         by_function = (function for entry in nodes for function in sysfs.by_function(entry))
@@ -271,11 +286,40 @@ class _Look:
             entry = sysfs.interface(link)
             return sysfs.with_properties(entry) if entry and properties else entry
 
-        links = sysfs.links(subsystems) if subsystems else ()
-        return self._memory.listed(("interfaces", properties), links, read, sysfs.node_stamp)
+        return self._listed(("interfaces", properties), partial(sysfs.links, subsystems), read, sysfs.node_stamp)
+
+    def _listed(
+        self,
+        name: Hashable,
+        links: Callable[[], dict[str, int]],
+        read: Callable[[str], Entry | None],
+        stamp: Callable[[str, Entry | None], Hashable],
+    ) -> list[Entry]:
+        def read_with_links(link: str) -> Entry | None:
+            entry = read(link)
+            return entry and self._with_links(entry)
+
+        # This comes first, as it has /dev watched.
+        dev_links = self._root.dev_links()
+        return self._memory.listed(name, links(), dev_links, read_with_links, stamp, self._is_of_use)
+
+    def _is_of_use(self, entry: Entry) -> bool:
+        """A host has consoles and its pods' network interfaces by the hundred. They count only if a match may fit."""
+        subsystem = entry.chain[0].subsystem
+        if entry.hardware or subsystem not in ("tty", "net"):
+            return True
+        if subsystem == "tty":
+            return bool(self._candidates.takers(entry))
+        matches = (match for resource in self._resources for group in resource.groups for match in group.match)
+        misses = (differences(match, entry) for match in matches if match.subsystem == "net")
+        return any(miss is not None and not miss.get("attribute type") for miss in misses)
 
     def _described(self, path: str) -> Entry:
         return self._sysfs.interface(path) or self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
+
+
+def _needs_nvml(resource: Resource) -> bool:
+    return resource.auto and all(group.nvidia for group in resource.groups)
 
 
 def _read_key(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:
@@ -293,17 +337,6 @@ def _nodes_below(root: HostRoot, folder: str, depth: int = 8) -> Iterator[Entry]
             yield entry
         elif entry.kind == "folder" and depth:
             yield from _nodes_below(root, entry.path, depth - 1)
-
-
-def _folders(root: HostRoot, folder: str, depth: int) -> list[str]:
-    """The folder and those in it. All are watched from then on."""
-    root.consult(folder)
-    found = [folder]
-    with suppress(OSError), os.scandir(root.local(folder)) as entries:
-        for entry in entries if depth else ():
-            if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_HARDWARE:
-                found += _folders(root, f"{folder}/{entry.name}", depth - 1)
-    return found
 
 
 def _mig_nodes(root: HostRoot) -> dict[str, str]:

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..cordons.dev_links import links_in_dev
 from ..cordons.hardware import with_cordons
 from ..grants import migrate
 from ..grants.fence.cgroups import trouble_with_fences
@@ -62,6 +61,10 @@ class Request(Struct, frozen=True, kw_only=True):
     before: Mapping[str, Family]
     reads: TimedReads
     memory: Memory
+    # The files in /dev and in udev's database that have changed since the last survey. None if anything may have.
+    changed: frozenset[str] | None = None
+    # The last survey, where nothing but the host can have changed since.
+    last: "Survey | None" = None
     # Is given each folder where a change would give another survey, before it is read.
     watch: Callable[[str], None] | None = None
     troubles: Troubles = {}
@@ -86,17 +89,23 @@ class Survey(Struct, frozen=True, kw_only=True):
 
 
 def survey(request: Request, identities: Identities) -> Survey:
-    root, offered = HostRoot(request.host_root, request.watch), [*request.resources, *request.retired]
+    request.memory.note(request.changed)
+    root, offered = request.memory.look_at(request.host_root, request.watch), [*request.resources, *request.retired]
     resources = offered + _only_granted(request.grants, offered)
     real_paths = {path for grant in request.grants for path in grant.real_paths}
     facts = scan(root, resources, request.nvml, request.reads, real_paths, request.memory)
+    if facts.complete:
+        request.memory.end()
     state_trouble = identities.open(resources, may_write=request.serving)
+    if request.last and not state_trouble and _still_holds(request.last, request, root, facts):
+        identities.store(identities.known, may_write=request.serving)
+        return request.last
     inventory, found, known = _match(request, root, facts, resources, identities)
     identities.store(known, may_write=request.serving and not state_trouble)
 
     jobs: dict[str, dict[Job, Device]] = defaultdict(dict)
     found = [_finished(result, request, root, facts, state_trouble, jobs[result.resource.name]) for result in found]
-    has_nvidia = any(resource.auto and resource.uses_nvml for resource in offered) and is_loaded(root)
+    has_nvidia = _has_nvidia(offered, root)
     families = _families(found, request, facts, root, known, has_nvidia)
     inventory = _with_offered(inventory, families)
     if request.serving and any(resource.is_live for resource in resources):
@@ -116,6 +125,22 @@ def survey(request: Request, identities: Identities) -> Survey:
         warnings=warnings + overlaps(families),
         has_nvidia=has_nvidia,
         review_at=min((wait.until for wait in facts.waits.values() if not wait.stuck), default=math.inf),
+    )
+
+
+def _has_nvidia(offered: Sequence[Resource], root: HostRoot) -> bool:
+    return any(resource.auto and resource.uses_nvml for resource in offered) and is_loaded(root)
+
+
+def _still_holds(last: Survey, request: Request, root: HostRoot, facts: Facts) -> bool:
+    """A trouble may end with no event, so only a survey that found none can stand for the next."""
+    devices = [device for family in last.families for device in family.devices]
+    return (
+        facts == last.inventory.facts
+        and not last.warnings
+        and last.has_nvidia == _has_nvidia([*request.resources, *request.retired], root)
+        and not any(device.fault or (device.withheld and not device.withheld_code) for device in devices)
+        and not any(with_wedges(device, root, request.wedges, request.reads).fault for device in devices)
     )
 
 
@@ -273,7 +298,7 @@ def _families(
     composed = with_one_health(composed, ((grant.resource, grant.ids) for grant in request.grants))
     if request.cordons is not None:
         # After the names are made, so that a cordon takes none away, and counts as no reason for a skip.
-        composed = with_cordons(composed, request.cordons, known, links_in_dev(root), unread=request.cordons_unread)
+        composed = with_cordons(composed, request.cordons, known, root.dev_links(), unread=request.cordons_unread)
     families = []
     for family in composed:
         wait = facts.waits.get(family.name)

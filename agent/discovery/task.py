@@ -14,6 +14,8 @@ from ..config.settings import Settings
 from ..grants.grant import Grant
 from ..grants.task import Troubles
 from ..host.events import FolderWatch
+from ..host.root import HostRoot
+from ..host.sysfs import UDEV_DATA
 from ..ledger.book import Book
 from ..ledger.ledger import Ledger
 from ..matching.auto import Presence, has_hardware
@@ -38,8 +40,12 @@ if TYPE_CHECKING:
 
 # Behind the events, in case one is lost or none can be had.
 _RESCAN = 30
-# That scan reads every device anew. Where events leave no such pause, one that follows them does, this often.
+# A scan reads every device anew this often, and at the first such scan after an event.
 _REREAD = 300
+# A new device file is not offered before udev has written its record, so a scan waits this long for one.
+_UDEV_SECONDS = 0.02
+# Scans may follow each other at once for this long, as they must for the steps of one hotplug.
+_BURST = 0.1
 # sysfs and udev's database settle after the node does, and raise no event that a pod can see.
 _SETTLE = 0.5
 # How long a part of the scan that hangs can hold up the other resources.
@@ -68,7 +74,7 @@ class Discovery:
         self.state_folder = self._identities.folder
         self._reads = TimedReads(self._on_late_answer, _PATIENCE) if serving else TimedReads()
         self._memory = Memory()
-        self._watch = FolderWatch(self.on_event, "ATTRIB", self._memory.is_unrelated)
+        self._watch = FolderWatch(self.on_event, "ATTRIB", self._is_unrelated)
         self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
         self._turn = asyncio.Lock()
         self._resources: list[Resource] = []
@@ -81,8 +87,15 @@ class Discovery:
         self._first_event: float | None = None
         # When to scan the host again, and when to go over the last scan's answers again.
         self._next_scan = self._next_review = math.inf
-        # When the last scan began, and the last that read every device anew.
-        self._last_scan = self._last_reread = time.monotonic()
+        # When the last scan began, and when one is to read every device anew.
+        self._last_scan = time.monotonic()
+        self._next_reread = self._last_scan + _REREAD
+        self._is_reread_owed = False
+        # Whether the next scan must not rely on events, and the folders of sysfs in which a driver has come or gone.
+        self._in_doubt = True
+        self._rebound: set[str] = set()
+        self._has_new_record = asyncio.Event()
+        self._last: Survey | None = None
         # Those that the last survey was asked about.
         self._grants: set[Grant] = set()
         self._troubles: Troubles = {}
@@ -102,7 +115,7 @@ class Discovery:
             [_expanded(resource) for resource in resources] if self._settings.api == "dra" else list(resources)
         )
         self._follow_nvml()
-        self._stale = True
+        self._stale = self._in_doubt = True
         self.wake.set()
 
     def on_event(self, name: str | None = None) -> None:
@@ -132,6 +145,10 @@ class Discovery:
             return any(above.path == hardware for entry in device.entries for above in entry.chain)
 
         self._prober.again(is_there if folder else None)
+        if folder:
+            self._rebound.add(folder)
+        else:
+            self._next_reread = 0
         # A scan asks the kernel which GPUs are wedged.
         self._stale = True
         self.wake.set()
@@ -148,35 +165,49 @@ class Discovery:
             3 * TIME_LIMIT, self._prober.afresh(lambda probed: probed.key == device.id)
         ):
             return "its probe has yet to answer"
-        await self.refresh(afresh=False)
+        await self._refresh(afresh=False)
         return None
 
     async def run(self) -> None:
         self._tasks.create_task(self._watch.run())
+        rested_at = 0.0
         try:
             while True:
-                await self.wake.next(max(0, min(self._next_scan, self._next_review) - time.monotonic()))
+                is_woken = await self.wake.next(max(0, min(self._next_scan, self._next_review) - time.monotonic()))
+                if self._first_event and self._ledger.inventory.facts.has_udev:
+                    await within(_UDEV_SECONDS, self._has_new_record.wait())
                 began = time.monotonic()
-                await self.refresh(afresh=self._stale or began >= self._next_scan)
-                # The first event of a burst was handled at once. In a storm, scans take half the time at most.
-                await asyncio.sleep(max(0.005, time.monotonic() - began))
+                await self._refresh(afresh=self._stale or began >= self._next_scan, is_routine=not is_woken)
+                # In a storm, scans take half the time at most.
+                now = time.monotonic()
+                rested_at = max(rested_at, began - _BURST) + 2 * (now - began)
+                await asyncio.sleep(min(rested_at - now, now - began))
         finally:
             self.state_folder.release()
 
-    async def refresh(self, *, afresh: bool = True) -> None:
+    async def refresh(self) -> None:
+        """Looks at the host now, and relies on no event."""
+        self._in_doubt = True
+        await self._refresh(afresh=True)
+
+    async def _refresh(self, *, afresh: bool, is_routine: bool = False) -> None:
         """Unless `afresh`, the host is asked only what it was not asked by the last scan."""
         async with self._turn:
+            is_routine &= not self.wake.is_set() and self._grants == self._ledger.grants()
             self.wake.clear()
             stale, event = self._stale, self._first_event
+            changed: frozenset[str] | None = frozenset()
             if afresh:
                 self._stale, self._first_event = False, None
+                self._has_new_record.clear()
                 self._forget_if_due(stale)
-            request = self._request()
-            result = await self._survey(request, afresh)
+                changed = self._changed_files()
+            request = self._request(changed, self._last if is_routine else None)
+            result = self._last = await self._survey(request, afresh)
             now = time.monotonic()
             if afresh:
                 self._next_scan = now + (_SETTLE if stale else _RESCAN)
-            if afresh and result.inventory.facts.complete:
+            if changed is None and result.inventory.facts.complete:
                 self._watch.keep_added()
             self.families, self._has_nvidia = result.families, result.has_nvidia
             families = self._served(result, now)
@@ -204,14 +235,30 @@ class Discovery:
 
     def _forget_if_due(self, stale: bool) -> None:
         now = time.monotonic()
+        while self._rebound:
+            self._memory.forget_hardware(self._rebound.pop())
         is_quiet = not stale and now - self._last_scan >= _RESCAN
-        if is_quiet or now - self._last_reread >= _REREAD:
+        self._is_reread_owed |= stale
+        if now >= self._next_reread or (is_quiet and self._is_reread_owed):
             self._memory.forget()
             self._reads.forget_unasked()
-            self._last_reread = now
+            self._next_reread, self._is_reread_owed, self._in_doubt = now + _REREAD, stale, True
         self._last_scan = now
 
-    def _request(self) -> Request:
+    def _changed_files(self) -> frozenset[str] | None:
+        """Returns the names of those in /dev and in udev's database, or None if anything may have changed."""
+        changes, in_doubt, self._in_doubt = self._watch.take_changes(), self._in_doubt, False
+        followed = tuple(HostRoot(self._settings.host_root).local(f"{folder}/") for folder in ("/dev", UDEV_DATA))
+        if in_doubt or changes is None or not all(f"{folder}/".startswith(followed) for folder, _ in changes):
+            return None
+        return frozenset(name for _, name in changes)
+
+    def _is_unrelated(self, folder: str, name: str) -> bool:
+        if self._first_event and folder.endswith(UDEV_DATA) and name.startswith(("b", "c")):
+            self._has_new_record.set()
+        return self._memory.is_unrelated(folder, name)
+
+    def _request(self, changed: frozenset[str] | None, last: Survey | None) -> Request:
         settings, books = self._settings, self._ledger.books
         configured = {resource.name for resource in self._resources}
         pod_resources = f"{settings.kubelet_root}/pod-resources"
@@ -235,6 +282,8 @@ class Discovery:
             grants=self._grants,
             reads=self._reads,
             memory=self._memory,
+            changed=changed,
+            last=last,
             watch=self._watch.add,
             live_dir=settings.live_dir,
             troubles=self._troubles,
@@ -272,7 +321,7 @@ class Discovery:
 
     def _on_nvml(self, nvml: Nvml) -> None:
         if nvml != self._nvml:
-            self._nvml, self._stale = nvml, True
+            self._nvml, self._stale, self._in_doubt = nvml, True, True
             self.wake.set()
 
     def _on_late_answer(self) -> None:

@@ -1,4 +1,4 @@
-"""Change events. But for a GPU's wedge, each only means "look again", so one that is lost costs only time.
+"""Change events. But for a GPU's wedge, each only says where to look again, so one that is lost costs only time.
 
 No source is enough alone: a pod gets no events from udevd, the kernel's come before udev's links exist, and sysfs
 raises no inotify events.
@@ -17,6 +17,8 @@ from asyncinotify import Inotify, Mask, Watch
 
 log = logging.getLogger(__name__)
 _COMING_AND_GOING = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.DELETE_SELF | Mask.MOVE_SELF
+# Beyond so many changes, looking at everything costs no more.
+_MOST_CHANGES = 100
 
 
 class FolderWatch:
@@ -40,6 +42,12 @@ class FolderWatch:
         self._added: set[Watch] = set()
         self._polling = asyncio.Event()
         self._inotify: Inotify | None = None
+        self._changes: set[tuple[str, str]] | None = None
+
+    def take_changes(self) -> set[tuple[str, str]] | None:
+        """Returns the folder and name of each file that has changed since the last call, or None if any may have."""
+        changes, self._changes = self._changes, set()
+        return changes if self._inotify and not self._polling.is_set() else None
 
     def follow(self, folders: Iterable[str]) -> bool:
         """Watches these, or the nearest parent of a missing one. Look again if it returns True: a watch is new."""
@@ -72,7 +80,7 @@ class FolderWatch:
             self._inotify = Inotify(cache_size=64)
         except OSError as error:
             self._give_up(error)
-        self._on_event(None)
+        self._on_any_change()
         with self._inotify or nullcontext():
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._poll())
@@ -80,10 +88,22 @@ class FolderWatch:
                     event = await self._inotify.get()
                     if Mask.IGNORED in event.mask:
                         continue
-                    if event.name is None or Mask.ISDIR in event.mask:
-                        self._on_event(None)
-                    elif not (event.watch and self._ignores(str(event.watch.path), str(event.name))):
-                        self._on_event(str(event.name))
+                    if event.name is None or event.watch is None or Mask.ISDIR in event.mask:
+                        self._on_any_change()
+                    else:
+                        self._on_change(str(event.watch.path), str(event.name))
+
+    def _on_any_change(self) -> None:
+        self._changes = None
+        self._on_event(None)
+
+    def _on_change(self, folder: str, name: str) -> None:
+        if self._changes is not None and len(self._changes) < _MOST_CHANGES:
+            self._changes.add((folder, name))
+        else:
+            self._changes = None
+        if not self._ignores(folder, name):
+            self._on_event(name)
 
     def _add(self, inotify: Inotify, folder: str) -> Watch | None:
         try:

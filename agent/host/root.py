@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from itertools import islice
 
@@ -13,6 +13,8 @@ _KINDS: dict[int, Kind] = {stat.S_IFCHR: "char", stat.S_IFBLK: "block", stat.S_I
 _MAX_LINKS = 40
 _MAX_READ = 65536
 MAX_PATHS = 20_000
+# Busy folders in /dev that hold no hardware.
+_NOT_HARDWARE = frozenset({"pts", "shm", "mqueue", "hugepages", "char", "block", "fd", "device-agent"})
 
 
 class TooManyPathsError(OSError):
@@ -29,6 +31,17 @@ class HostRoot:
         self._listed: dict[str, list[str]] = {}
         # Where a change could alter an answer that was given. sysfs raises no inotify events.
         self.consulted: set[str] = set()
+        # By folder in /dev and name: where each link leads.
+        self._dev: dict[str, dict[str, str]] = {}
+        self._by_target: dict[str, list[str]] | None = None
+
+    def after(self, changed: Set[str]) -> "HostRoot":
+        """Returns the next look, where all that has changed in the consulted folders are files with these names."""
+        root = HostRoot(self._prefix, self._watch)
+        root.consulted = set(self.consulted)
+        for folder, links in self._dev.items():
+            root._dev[folder] = {name: links[name] for name in links.keys() - changed} | self._targets(folder, changed)
+        return root
 
     def local(self, path: str) -> str:
         """Returns where this process finds a host path that has no links in it."""
@@ -100,6 +113,43 @@ class HostRoot:
             except OSError:
                 self._listed[resolved] = []
         return self._listed[resolved]
+
+    def inodes(self, folder: str) -> dict[str, int]:
+        """Returns the inode of each file in a folder of sysfs, by its path. That costs no more than the names do."""
+        try:
+            with os.scandir(self.local(self.resolve(folder))) as files:
+                return {f"{folder}/{file.name}": file.inode() for file in files}
+        except OSError:
+            return {}
+
+    def dev_links(self) -> dict[str, list[str]]:
+        """Returns the links in /dev and two levels below it, sorted, by their target. Those folders are consulted.
+
+        No link is followed on the disk, as it might lead into a mount that hangs.
+        """
+        if self._by_target is None:
+            self._dev = self._dev or dict(self._walk("/dev", depth=2))
+            targets = {f"{folder}/{name}": links[name] for folder, links in self._dev.items() for name in links}
+            found: dict[str, list[str]] = {}
+            for link, target in sorted(targets.items()):
+                found.setdefault(targets.get(target, target), []).append(link)
+            self._by_target = found
+        return self._by_target
+
+    def _walk(self, folder: str, depth: int) -> Iterator[tuple[str, dict[str, str]]]:
+        self.consult(folder)
+        names = []
+        with suppress(OSError), os.scandir(self.local(folder)) as files:
+            for file in files:
+                if file.is_symlink():
+                    names.append(file.name)
+                elif depth and file.is_dir() and file.name not in _NOT_HARDWARE:
+                    yield from self._walk(f"{folder}/{file.name}", depth - 1)
+        yield folder, self._targets(folder, names)
+
+    def _targets(self, folder: str, names: Iterable[str]) -> dict[str, str]:
+        targets = {name: self.readlink(f"{folder}/{name}") for name in names}
+        return {name: os.path.normpath(os.path.join(folder, target)) for name, target in targets.items() if target}
 
     def read(self, path: str) -> str:
         """Raises OSError. It does not block on a pipe."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Hashable
 from contextlib import suppress
 
@@ -18,8 +19,10 @@ USB_IDS = ("idVendor", "idProduct", "busnum", "devnum")
 # The kernel gives these only while it can lock the device, and it holds that lock for a minute over one that is mute.
 USB_STRINGS = ("serial", "manufacturer", "product")
 _PCI = ("vendor", "device", "numa_node")
-_BY_PATH = ("serial", "v4l", "snd", "dri", "disk", "input")
+_BY_PATH = re.compile("/dev/(serial|v4l|snd|dri|disk|input)/by-path/")
 UDEV_DATA = "/run/udev/data"
+# Seconds. A device file that is younger may be ahead of its driver, or have changed while it was read.
+SETTLED_AFTER = 1.0
 # These leave a function's DMA alone, so it can be in a group that VFIO has.
 _IDLE_DRIVERS = (None, "pci-stub", "pcieport")
 
@@ -37,7 +40,6 @@ class Sysfs:
     def __init__(self, root: HostRoot) -> None:
         """It reads only the standard attributes. Reading others could wake or disturb a device, or block."""
         self._root = root
-        self._by_path: dict[str, str] | None = None
         self._chains: dict[str, tuple[SysDir, ...]] = {}
         self.problems: list[str] = []
 
@@ -52,8 +54,8 @@ class Sysfs:
         link = f"/sys/bus/pci/devices/{address}"
         return self._chain(self._root.resolve(link)) if address and self._root.readlink(link) else ()
 
-    def usb_links(self) -> list[str]:
-        return [f"/sys/bus/usb/devices/{name}" for name in self._root.names("/sys/bus/usb/devices") if ":" not in name]
+    def usb_links(self) -> dict[str, int]:
+        return {link: inode for link, inode in self._root.inodes("/sys/bus/usb/devices").items() if ":" not in link}
 
     def raw_node(self, link: str) -> Entry | None:
         chain = self._chain(self._root.resolve(link))
@@ -66,8 +68,11 @@ class Sysfs:
             self.problems.append(f"USB device {chain[0].name} has an unreadable {', '.join(errors)}")
         return None
 
-    def links(self, subsystems: Collection[str] | None) -> list[str]:
-        """To the folders of the subsystems that fit these globs, or of all. Two may lead to one."""
+    def links(self, subsystems: Collection[str] | None) -> dict[str, int]:
+        """The links to the devices of the subsystems that fit these globs, or of all, each with its inode.
+
+        Two may lead to one device.
+        """
         root = self._root
         if subsystems is None:
             folders = ["/sys/dev/char", "/sys/dev/block"]
@@ -75,10 +80,13 @@ class Sysfs:
             folders = [
                 f"/sys/{tree}/{name}{inner}"
                 for tree, inner in (("class", ""), ("bus", "/devices"))
-                for name in root.names(f"/sys/{tree}")
-                if any(glob.matches(pattern, name) for pattern in subsystems)
+                for pattern in subsystems
+                for name in filter(glob.translate(pattern).fullmatch, root.names(f"/sys/{tree}"))
             ]
-        return [f"{folder}/{name}" for folder in folders for name in root.names(folder)]
+        links: dict[str, int] = {}
+        for folder in folders:
+            links |= root.inodes(folder)
+        return links
 
     def node(self, link: str, properties: bool) -> Entry | None:
         path = self._root.resolve(link)
@@ -128,15 +136,13 @@ class Sysfs:
         return self.node_stamp(link, entry) if entry else self._file_stamp(f"{link}/uevent")
 
     def node_stamp(self, link: str, entry: Entry | None) -> Hashable:
-        """The kernel makes the node anew each time that its device comes; udev then adds its link and its record."""
-        if not entry or not (node := self._file_stamp(entry.resolved)):
+        """The kernel makes the node anew each time that its device comes; udev then adds its record."""
+        if not entry or not (node := self._file_stamp(entry.resolved, SETTLED_AFTER)):
             return None
         self._root.consult(entry.resolved.rpartition("/")[0])
-        record = None
         if entry.properties:
             self._root.consult(UDEV_DATA)
-            record = self._file_stamp(f"{UDEV_DATA}/{record_of(entry)}")
-        return node, self.by_path(entry), record
+        return node, self._file_stamp(f"{UDEV_DATA}/{record_of(entry)}")
 
     def with_properties(self, entry: Entry) -> Entry:
         """With what the kernel and udev say of it, and of the nodes below it."""
@@ -153,11 +159,7 @@ class Sysfs:
 
     def by_path(self, entry: Entry) -> str | None:
         """udev's link to the node, which names its port."""
-        if self._by_path is None:
-            links = (link for kind in _BY_PATH for link in self._root.glob(f"/dev/{kind}/by-path/*")[::-1])
-            # Reversed, so that the first of several links to one node wins.
-            self._by_path = {link.resolved: link.path for link in links}
-        return self._by_path.get(entry.path)
+        return next(filter(_BY_PATH.match, self._root.dev_links().get(entry.path, ())), None)
 
     def extended(self, folder: SysDir, keys: Collection[str]) -> SysDir:
         """The folder with these attributes too."""
@@ -172,10 +174,12 @@ class Sysfs:
                 errors[key] = str(error.strerror)
         return replace(folder, attributes=values, unreadable=errors)
 
-    def _file_stamp(self, path: str) -> Hashable:
+    def _file_stamp(self, path: str, least_age: float = 0) -> Hashable:
         try:
             info = os.lstat(self._root.local(path))
         except OSError:
+            return None
+        if 0 <= time.time() - info.st_ctime < least_age:
             return None
         return info.st_ino, info.st_ctime_ns, info.st_mode, info.st_gid, info.st_size
 

@@ -1,10 +1,10 @@
 """udev's database: whether udev has finished with a device file, and what it says of it. It is read like sysfs."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 
 from ..model.facts import Entry
@@ -13,14 +13,12 @@ from .sysfs import UDEV_DATA, record_of
 
 # Seconds that a new device file waits for its record: where udev seems idle or dead, and while its queue has events.
 _PATIENCE, _BUSY_PATIENCE = 5, 30
-_LINKED = ("serial", "v4l", "snd", "dri", "input", "disk", "tape")
+_USUAL_LINK = re.compile("/dev/(serial|v4l|snd|dri|input|disk|tape)/by-(id|path)/")
 # The runtime has files of its own there.
 _RESERVED = ("char", "block", "pts", "shm", "mqueue", "fd", "core", "console", "ptmx", "tty", "null")
 
 
 class Records:
-    """It caches, so make a new one for each look."""
-
     def __init__(self, root: HostRoot) -> None:
         self._root = root
 
@@ -33,7 +31,8 @@ class Records:
     def links(self, entry: Entry) -> tuple[str, ...]:
         """Returns udev's names for the device file. Those in the usual folders are found without the database too."""
         recorded = (line[2:] for line in self.lines(record_of(entry)) or () if line.startswith("S:"))
-        names = {*recorded, *self._usual_links.get(entry.resolved, ())}
+        usual = filter(_USUAL_LINK.match, self._root.dev_links().get(entry.resolved, ()))
+        names = {*recorded, *(link.removeprefix("/dev/") for link in usual)}
         return tuple(f"/dev/{name}" for name in sorted(names) if _is_plain(name))
 
     def with_parents(self, entry: Entry) -> Iterator[str]:
@@ -52,14 +51,6 @@ class Records:
         """Returns the properties in a sysfs folder's uevent file."""
         pairs = (line.partition("=") for line in self._root.text(f"{folder}/uevent").split("\n"))
         return {key: value for key, _, value in pairs if key}
-
-    @cached_property
-    def _usual_links(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for kind in _LINKED:
-            for link in (*self._root.glob(f"/dev/{kind}/by-id/*"), *self._root.glob(f"/dev/{kind}/by-path/*")):
-                found.setdefault(link.resolved, []).append(link.path.removeprefix("/dev/"))
-        return found
 
 
 class Setups:

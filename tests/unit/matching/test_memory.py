@@ -1,5 +1,6 @@
 """A scan that remembers must find what one that does not finds, and read little."""
 
+import asyncio
 import json
 import os
 import random
@@ -11,9 +12,10 @@ from agent.config.load import load
 from agent.discovery.memory import Memory
 from agent.discovery.reads import TimedReads
 from agent.discovery.scan import scan
-from agent.host import udev
+from agent.host import sysfs, udev
+from agent.host.events import FolderWatch
 from agent.host.root import HostRoot
-from tests.support.node import matching
+from tests.support.node import matching, paths
 
 STICKS = 30
 
@@ -24,14 +26,33 @@ class Scanner:
         self.resources = load(flags.parse([])[0], {}, "c.json", text).settings.devices
         self.host, self.memory, self.reads = host, Memory(), TimedReads()
 
-    def again(self):
+    def again(self, changed=None, watch=None):
         self.reads.begin(afresh=True)
-        self.root = HostRoot(str(self.host.root))
-        return scan(self.root, self.resources, None, self.reads, (), self.memory)
+        self.memory.note(changed)
+        self.root = self.memory.look_at(str(self.host.root), watch)
+        facts = scan(self.root, self.resources, None, self.reads, (), self.memory)
+        self.memory.end()
+        return facts
 
-    def agrees(self):
+    def agrees(self, changed=None, watch=None):
         root = HostRoot(str(self.host.root))
-        assert self.again() == scan(root, self.resources, None)
+        assert self.again(changed, watch) == scan(root, self.resources, None)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_new(monkeypatch):
+    monkeypatch.setattr(sysfs, "SETTLED_AFTER", 0)
+    # A device file without a record would wait for udev, and might stop that between two scans.
+    monkeypatch.setattr(udev, "_PATIENCE", 0)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The paths that are read or whose stamp is taken."""
+    seen, read, stamp = [], HostRoot.read, sysfs.Sysfs._file_stamp
+    monkeypatch.setattr(HostRoot, "read", lambda root, path: seen.append(path) or read(root, path))
+    monkeypatch.setattr(sysfs.Sysfs, "_file_stamp", lambda *words: seen.append(words[1]) or stamp(*words))
+    return seen
 
 
 @pytest.fixture
@@ -41,9 +62,7 @@ def crowded(host):
     return host
 
 
-def test_it_sees_each_change_to_an_old_device(crowded, monkeypatch):
-    # A node without a record would wait for udev, and might stop that between the two scans.
-    monkeypatch.setattr(udev, "_PATIENCE", 0)
+def test_without_events_it_sees_each_change_to_an_old_device(crowded):
     by_property = matching("a", subsystem="tty", properties={"ID_MODEL": "*"})
     scanner = Scanner(crowded, by_property, matching("b", vendor="10c4", attributes={"authorized": "1"}))
     scanner.agrees()
@@ -64,26 +83,121 @@ def test_it_sees_each_change_to_an_old_device(crowded, monkeypatch):
         scanner.agrees()
 
 
-def test_a_hotplug_reads_the_newest_devices_and_no_others(crowded, monkeypatch):
+class Changes:
+    """What the kernel, udev and an administrator do to a host, by chance."""
+
+    def __init__(self, host, seed):
+        self.host, self.chance, self.plugged, self.step = host, random.Random(seed), set(), 0
+
+    def make_some(self):
+        for _ in range(self.chance.randint(1, 3)):
+            self.step += 1
+            change = self.chance.choice([self.plug, self.plug, self.chmod, self.record, self.link, self.virtual])
+            change(self.chance.randrange(4))
+
+    def plug(self, number):
+        if number in self.plugged:
+            self.host.unplug(f"1-{number + 1}")
+            self.plugged.remove(number)
+        if self.chance.random() < 0.7:
+            ids = self.chance.choice(["10c4:ea60", "0403:6001"])
+            self.host.plug(f"1-{number + 1}", ids, number + self.chance.choice([2, 12]), number, serial=self.step)
+            self.plugged.add(number)
+
+    def chmod(self, number):
+        if number in self.plugged:
+            os.chmod(self.host.at(f"/dev/ttyUSB{number}"), self.chance.choice([0o640, 0o660, 0o666]))
+
+    def record(self, number):
+        record = self.host.at(f"/run/udev/data/c188:{number}")
+        record.with_name("draft").write_text(f"S:radio{self.step}\nE:ID_MODEL=model{self.step}\n")
+        record.with_name("draft").rename(record)
+        if self.chance.random() < 0.2:
+            record.unlink()
+
+    def link(self, number):
+        link = self.chance.choice(["/dev/serial/by-id/usb-", "/dev/serial/by-path/port-", "/dev/own"]) + str(number)
+        self.host.at(link).unlink(missing_ok=True)
+        if self.chance.random() < 0.8:
+            self.host.link(link, f"/dev/ttyUSB{self.chance.randrange(4)}")
+
+    def virtual(self, number):
+        kind, name = self.chance.choice([("tty", f"tty{self.step}"), ("net", f"net{self.step}")])
+        attributes = {"node": name} if kind == "tty" else {"type": 280 if number % 2 else 1}
+        self.host.sysfs(f"/sys/devices/virtual/{kind}/{name}", f"class/{kind}", **attributes)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_scan_that_goes_by_real_events_finds_what_a_full_one_finds(host, seed):
+    entries = [
+        matching("a", subsystem="tty", vendor="10c4", properties={"ID_MODEL": "*"}) | {"portable": True},
+        matching("b", subsystem="usb", vendor="0403"),
+        matching("c", subsystem="net", attributes={"type": "280"}),
+        paths("d", "/dev/own*") | {"portable": True},
+    ]
+    host.at("/run/udev/data/x")
+    scanner, changes = Scanner(host, *entries), Changes(host, seed)
+
+    async def follow():
+        names, named_scans = asyncio.Queue(), 0
+        watch = FolderWatch(names.put_nowait, "ATTRIB")
+        watching = asyncio.create_task(watch.run())
+        await names.get()
+        for step in range(40):
+            files = watch.take_changes()
+            changed = files and {name for _, name in files}
+            named_scans += changed is not None
+            scanner.agrees(changed, watch.add)
+            assert scanner.root.dev_links() == HostRoot(str(host.root)).dev_links()
+            if changed is None:
+                watch.keep_added()
+            changes.make_some()
+            # Events come in order, so all have come once this one has.
+            host.at(f"/dev/last{step}").touch()
+            while await asyncio.wait_for(names.get(), 60) != f"last{step}":
+                pass
+        watching.cancel()
+        return named_scans
+
+    assert asyncio.run(follow()) > 20
+
+
+def test_a_hotplug_looks_at_no_other_device(crowded, reads):
     scanner = Scanner(crowded, matching("it", subsystem="tty", vendor="10c4", attributes={"product": "*"}))
     scanner.again()
-    watched = scanner.root.consulted
     crowded.plug("1-99", "10c4:ea60", 99, 99, serial="NEW")
-    read, real = [], HostRoot.read
-    monkeypatch.setattr(HostRoot, "read", lambda root, path: read.append(path) or real(root, path))
-    assert len(scanner.again().nodes) == STICKS + 1
-    ports = {path.split("/")[6] for path in read if "/usb1/1-" in path}
-    assert "1-99" in ports
-    assert len(ports) <= 1 + 8 + 8
-    assert scanner.root.consulted == watched
+    reads.clear()
+    assert len(scanner.again({"ttyUSB99", "099"}).nodes) == STICKS + 1
+    assert {path.split("/")[6] for path in reads if "/usb1/1-" in path} == {"1-99"}
+    assert {path for path in reads if path.startswith("/dev/")} == {"/dev/ttyUSB99", "/dev/bus/usb/001/099"}
 
 
-def test_what_no_stamp_shows_is_seen_after_forget(crowded):
+def test_consoles_and_pods_interfaces_are_read_once_and_count_only_where_a_match_may_fit(host, reads):
+    host.sysfs("/sys/devices/virtual/tty/tty1", "class/tty", "tty1")
+    host.sysfs("/sys/devices/virtual/net/veth1", "class/net", type=1)
+    host.sysfs("/sys/devices/virtual/net/vcan0", "class/net", type=280)
+    sticks = matching("stick", subsystem="tty", interface="*")
+    scanner = Scanner(host, sticks, matching("can", subsystem="net", attributes={"type": "280"}))
+    assert [entry.name for entry in scanner.again().nodes] == ["vcan0"]
+    reads.clear()
+    scanner.again()
+    assert not [path for path in reads if "tty1" in path or "veth1" in path]
+    scanner.resources = Scanner(host, matching("tty", subsystem="tty"), matching("net", subsystem="net")).resources
+    assert [entry.name for entry in scanner.again(set()).nodes] == ["tty1", "vcan0", "veth1"]
+
+
+@pytest.mark.parametrize("cause", ["it is new", "its driver's event", "forget"])
+def test_a_driver_that_no_stamp_shows_is_seen(crowded, monkeypatch, cause):
+    monkeypatch.setattr(sysfs, "SETTLED_AFTER", 600 if cause == "it is new" else 0)
     scanner = Scanner(crowded, matching("it", subsystem="tty", driver="cp210x"))
     scanner.again()
-    crowded.link("/sys/devices/pci0000:00/0000:00:14.0/usb1/1-1/1-1:1.0/driver", "/sys/bus/usb/drivers/cp210x")
-    scanner.memory.forget()
-    assert scanner.again().nodes[0].description["driver"] == "cp210x"
+    interface = "/sys/devices/pci0000:00/0000:00:14.0/usb1/1-1/1-1:1.0"
+    crowded.link(f"{interface}/driver", "/sys/bus/usb/drivers/cp210x")
+    if cause == "forget":
+        scanner.memory.forget()
+    elif cause == "its driver's event":
+        scanner.memory.forget_hardware(interface)
+    assert scanner.again(set()).nodes[0].description["driver"] == "cp210x"
 
 
 def test_only_the_records_that_a_resource_goes_by_are_related(host):
