@@ -2,6 +2,7 @@
 
 It looks every second while a device with several names is full, and every 10 s while a shared, live or portable one is
 held. Otherwise it looks only after a start or an allocation, and when somebody reads the holders.
+With --heal the API server tells when a pod ends, so those regular looks begin only then.
 Kubelets before 1.34 go on listing finished pods, so there a slot can take 30 s to return.
 """
 
@@ -25,6 +26,8 @@ from .generated import v1 as api
 log = logging.getLogger(__name__)
 # In seconds: how long a kubelet may take to admit its pods again, and when to ask again where it has yet to begin.
 _START_SECONDS, _START_UNKNOWN = 30, 2
+# Seconds between two looks while the API server has every holder as running, in case its watch has died in silence.
+_WATCHED = 120
 
 
 class Holders:
@@ -51,6 +54,7 @@ class Holders:
         # What the last refresh that freed nothing was about, and how long to leave it.
         self._suspects: object = None
         self._patience, self._not_before = Backoff(0.5, 300, factor=3), 0.0
+        activity.pod_readers.append(self.reconsider)
 
     async def recover(self) -> None:
         """Rebuilds the claims. Registration waits for this, so it is brief; what it misses, `run` keeps trying."""
@@ -74,7 +78,7 @@ class Holders:
                 self._note_knowledge(True)
 
     def reconsider(self) -> None:
-        """For a change in the ledger, which may call for looking sooner than planned."""
+        """For a change in the ledger or among the pods, which may call for looking sooner than planned."""
         if (self._interval() or math.inf) < (self._waiting or math.inf):
             self.wake.set()
 
@@ -125,14 +129,26 @@ class Holders:
 
     def _interval(self) -> float | None:
         ledger = self._ledger
-        if not self._complete or ledger.is_contended() or not all(claim.confirmed for claim in ledger.claims()):
+        if not self._complete or not all(claim.confirmed for claim in ledger.claims()):
             return 1
         # The last round could not release a claim this young, such as one that was just recovered.
         if any(claim.renewed > self._last_round - GRACE for claim in ledger.claims()):
             return 1
+        if self._are_all_running():
+            return _WATCHED
+        if ledger.is_contended():
+            return 1
         # Elsewhere a holder that has ended costs nothing until somebody looks.
         has_shared = any(book.claims and book.is_shared() for book in ledger.books.values())
         return 10 if has_shared or any(claim.grant.live or claim.grant.portable for claim in ledger.claims()) else None
+
+    def _are_all_running(self) -> bool:
+        """Whether the API server says so of the holders, and this run of the kubelet has listed its pods."""
+        pods, claims = self._activity.lasting_pods, self._ledger.claims()
+        if pods is None or not claims or not self._activity.holders_known:
+            return False
+        has_listed = self._kubelet_with_pods == rpc.signature(f"{self._pod_resources}/kubelet.sock")
+        return has_listed and all(claim.holder.uid in pods for claim in claims)
 
     async def _check(self) -> None:
         """One round. An error releases nothing."""

@@ -88,6 +88,9 @@ class Activity:
         self.waits: tuple[WaitView, ...] = ()
         # The devices that a pod may be following here, newest first: until when, the resource, and the key.
         self.newcomers: list[tuple[float, str, str]] = []
+        # The UIDs of this node's pods that have not ended and are not being deleted. None unless a watch tells.
+        self.lasting_pods: frozenset[str] | None = None
+        self.pod_readers: list[Callable[[], None]] = []
 
     @property
     def ready(self) -> bool:
@@ -103,6 +106,12 @@ class Activity:
         if (absent, all_are) != (self.absent, self._all_are_absent):
             self.absent, self._all_are_absent = absent, all_are
             self.changed()
+
+    def note_pods(self, lasting: frozenset[str] | None) -> None:
+        if lasting != self.lasting_pods:
+            self.lasting_pods = lasting
+            for reader in self.pod_readers:
+                reader()
 
     def note_list(self, name: str, listed: int, healthy: int) -> None:
         self.new_lists[name] = listed, healthy

@@ -19,7 +19,7 @@ WRITERS = {
     "missing": {"missing"},
     "fenced": {"ledger"},
     "healed waits newcomers": {"heal"},
-    "readers warnings list_sent": set(),
+    "readers pod_readers warnings list_sent lasting_pods": set(),
 }
 
 
