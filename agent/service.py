@@ -89,6 +89,7 @@ class Service:
                 await scan()
 
             await held.recall()
+            tasks.create_task(files.interfaces.run(discovery.refresh))
             watch = await self._offer(tasks, max_names, scan, catch_up, files)
             # After a reboot pods fail for as long as we are not registered, so all the rest comes second.
             if settings.devices:

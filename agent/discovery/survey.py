@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..cordons.hardware import with_cordons
 from ..grants import migrate
+from ..grants.can.moved import with_moved_interfaces
 from ..grants.fence.cgroups import trouble_with_fences
 from ..grants.grant import Grant, config_for
 from ..grants.inventory import Inventory
@@ -19,6 +20,7 @@ from ..grants.live.host import dynamic_majors, trouble_with
 from ..grants.locate import locate
 from ..grants.returns import with_held_twins, with_returns
 from ..grants.task import Troubles
+from ..grants.without_mknod import Limits, limits_for
 from ..host.root import HostRoot
 from ..matching.after_probes import judged
 from ..matching.auto import each_once
@@ -89,6 +91,8 @@ class Survey(Struct, frozen=True, kw_only=True):
 
 
 def survey(request: Request, identities: Identities) -> Survey:
+    limits = limits_for(request.resources, identities.folder.path) if request.serving else Limits(request.resources)
+    request = replace(request, resources=limits.resources, troubles={**request.troubles, **limits.troubles})
     request.memory.note(request.changed)
     root, offered = request.memory.look_at(request.host_root, request.watch), [*request.resources, *request.retired]
     resources = offered + _only_granted(request.grants, offered)
@@ -96,6 +100,7 @@ def survey(request: Request, identities: Identities) -> Survey:
     facts = scan(root, resources, request.nvml, request.reads, real_paths, request.memory)
     if facts.complete:
         request.memory.end()
+    facts = with_moved_interfaces(limits.as_handed_over(facts), root, identities.folder.path)
     state_trouble = identities.open(resources, may_write=request.serving)
     if request.last and not state_trouble and _still_holds(request.last, request, root, facts):
         identities.store(identities.known, may_write=request.serving)
@@ -122,7 +127,7 @@ def survey(request: Request, identities: Identities) -> Survey:
         families=families,
         inventory=inventory,
         jobs=jobs,
-        warnings=warnings + overlaps(families),
+        warnings=[*warnings, *limits.warnings(families), *overlaps(families)],
         has_nvidia=has_nvidia,
         review_at=min((wait.until for wait in facts.waits.values() if not wait.stuck), default=math.inf),
     )
