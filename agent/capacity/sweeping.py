@@ -3,7 +3,7 @@
 import time
 
 from ..cluster.api import Json
-from ..model import names
+from ..model.stick_names import is_for_a_stick
 from ..runtime.activity import Activity
 
 # A few stay: the kubelet refuses a pod that asks for a name at 0, but starts it with no device if the Node lacks it.
@@ -45,5 +45,5 @@ class Sweeper:
         if not activity.holders_known:
             return set()
         resources = (activity.owned - activity.retired) | {absent.name for absent in activity.absent}
-        prefixes = tuple(f"{names.sub_prefix(resource)}sn-" for resource in resources)
-        return {name for name in candidates if name.startswith(prefixes) and name not in activity.served}
+        unserved = candidates - activity.served.keys()
+        return {name for name in unserved if any(is_for_a_stick(name, resource) for resource in resources)}

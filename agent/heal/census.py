@@ -15,7 +15,7 @@ from ..cluster.api import Api, ApiError
 from ..cluster.objects import Metadata, Node, Pod, Terms, amount
 from ..cluster.placement import obstacle, selects
 from ..cluster.watch import Watch, read_all
-from ..model import names
+from ..model import stick_names
 from ..model.view import NodeView
 from .arrivals import Arrivals, Key
 from .loads import Load, Loads
@@ -110,17 +110,22 @@ class Census:
     def _returned(self, need: Need, node: Node, load: Load) -> int:
         """How many of the node's units it may have had before the picture, though they were away just then.
 
-        A Node keeps each name that it has had, at 0. So it still tells of a stick by the name for its serial number.
+        A Node keeps each name that it has had, at 0. So it still has the name of a stick that is away.
         """
         if not (pictured := self._picture.first.get(node.metadata.uid or node.metadata.name)):
             return 0
         then, now = _capacity(pictured), _capacity(node)
-        by_serial = [name for name in now if name.startswith(f"{names.sub_prefix(need.resource)}sn-")]
+        sticks = [name for name in now if stick_names.is_for_a_stick(name, need.resource)]
         is_from_restart = not pictured.is_ready or self._came_with_restart((node.metadata.name, need.name, ""), load)
         if then.get(need.name) == 0 and is_from_restart:
-            return max(0, now[need.name] - sum(now[name] for name in by_serial if name not in then))
-        own = [names.sub_name(need.resource, f"sn-{device.attributes.get('serial')}") for device in need.held]
-        return sum(now[name] for name in by_serial if then.get(name) == 0 and name not in own)
+            # An agent that has just started puts no stick first, so all of the units must be those of a new one.
+            is_all_new = any(name not in then and now[name] >= now[need.name] for name in sticks)
+            return 0 if is_all_new else now[need.name]
+
+        def is_own(name: str) -> bool:
+            return any(stick_names.could_be_for(name, need.resource, device.attributes) for device in need.held)
+
+        return sum(now[name] for name in sticks if then.get(name) == 0 and not is_own(name))
 
     def _came_with_restart(self, key: Key, load: Load) -> bool:
         """Whether the picture lacks these units only because their node's agent had yet to start."""
@@ -153,10 +158,9 @@ class Census:
         self._nodes, self._read_at = {}, -math.inf
 
     def _amounts(self, node: Any) -> dict[Key, int]:
-        name = node.metadata.name
-        return (
-            {} if name == self._node else {(name, resource, ""): count for resource, count in _capacity(node).items()}
-        )
+        if node.metadata.name == self._node:
+            return {}
+        return {(node.metadata.name, name, ""): count for name, count in _capacity(node).items()}
 
 
 def _capacity(node: Node) -> dict[str, int]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from ..ledger.book import Book
 from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
-from ..model import names
+from ..model.stick_names import is_for_a_stick
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
 from . import rpc
@@ -21,7 +21,7 @@ from .registration import Registration, socket_prefix
 
 _SECONDS_BETWEEN_REVIEWS = 30
 # How many names of sticks that have left stay registered. Each takes two open files, and a line in the checkpoint.
-_KEPT_SERIAL_NAMES = 10
+_KEPT_STICK_NAMES = 10
 
 
 class DevicePlugins:
@@ -170,7 +170,7 @@ class DevicePlugins:
             if name not in wanted and registration.book in served
             if registration.book.family.resource == registration.resource
         }
-        for name in self._oldest_serial_names(vacant):
+        for name in self._oldest_stick_names(vacant):
             del vacant[name]
         wanted |= list(vacant.items())[: max(0, self._max_names - len(wanted))]
         old, self._registrations = self._registrations, {}
@@ -186,13 +186,12 @@ class DevicePlugins:
             self._activity.served = parents
             self._activity.changed()
 
-    def _oldest_serial_names(self, vacant: dict[str, Book]) -> list[str]:
+    def _oldest_stick_names(self, vacant: dict[str, Book]) -> list[str]:
         """Returns those to drop, as every stick that is ever plugged in brings one. `vacant` has the latest first."""
         if not self._activity.holders_known:
             # A pod may hold one, and a kubelet that restarts would then refuse that pod.
             return []
-        by_serial = [name for name, book in vacant.items() if name.startswith(f"{names.sub_prefix(book.name)}sn-")]
-        return by_serial[_KEPT_SERIAL_NAMES:]
+        return [name for name, book in vacant.items() if is_for_a_stick(name, book.name)][_KEPT_STICK_NAMES:]
 
     def _register(self, name: str, book: Book) -> Registration:
         def new_plugin() -> Plugin:

@@ -76,12 +76,14 @@ def test_a_radio_that_became_free_during_the_wait_is_seen_before_the_deletion(no
     assert api.writes == []
 
 
-def test_a_radio_that_was_away_at_the_loss_is_known_by_its_serial_number(node, api, hub):
-    api.offer("nas", {STICK: 0, f"{STICK}-sn-OTHER": 0, f"{STICK}-sn-A1": 0})
+@pytest.mark.parametrize(("other", "own"), [("sn-A10", "sn-A1-if00"), ("usb-1a86-7523", "usb-10c4-ea60-at-1-3")])
+def test_a_radio_that_was_away_at_the_loss_is_known_by_its_name(node, api, hub, other, own):
+    other, own = f"{STICK}-{other}", f"{STICK}-{own}"
+    api.offer("nas", {STICK: 0, other: 0, own: 0})
     lose_stick(node, api)
-    api.offer("nas", {STICK: 1, f"{STICK}-sn-OTHER": 1, f"{STICK}-sn-A1": 0})
+    api.offer("nas", {STICK: 1, other: 1, own: 0})
     waits(node, "other-hardware")
-    api.offer("nas", {STICK: 1, f"{STICK}-sn-OTHER": 0, f"{STICK}-sn-A1": 1})
+    api.offer("nas", {STICK: 1, other: 0, own: 1})
     gone(api, "a")
 
 
