@@ -77,12 +77,13 @@ class Claims:
                             self._note_pods(await self._fetch(ClaimName(record.namespace, record.name, uid), ()))
         self._adopt()
 
-    async def fence_joining_pods(self) -> None:
-        """Runs until cancelled. A further pod of a claim is fenced as soon as the API server tells of it."""
+    async def follow_joining_pods(self) -> None:
+        """Runs until cancelled. A further pod of a claim needs a fence, and may inherit a CAN interface."""
         while True:
             await asyncio.sleep(1)
             shared = [record for uid, record in self._records.items() if uid not in self._private]
-            if self._ledger.inventory.can_fence and any(record.needs_fence for record in shared):
+            can_fence = self._ledger.inventory.can_fence
+            if any((can_fence and record.needs_fence) or record.moves_interface for record in shared):
                 await self.look()
                 if any(self._records.get(record.uid) is not record for record in shared):
                     await self.sync()
@@ -105,6 +106,9 @@ class Claims:
             devices = [share.device for share in record.shares[:8]]
             log.info("claim prepared", extra={"claim": f"{name.namespace}/{name.name}", "devices": devices})
         self._note_pods(claim)
+        if record.moves_interface:
+            self._adopt()
+            await self._files.interfaces.look(at_all_pods=True)
         if error := (await self.sync()).get(name.uid) or next(filter(None, map(self._fault, record.shares)), None):
             raise Refused(error)
         for resource in {share.resource for share in record.booked if share.grant.has_files_to_keep}:
@@ -142,7 +146,8 @@ class Claims:
         specs = records.copy()
         for uid, record in self._records.items():
             records[uid] = msgspec.json.encode(record)
-            if any(cdi.is_unknown(share, books.get(share.resource)) for share in record.shares):
+            is_unknown = any(cdi.is_unknown(share, books.get(share.resource)) for share in record.shares)
+            if is_unknown or self._awaits_interface(record):
                 specs[uid] = None
             elif spec := cdi.spec(self._driver, record, books, self._records.values()):
                 specs[uid] = msgspec.json.encode(spec)
@@ -150,6 +155,13 @@ class Claims:
         errors = await aside(self._write)
         self._activity.warn("claims", *self._unreadable.values(), *errors.values())
         return errors
+
+    def _awaits_interface(self, record: Prepared) -> bool:
+        """The kubelet prepares a claim before the pod has a network. Without a spec, no container is made meanwhile."""
+        if not record.moves_interface:
+            return False
+        pod_uids = {claim.holder.uid for claim in self._claims_of(record) if claim.holder.uid}
+        return self._files.interfaces.is_awaited(pod_uids)
 
     def _write(self) -> dict[str, str]:
         """One thread at a time, and always the latest, even when a call that waits for a write is cancelled."""

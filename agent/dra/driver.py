@@ -90,6 +90,7 @@ class Driver:
                 claims = Claims(api, self._ledger, self._activity, *places, files)
                 claims.load()
                 self._claims = claims
+                files.interfaces.readers.append(self._changed.set)
                 # After a reboot the specs are gone, and the kubelet may start containers without asking again.
                 await claims.sync()
                 plugin = DraPlugin(self._name, claims, self._on_verdict)
@@ -98,7 +99,7 @@ class Driver:
                 )
                 tasks.create_task(self._serve(plugin, watch))
                 tasks.create_task(publisher.run())
-                tasks.create_task(claims.fence_joining_pods())
+                tasks.create_task(claims.follow_joining_pods())
                 tasks.create_task(self._follow(claims, plugin, publisher))
                 while True:
                     await self._sweep.next(_SWEEP)

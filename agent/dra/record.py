@@ -52,6 +52,10 @@ class Prepared(Struct, frozen=True, kw_only=True, rename="camel"):
         return any(share.grant.needs_fence for share in self.booked)
 
     @property
+    def moves_interface(self) -> bool:
+        return any(share.grant.moves_interface for share in self.booked)
+
+    @property
     def booked(self) -> list[Share]:
         return [share for share in self.shares if not share.admin]
 

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from ..model.device import Family
 from ..model.facts import Facts
+from ..model.interfaces import INTERFACE_SUBSYSTEMS
 from ..model.spec import Resource
 from .can.plan import may_move
 
@@ -69,7 +70,7 @@ def _by_real_paths(resource: Resource) -> Resource:
 def _lacks(resource: Resource) -> list[str]:
     if may_move(resource):
         return ["need hostNetwork"]
-    if all(group.subsystems == "bluetooth" for group in resource.groups):
+    if all(group.subsystems in INTERFACE_SUBSYSTEMS for group in resource.groups):
         return []
     lacks = ["find each device file only at the node's own path"]
     if resource.portable:

@@ -8,6 +8,7 @@ from grpclib import GRPCError, Status
 from grpclib.const import Handler
 from grpclib.server import Stream
 
+from ..grants.can.plan import may_move
 from ..grants.reply import Reply
 from ..ledger.admission import Refused
 from ..ledger.book import Book
@@ -29,7 +30,7 @@ def options_for(name: str, book: Book) -> api.Options:
     """PreStartContainer only where it is needed, since a container then cannot start while the agent is down."""
     resource = book.family.resource
     is_fenced = resource.is_live and book.shared.inventory.can_fence
-    if name == book.slots_name or not (resource.checks_starts or is_fenced):
+    if name == book.slots_name or not (resource.checks_starts or is_fenced or may_move(resource)):
         return OPTIONS
     return api.Options(pre_start_required=True, get_preferred_allocation_available=True)
 
@@ -159,6 +160,9 @@ class Plugin(api.DevicePluginBase):
         if not self.options.pre_start_required:
             return api.Empty()
         try:
+            # This comes first, since an interface that has another name by now gets its old one in the pod.
+            if may_move(self.book.family.resource):
+                await self._move_interfaces(message.ids)
             if self.book.family.resource.checks_starts:
                 for id in message.ids:
                     check_start(self._ledger.book_of(self.name, id) or self.book, self.name, id)
@@ -167,6 +171,13 @@ class Plugin(api.DevicePluginBase):
         except Refused as refusal:
             raise GRPCError(Status.FAILED_PRECONDITION, str(refusal)) from None
         return api.Empty()
+
+    async def _move_interfaces(self, ids: list[str]) -> None:
+        """Raises Refused."""
+        claims = await self._holders.claims_with_pods(self.name, ids)
+        await self._files.interfaces.look(at_all_pods=True)
+        if refusal := self._files.interfaces.refusal({claim.holder.uid for claim in claims if claim.holder.uid}):
+            raise Refused(f"{self.name}: {refusal}")
 
 
 def _log_allocation(details: dict[str, object]) -> None:

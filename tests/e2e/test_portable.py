@@ -119,6 +119,8 @@ LIVE = {"preset": "serial", "live": True}
         ({"privileged": False, "devices": [{"preset": "serial", "portable": False}]}, False, False),
         ({"portable": True}, False, False),
         ({"devices": [LIVE]}, False, False),
+        ({"devices": [{"preset": "can"}]}, False, True),
+        ({"devices": [{"preset": "can"}], "privileged": False}, False, False),
         ({"devices": [LIVE | {"portable": True}]}, False, True),
     ],
 )

@@ -29,11 +29,12 @@ _TAP = f"""
     echo 1 >/proc/sys/net/ipv4/ip_forward
     ip route replace {PODS} via {ADDRESS}
 """
-# One virtual CPU is faster than two. The IOMMU and the test card are for VFIO.
+# One virtual CPU is faster than two. The IOMMU and the test card are for VFIO. The two CAN cards share a bus.
 _QEMU = f"""
     qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 3072 -nodefaults -display none
     -machine q35 -device intel-iommu,intremap=on
     -device pci-testdev,addr=10.0,multifunction=on -device pci-testdev,addr=10.1
+    -object can-bus,id=can -device kvaser_pci,canbus=can,addr=11.0 -device kvaser_pci,canbus=can,addr=12.0
     -drive file=disk,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci
     -netdev tap,id=net,ifname={NAME},script=no,downscript=no -device virtio-net-pci,netdev=net,romfile=
     -device qemu-xhci,p2=8,p3=8 -audiodev wav,id=sound,path=sound.wav,out.frequency=48000

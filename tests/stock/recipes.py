@@ -67,6 +67,21 @@ def start(node: Stock, example: str, image: str, restart: str = "", **container:
     return until(started, f"the pod of {example} to start")
 
 
+def start_pod(node: Stock, name: str, *command: str, **spec: object) -> None:
+    """A pod with no root and no capabilities, and one unit of the resource that it is named for."""
+    container = {
+        "name": name,
+        "image": "lab.local/tools:1",
+        "command": command,
+        "resources": {"limits": {f"devic.es/{name}": 1}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
+    spec |= {"restartPolicy": "Never", "securityContext": user, "containers": [container]}
+    node.cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+    until(lambda: status(node, name)["phase"] != "Pending", f"{name} to start")
+
+
 def status(node: Stock, pod: str) -> Object:
     return node.cluster.read(f"/api/v1/namespaces/default/pods/{pod}")["status"]
 

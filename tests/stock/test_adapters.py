@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.image_chart import install, uninstall
 from tests.stock.node import until
-from tests.stock.recipes import inside, output, remove_pods, status
+from tests.stock.recipes import inside, output, remove_pods, start_pod
 
 # QEMU's two functions in slot 0x10 share a group.
 CARD = {"name": "card", "kubevirt": True, "groups": [{"match": {"vendor": "1b36", "driver": "vfio-pci"}}]}
@@ -36,7 +36,7 @@ def chart(node):
         systemd-run -q -u adapter sh -c 'exec sleep infinity <>/dev/vhci'
         echo 1b36 0005 >/sys/bus/pci/drivers/vfio-pci/new_id
     """)
-    config = {"presets": ["can", "bluetooth"], "devices": [CARD]}
+    config = {"presets": ["bluetooth"], "devices": [CARD, {"preset": "can", "exclude": {"driver": "kvaser_pci"}}]}
     here = {"kubernetes.io/hostname": node.name}
     node.cluster.kubectl("label", "namespace", "default", "access.devic.es/bluetooth=true", "--overwrite")
     install(node.cluster, "slim", config=config, portable=True, nodeSelector=here, configCheck=False)
@@ -46,29 +46,14 @@ def chart(node):
     node.sh("systemctl stop adapter; ip link del vcan7; modprobe -r vfio-pci")
 
 
-def start(node, name, *command, **spec):
-    """A pod with no root and no capabilities, and one unit of the resource that it is named for."""
-    container = {
-        "name": name,
-        "image": "lab.local/tools:1",
-        "command": command,
-        "resources": {"limits": {f"devic.es/{name}": 1}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-    }
-    user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
-    spec |= {"restartPolicy": "Never", "securityContext": user, "containers": [container]}
-    node.cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
-    until(lambda: status(node, name)["phase"] != "Pending", f"{name} to start")
-
-
 def test_a_pod_opens_its_vfio_group(node):
-    start(node, "card", "python3", "-c", OPEN_GROUP)
+    start_pod(node, "card", "python3", "-c", OPEN_GROUP)
     assert output(node, "card").strip() == "0000:00:10.0 has the ids 361b0500"
     assert node.cluster.read(f"/api/v1/nodes/{node.name}")["status"]["capacity"]["devic.es/card"] == "1"
 
 
 def test_a_bluetooth_pod_reaches_the_hosts_dbus(node):
-    start(node, "bluetooth", "python3", "-c", ASK_DBUS)
+    start_pod(node, "bluetooth", "python3", "-c", ASK_DBUS)
     assert output(node, "bluetooth").strip() == "hci0 and a bus that takes EXTERNAL"
 
 
@@ -77,7 +62,7 @@ def test_candump_reads_a_virtual_interface(node):
     level = ("label", "--overwrite", "namespace", "default")
     node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=privileged")
     try:
-        start(node, "can", "sh", "-c", 'exec candump -L "$DEVICE_CAN_INTERFACE"', hostNetwork=True)
+        start_pod(node, "can", "sh", "-c", 'exec candump -L "$DEVICE_CAN_INTERFACE"', hostNetwork=True)
     finally:
         node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=restricted")
 

@@ -18,7 +18,7 @@ from .netlink import CanSettings
 
 
 class Moved(Struct, frozen=True, kw_only=True, rename="camel"):
-    """This is a stored format, though none outlasts a boot."""
+    """This is a stored format. After a reboot a record counts as that of an adapter that was plugged in again."""
 
     pod_uid: str
     name_in_pod: str

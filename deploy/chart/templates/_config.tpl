@@ -69,6 +69,11 @@ The facts are "live", "nodes.labels", and "probe NAME", where any program's NAME
 {{- if and .Values.privileged (include "device-agent.portable" .) }}{{ include "device-agent.has" (list . "live") }}{{ end -}}
 {{- end -}}
 
+{{/* Not empty where the agent may move CAN interfaces into pods, which it finds there too. */}}
+{{- define "device-agent.movesInterfaces" -}}
+{{- if .Values.privileged }}{{ include "device-agent.sees" (list . "/sys") }}{{ end -}}
+{{- end -}}
+
 {{/* Not empty where some resource needs the agent to see a folder of the host, for a list of the context and that path. */}}
 {{- define "device-agent.sees" -}}
 {{- range include "device-agent.config.entries" (first .) | fromJsonArray }}{{ if has (last $) .sees }}true{{ end }}{{ end -}}

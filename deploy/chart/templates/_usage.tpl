@@ -2,7 +2,7 @@
 
 {{/* Not empty where the agent gets the host's /proc. */}}
 {{- define "device-agent.readsProc" -}}
-{{- if or .Values.usage (include "device-agent.sendsUdevEvents" .) }}true{{ end -}}
+{{- if or .Values.usage (include "device-agent.sendsUdevEvents" .) (include "device-agent.movesInterfaces" .) }}true{{ end -}}
 {{- end -}}
 
 {{/* Not empty where it gets hostPID: NVML lists only the processes of its caller's namespace. */}}
