@@ -20,7 +20,7 @@ from ..grants.live.host import dynamic_majors, trouble_with
 from ..grants.locate import locate
 from ..grants.returns import with_held_twins, with_returns
 from ..grants.task import Troubles
-from ..grants.without_mknod import Limits, limits_for
+from ..grants.without_mknod import Limits, can_mknod, limits_for
 from ..host.root import HostRoot
 from ..matching.after_probes import judged
 from ..matching.auto import each_once
@@ -115,6 +115,7 @@ def survey(request: Request, identities: Identities) -> Survey:
     inventory = _with_offered(inventory, families)
     if request.serving and any(resource.is_live for resource in resources):
         inventory.can_fence = not trouble_with_fences(request.host_root)
+    inventory.can_mknod = identities.folder.is_ours and not state_trouble and can_mknod(identities.folder.path)
 
     warnings = [*_twin_warnings(request.grants, inventory), *filter(None, [identities.warning])]
     if state_trouble and any(family.devices for family in families if needs_state(family.resource)):

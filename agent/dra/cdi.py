@@ -119,8 +119,8 @@ def _usable_device(share: Share, book: Book) -> Device | None:
 
 def _pinned(share: Share, device: Device, claim: Claim | None) -> tuple[Node, ...]:
     """ttyUSB0 may come back as ttyUSB1, and keeps its path in the container. libusb opens only the new address."""
-    # So it is with a VFIO group's number, and with ALSA where the agent chooses its card.
-    by_name = ("/dev/bus/usb/", "/dev/vfio/", *(["/dev/snd/"] if share.grant.portable else []))
+    # So it is with a VFIO group's number, and with ALSA.
+    by_name = ("/dev/bus/usb/", "/dev/vfio/", "/dev/snd/")
     paths = {file.path: file.container_path for file in share.grant.files}
     located = claim.location.files if claim and claim.location else {}
     paths |= {entry.path: paths[path] for path, entry in located.items() if path in paths}

@@ -34,6 +34,8 @@ class Inventory:
         self.completed: Mapping[Grant, Grant] = {}
         # Whether some resource needs fences, and this node has them.
         self.can_fence = False
+        # Whether the agent can make device files in its state folder.
+        self.can_mknod = False
 
     def with_found(self, found: Sequence[Found]) -> "Inventory":
         other = Inventory(self.facts, self.known, found, self.majors)

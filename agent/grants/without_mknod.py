@@ -46,7 +46,7 @@ class Limits(Struct, frozen=True):
 
 def limits_for(resources: Sequence[Resource], state_dir: str) -> Limits:
     affected = [resource for resource in resources if _needs_mknod(resource)]
-    if not affected or _can_mknod(state_dir):
+    if not affected or can_mknod(state_dir):
         return Limits(resources)
     # It promises every match, whenever that comes, and nothing less would be the same resource.
     impossible = {resource.name for resource in affected if any(group.live == "all" for group in resource.groups)}
@@ -87,7 +87,7 @@ def _cause() -> str:
 
 
 @cache
-def _can_mknod(state_dir: str) -> bool:
+def can_mknod(state_dir: str) -> bool:
     path = f"{state_dir}/.mknod-{os.urandom(4).hex()}"
     # Any other trouble with the folder is reported by those who use it.
     with suppress(OSError):

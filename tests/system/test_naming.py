@@ -102,3 +102,13 @@ def test_the_holder_of_an_excluded_interface_keeps_it(node):
     (device,) = until(lambda: [each for each in node.status()["devices"] if each["withheld"]])
     assert (device["present"], [claim["astray"] for claim in device["claims"]]) == (True, [None])
     assert list(node.kubelet.lists[CAN]) == reply["ids"]
+
+
+def test_under_dra_a_renumbered_sound_card_has_its_new_names(node, rig):
+    node.sound_card(node.plug("1-1", "0d8c:0014", 2, serial="A"), 1)
+    rig.allocate("a", *rig.start("--preset=sound", devices=1))
+    rig.prepare("a")
+    assert "/dev/snd/controlC1" in rig.nodes("a")
+    node.unplug("1-1")
+    node.sound_card(node.plug("1-1", "0d8c:0014", 3, serial="A"), 2)
+    until(lambda: set(rig.nodes("a")) == {"/dev/snd/controlC2", "/dev/snd/pcmC2D0p"})
