@@ -91,6 +91,8 @@ class Healer:
     async def _on_pods(self) -> None:
         if self._watch.current:
             self._feed.warn("heal pods", None)
+            lasting = (pod for pod in self._watch.items.values() if not (pod.ended or pod.metadata.deletion_timestamp))
+            self._activity.note_pods(frozenset(pod.metadata.uid for pod in lasting))
             self._pods_changed.set()
             self._on_change()
 
@@ -102,6 +104,7 @@ class Healer:
             await self._feed.fresh()
 
     def _on_pods_unreadable(self, error: ApiError) -> None:
+        self._activity.note_pods(None)
         self._feed.warn("heal pods", f"no pod is healed while this node's pods cannot be read: {error}")
 
     def _on_change(self) -> None:
