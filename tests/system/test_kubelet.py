@@ -74,7 +74,7 @@ def test_group_waits_for_its_missing_node(node):
     node.offers(dri=0)
     (skip,) = node.status()["skipped"]
     assert "driver" in skip.pop("remedy")
-    assert (skip.pop("id"), skip.pop("code")) == ("", "")
+    assert (skip.pop("id"), skip.pop("code"), skip.pop("names")) == ("", "", [])
     assert skip == {"resource": "devic.es/dri", "group": 0, "reason": "/dev/dri/renderD128 does not exist"}
     node.mknod("/dev/dri/renderD128")
     node.offers(dri=3)

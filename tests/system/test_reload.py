@@ -56,7 +56,7 @@ def test_removed_resource_stays_for_its_holder(node, config):
     (id,) = node.kubelet.admit("a", "devic.es/tun")["ids"]
     config(FUSE)
     until(lambda: "removed from the config" in node.skipped())
-    assert node.kubelet.lists["devic.es/tun"] == {id: "Unhealthy"}
+    until(lambda: node.kubelet.lists["devic.es/tun"], equals={id: "Unhealthy"})
     node.kubelet.finished.add("a")
     node.offers(tun=None)
 
