@@ -5,7 +5,7 @@ reply.py, describe.py      the reply to an allocation, and its grants
 variables.py, kubevirt.py  the variables in that reply
 locate.py, inventory.py    where a grant's hardware is now, among all that a survey found
 returns.py                 a granted USB device that comes back with other ids
-plan.py                    the files that should be on the host; no I/O
+plan.py, planner.py        the files that should be on the host; no I/O
 gate.py                    the mount that keeps a container from starting without its device
 sound.py                   the folder that gives a sound card under its number of the moment
 shared_folders.py          folders such as /dev/bus/usb, where one container has several resources

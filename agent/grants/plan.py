@@ -82,6 +82,14 @@ class Plan:
         """Says whether what belongs at and below the path is known."""
         (self._decided if is_known else self._undecided).add(path)
 
+    def include(self, part: "Plan") -> None:
+        self.files.update(part.files)
+        for root, resources in part.roots.items():
+            self.roots.setdefault(root, set()).update(resources)
+        self.warnings += part.warnings
+        self._decided |= part._decided
+        self._undecided |= part._undecided
+
     def wanted(self, removable: Mapping[str, File]) -> dict[str, File]:
         """All that should be on the disk. Outside of what the plan covers, only the `removable` files go."""
         for path in self.on_disk.keys() - self.files.keys():

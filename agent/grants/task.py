@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ..host.events import FolderWatch
 from ..host.root import HostRoot
@@ -17,21 +16,17 @@ from ..model.names import digest
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake, within
-from .fence.cgroups import Cgroups
 from .fence.plan import Fence
-from .gate import add_gate
+from .fence.task import Fences
 from .grant import Grant
 from .live.layout import HIDDEN
-from .live.plan import add_live, live_files
-from .plan import FOLDER, File, Holding, Plan, Stamp, add_links, stamp_of
+from .plan import FOLDER, File, Holding, Plan, Stamp
+from .planner import OnHost, Part, parts_for, whole_plan
 from .portable.pods import PortablePods, no_events
-from .shared_folders import add_other_resources, add_usb_blanks
-from .sound import add_sound
-from .whole_bus import add_bus
 from .writer import Writer
 
 # In seconds: how often the disk is read again, to mend what somebody else has changed.
-_REVIEW = 30
+_REVIEW = 300
 # The kubelet admits no other pod while it waits for a reply.
 _PATIENCE = 10
 # By resource: why its files cannot be written, and the remedy.
@@ -69,10 +64,10 @@ class GrantFiles:
         self._places, self._held, self._report = places, held, report
         self._mark = f"of-{digest(places.agent, 16)}"
         self._writer, self._portable = Writer(), PortablePods(places.host_root, places.proc_dir)
-        self._cgroups = Cgroups(places.host_root)
-        # Those that the last round was to set, and whether the next must set them again.
-        self._fences: Mapping[str, Fence | None] = {}
-        self._fences_are_due = False
+        self.fences = Fences(places.host_root)
+        self._parts: dict[object, Part] = {}
+        # What `_folder_elsewhere` has said of each grant.
+        self._elsewhere: dict[Grant, str | None] = {}
         self._troubles: dict[str, tuple[str, str]] = {}
         # The grants that could not be written. They are tried again, to learn when the next pod would not be refused.
         self._failed: list[Holding] = []
@@ -82,7 +77,7 @@ class GrantFiles:
         # The device files of live grants are watched here, so that one which leaves does not wait for a scan.
         self._watch = FolderWatch(self._on_host_event, ignores=self._is_unrelated)
         self._live_files: set[Stamp] = set()
-        self._gone: set[Stamp] = set()
+        self._gone: frozenset[Stamp] = frozenset()
         self._folders: set[str] = set()
         self._host_has_changed = False
         self._wake = Wake()
@@ -116,22 +111,12 @@ class GrantFiles:
         return "; ".join(self._troubles[resource]) if resource in self._troubles else None
 
     async def fence_refusal(self, pod_uids: Collection[str]) -> str | None:
-        """Sets the fences now. Returns why one of these pods must not start.
-
-        Of the pods that share a DRA claim, the kubelet may have begun with only one. The others have no cgroup yet.
-        """
-        self._fences_are_due = True
+        """Sets the fences now. Returns why one of these pods must not start."""
+        self.fences.starting.update(pod_uids)
         self.on_change()
-        if not await self.settle(_PATIENCE) or any(self._fences.get(uid) is None for uid in pod_uids):
-            return "its devices have yet to be looked for"
-        for uid in pod_uids:
-            if uid in self._cgroups.failures:
-                return self._cgroups.failures[uid]
-        return "its cgroup is not in /sys/fs/cgroup" if self._cgroups.fences.keys().isdisjoint(pod_uids) else None
-
-    @property
-    def are_fenced(self) -> bool:
-        return bool(self._cgroups.fences) and not self._cgroups.failures
+        if not await self.settle(_PATIENCE):
+            return "its fence could not be set in time"
+        return self.fences.refusal(pod_uids)
 
     async def _write_forever(self) -> None:
         """One round at a time, so that a write which hangs is never joined by a second."""
@@ -139,59 +124,70 @@ class GrantFiles:
         while True:
             await self._wake.next(max(0, review_at - time.monotonic()))
             waiting, self._waiting = self._waiting, []
-            had_troubles, is_review = bool(self._troubles), time.monotonic() >= review_at
+            had_failed, is_review = self._has_failed, time.monotonic() >= review_at
             await self._round(is_review)
             self._is_behind = self._wake.is_set()
             for done in waiting:
                 done.set()
-            if not self._troubles:
+            if not self._has_failed:
                 retry.reset()
-            if is_review or (self._troubles and not had_troubles):
-                review_at = time.monotonic() + (retry.next() if self._troubles else _REVIEW)
+            if is_review or (self._has_failed and not had_failed):
+                review_at = time.monotonic() + (retry.next() if self._has_failed else _REVIEW)
+
+    @property
+    def _has_failed(self) -> bool:
+        return bool(self._troubles or self.fences.warnings())
 
     async def _round(self, is_review: bool) -> None:
         held = self._held()
         # A device file that appears in a container can be opened at once.
-        await self._set_fences(held.fences, is_review)
-        elsewhere = [holding for holding in held.holdings if self._folder_elsewhere(holding.grant)]
-        held = replace(held, holdings=[holding for holding in held.holdings if holding not in elsewhere])
-        resources = {holding.grant.resource for holding in held.holdings}
-        await self._look_at_host(held.holdings, again=is_review)
+        await self.fences.update(held.fences, is_review=is_review)
+        self._elsewhere = {holding.grant: self._folder_elsewhere(holding.grant) for holding in held.holdings}
+        holdings = [holding for holding in held.holdings if not self._elsewhere[holding.grant]]
+        self._parts = parts_for(holdings, self._parts)
+        await self._look_at_host(again=is_review)
+        resources = {holding.grant.resource for holding in holdings}
         # A resource that has no holder left may have passed to another agent, which has then marked its folders.
-        if is_review or not resources >= self._resources:
+        is_read_again = is_review or not resources >= self._resources
+        if is_read_again:
             await aside(self._read_own_roots)
         self._resources = resources
-        current = {(holding.grant.name, holding.grant.ids) for holding in held.holdings}
-        refused = [holding for holding in self._failed if (holding.grant.name, holding.grant.ids) not in current]
-        failed_before = {holding.grant.resource for holding in refused}
-        troubles = {resource: trouble for resource, trouble in self._troubles.items() if resource in failed_before}
-        if is_review and refused:
-            _, troubles = await self._write([*held.holdings, *refused], held)
-        plan, more_troubles = await self._write(held.holdings, held)
+        refused, troubles = await self._try_refused(held, is_review)
+        plan, more_troubles = await self._write(self._parts.values(), held, afresh=is_read_again)
         self._troubles = troubles | more_troubles
-        self._failed = [holding for holding in (*held.holdings, *refused) if holding.grant.resource in self._troubles]
-        warnings = [*plan.warnings, *await self._portable.send_events()]
-        warnings += (f"cannot fence the pod {uid}: {reason}" for uid, reason in self._cgroups.failures.items())
+        self._failed = [holding for holding in (*holdings, *refused) if holding.grant.resource in self._troubles]
+        events = {folder: files for part in self._parts.values() for folder, files in part.events.items()}
+        warnings = [*plan.warnings, *await self._portable.send_events(events), *self.fences.warnings()]
         warnings += (
-            f"a pod of {holding.grant.resource} has its files in {self._folder_elsewhere(holding.grant)}, which is not "
-            "in --live-dir or --state-dir, so they no longer follow its device; replace the pod"
-            for holding in elsewhere
+            f"a pod of {grant.resource} has its files in {folder}, which is not in --live-dir or --state-dir, so they "
+            "no longer follow its device; replace the pod"
+            for grant, folder in self._elsewhere.items()
+            if folder
         )
         if held.may_send_events and self._portable.lacking:
             warnings.append(no_events(self._portable.lacking))
         self._report(dict(self._troubles), warnings)
 
-    async def _set_fences(self, fences: Mapping[str, Fence | None], is_review: bool) -> None:
-        afresh, self._fences_are_due = self._fences_are_due, False
-        if afresh or fences != self._fences or (is_review and fences.keys() != self._cgroups.fences.keys()):
-            await aside(partial(self._cgroups.update, fences, afresh=afresh))
-            self._fences = fences
+    async def _try_refused(self, held: Held, is_review: bool) -> tuple[list[Holding], dict[str, tuple[str, str]]]:
+        """Returns the holdings whose pods were refused for want of their files, and their troubles now."""
+        if not self._failed:
+            return [], {}
+        current = {(holding.grant.name, holding.grant.ids) for holding in held.holdings}
+        refused = [holding for holding in self._failed if (holding.grant.name, holding.grant.ids) not in current]
+        if is_review and refused:
+            _, troubles = await self._write([*self._parts.values(), Part(refused)], held, afresh=True)
+            return refused, troubles
+        resources = {holding.grant.resource for holding in refused}
+        return refused, {resource: trouble for resource, trouble in self._troubles.items() if resource in resources}
 
-    async def _write(self, holdings: Sequence[Holding], held: Held) -> tuple[Plan, dict[str, tuple[str, str]]]:
-        plan = self._plan(holdings, held)
-        if not self._writer.roots.issuperset(plan.roots):
-            await aside(partial(self._writer.read, self._writer.roots.union(plan.roots)))
-            plan = self._plan(holdings, held)
+    async def _write(
+        self, parts: Collection[Part], held: Held, *, afresh: bool
+    ) -> tuple[Plan, dict[str, tuple[str, str]]]:
+        plan = self._plan(parts, held, afresh=afresh)
+        if new_roots := plan.roots.keys() - self._writer.roots:
+            await aside(partial(self._writer.read_too, new_roots))
+            if not new_roots.isdisjoint(self._writer.on_disk):
+                plan = self._plan(parts, held, afresh=True)
         planned = plan.files.copy()
         wanted = plan.wanted(removable=plan.on_disk if held.is_complete else self._last_plan)
         self._last_plan = planned
@@ -206,24 +202,17 @@ class GrantFiles:
                 )
         return plan, troubles
 
-    def _plan(self, holdings: Sequence[Holding], held: Held) -> Plan:
-        plan = Plan(self._writer.on_disk)
-        for holding in holdings:
-            add_links(plan, holding)
-            add_gate(plan, holding)
-            add_sound(plan, holding)
-            add_bus(plan, holding)
-        add_live(plan, holdings, held.majors, self._gone)
-        add_other_resources(plan, holdings, self._gone)
-        add_usb_blanks(plan, holdings, held.usb, self._gone)
-        self._portable.add_to(plan, holdings, self._gone)
-        for root in list(plan.roots):
-            if root not in self._shared_roots:
-                plan.add(f"{root}/{self._mark}", FOLDER)
+    def _plan(self, parts: Collection[Part], held: Held, *, afresh: bool) -> Plan:
+        host = OnHost(held.majors, held.usb, self._gone, self._portable.facts)
+        plan = whole_plan(parts, host, self._writer.on_disk, afresh=afresh)
+        for root in plan.roots.keys() - self._shared_roots:
+            plan.add(f"{root}/{self._mark}", FOLDER)
         return plan
 
     def _folder_elsewhere(self, grant: Grant) -> str | None:
         """One that the grant has files in, from a time when the agent had other settings."""
+        if grant in self._elsewhere:
+            return self._elsewhere[grant]
         paths = [file.path for file in grant.files if file.kind == "link"]
         paths += filter(None, (grant.bus, grant.gate))
         if grant.live:
@@ -244,23 +233,25 @@ class GrantFiles:
         marked = (str(mark.parent) for parent in parents for mark in Path(parent).glob(f"*/{self._mark}"))
         self._writer.read({*self._shared_roots, *marked})
 
-    async def _look_at_host(self, holdings: Sequence[Holding], *, again: bool) -> None:
+    async def _look_at_host(self, *, again: bool) -> None:
         """At the held device files, where they or the host may have changed."""
         again, self._host_has_changed = again or self._host_has_changed, False
-        stamps = {stamp_of(entry) for holding in holdings for entry in live_files(holding).values()}
-        await self._portable.ask_udev(holdings, again=again)
+        parts = self._parts.values()
+        stamps = {stamp for part in parts for stamp in part.live_files}
+        entries = {stamp: entry for part in parts for stamp, entry in part.known_to_udev.items()}
+        await self._portable.ask_udev(entries, again=again)
         folders = {path.rpartition("/")[0] for path, _ in stamps}
-        if self._portable.has_files:
+        if self._portable.facts:
             folders.add(UDEV_DATA)
         if (again and folders) or stamps != self._live_files or folders != self._folders:
             self._live_files, self._folders = stamps, folders
             self._gone = await aside(self._watch_and_find_gone)
 
-    def _watch_and_find_gone(self) -> set[Stamp]:
+    def _watch_and_find_gone(self) -> frozenset[Stamp]:
         root = HostRoot(self._places.host_root)
         self._watch.follow(map(root.local, self._folders))
         # The kernel has removed these, or made them again for another device.
-        return {(path, inode) for path, inode in self._live_files if root.entry(path).inode != inode}
+        return frozenset((path, inode) for path, inode in self._live_files if root.entry(path).inode != inode)
 
     def _on_host_event(self, name: str | None) -> None:
         self._host_has_changed = True

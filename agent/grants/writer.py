@@ -24,15 +24,20 @@ class Writer:
 
     def read(self, roots: Iterable[str]) -> None:
         """Learns what is in these folders, and forgets all others."""
-        self.roots, found = set(roots), dict[str, File]()
-        for root in self.roots:
-            _read_folder(root, found)
-        self.on_disk = found
+        self.roots, self.on_disk = set(), {}
+        self.read_too(roots)
+
+    def read_too(self, roots: Iterable[str]) -> None:
+        """Learns what is in these further folders."""
+        for root in roots:
+            self.roots.add(root)
+            _read_folder(root, self.on_disk)
 
     def write(self, wanted: Mapping[str, File]) -> dict[str, OSError]:
         """Makes the roots hold these files and no others. Returns the first failure in each root."""
         errors: dict[str, OSError] = {}
-        outdated = [path for path, file in self.on_disk.items() if not _can_stay(file, wanted.get(path))]
+        differing = (path for path, file in self.on_disk.items() if wanted.get(path) != file)
+        outdated = [path for path in differing if not _can_stay(self.on_disk[path], wanted.get(path))]
         for path in sorted(outdated, reverse=True):
             try:
                 _remove(path, self.on_disk[path])
@@ -86,7 +91,7 @@ def _can_stay(old: File, new: File | None) -> bool:
     """Whether it leads to the same device, or to none, and so may be changed in place."""
     if isinstance(old, DeviceFile) and isinstance(new, DeviceFile):
         return (old.major, old.minor, old.block) == (new.major, new.minor, new.block)
-    return old == new or (isinstance(old, Text) and isinstance(new, Text))
+    return isinstance(old, Text) and isinstance(new, Text)
 
 
 def _remove(path: str, file: File) -> None:

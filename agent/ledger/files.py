@@ -81,8 +81,8 @@ class LedgerFiles:
 
     def _report(self, troubles: Troubles, warnings: list[str]) -> None:
         self._on_troubles(troubles)
-        if self._activity.fenced != self._files.are_fenced:
-            self._activity.fenced = self._files.are_fenced
+        if self._activity.fenced != self._files.fences.are_set:
+            self._activity.fenced = self._files.fences.are_set
             self._activity.changed()
         self._activity.warn("files", *map("; ".join, troubles.values()), *warnings)
 

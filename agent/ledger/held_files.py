@@ -4,6 +4,7 @@ The files add to the kubelet's records, and are no record of a claim: what the k
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -99,9 +100,11 @@ class HeldFiles:
             await self._wake.next(None if is_stored else 60)
             # The kubelet's reply goes out first.
             await asyncio.sleep(0.002)
+            began = time.monotonic()
             is_stored = all([await aside(partial(file.write, held)) for file, held in self.outdated()])
             self._warn()
-            await asyncio.sleep(0.05)
+            # While many pods arrive, this takes a twentieth of the time at most.
+            await asyncio.sleep(min(max(0.05, 20 * (time.monotonic() - began)), 1))
 
     def outdated(self) -> list[tuple[StateFile[_Held], _Held | None]]:
         """The files that should hold something else, each with that."""

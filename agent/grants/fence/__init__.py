@@ -9,4 +9,5 @@ cgroup, which the runtime leaves alone. That program outlasts the agent, and end
     program.py  that, as BPF instructions
     bpf.py      the system call
     cgroups.py  finds each pod's cgroup, and keeps its program up to date
+    task.py     when to do that, and whether a pod may start
 """

@@ -1,7 +1,7 @@
 """Finds each pod's cgroup, and keeps its program equal to its fence. It blocks, so it belongs in a thread."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from glob import escape, glob
@@ -24,8 +24,8 @@ class Cgroups:
         self.fences: dict[str, Fence] = {}
         self.failures: dict[str, str] = {}
 
-    def update(self, wanted: Mapping[str, Fence | None], *, afresh: bool) -> None:
-        """With `afresh`, a pod's cgroup may have been made again since."""
+    def update(self, wanted: Mapping[str, Fence | None], starting: Collection[str]) -> None:
+        """The cgroup of a pod that is `starting` may have been made again since it was fenced."""
         if trouble_with_fences(self._host_root):
             return
         root = HostRoot(self._host_root).local(_ROOT)
@@ -38,7 +38,7 @@ class Cgroups:
         for uid, fence in wanted.items():
             old = self.fences.get(uid)
             try:
-                if old and (not fence or (fence == old and not afresh)):
+                if old and (not fence or (fence == old and uid not in starting)):
                     fences[uid] = old
                 elif fence and _set(root, uid, fence):
                     fences[uid] = fence
