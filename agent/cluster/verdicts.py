@@ -37,10 +37,10 @@ def is_over_quota(refusal: str) -> bool:
 
 
 def why_unscheduled(pod: Pod) -> str:
-    """Leaves out the scheduler's remarks on preemption, which are about the same nodes again."""
+    """Leaves out the scheduler's remarks on preemption and on freeing claims, which it adds whatever the cause."""
     for condition in pod.status.conditions:
         if condition.type == "PodScheduled" and condition.status != "True":
-            return condition.message.partition(" preemption:")[0]
+            return re.split(" (?:preemption:|no new claims to deallocate|still not schedulable)", condition.message)[0]
     return ""
 
 

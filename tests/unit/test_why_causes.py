@@ -255,6 +255,7 @@ def test_only_what_holds_up_the_agent_is_given_as_the_cause():
     ("pod", "views", "cause"),
     [
         (made("app", status=unscheduled(f"1 Insufficient cpu, 1 Insufficient {STICK}.")), [stick(), gpu()], "not-ours"),
+        (made("app", status=unscheduled("1 Insufficient cpu. no new claims to deallocate,")), [stick()], "not-ours"),
         (made("app", status=unscheduled(f"2 Insufficient {STICK}.")), [stick(), gpu()], "unknown"),
         (made("app", status=unscheduled(f"2 Insufficient {STICK}2.")), [stick(), gpu()], "not-ours"),
         (made("app", {"x.io/y": 1}, status=unscheduled("2 Insufficient x.io/y.")), [stick(), None], "unknown-name"),
