@@ -25,6 +25,8 @@ COMMANDS = {
     "manifests": "print the cluster objects that the config implies",
     "demo": "run against an embedded stand-in kubelet; needs no root, cluster or GPU",
     "status": "through kubectl, show every node's devices, their holders and their trouble",
+    "names": "through kubectl, list the names that a pod can ask for",
+    "adopt": "through kubectl, give a workload a device limit in place of its hostPath",
     "top": "through kubectl, show each GPU's load and memory, and each pod's part in them",
     "why": "through kubectl, say why a pod is Pending, failed or stuck, and what to do",
     "suggest": "through kubectl, print the entries for the hardware that nothing offers",

@@ -11,12 +11,9 @@ sound.py                   the folder that gives a sound card under its number o
 shared_folders.py          folders such as /dev/bus/usb, where one container has several resources
 task.py, writer.py         plan again after each change, and make the disk equal the plan
 migrate.py                 what earlier releases stored, as grants
-<<<<<<< Updated upstream
 whole_bus.py               the files of those that have a whole USB bus
-=======
 without_mknod.py           what a node can still give where no device file can be made
 can/                       moves a CAN interface into the pod that holds it
->>>>>>> Stashed changes
 fence/                     keeps a pod from the devices that it was not granted
 live/, portable/           the two features that add to a grant, and to the plan
 """

@@ -11,7 +11,7 @@ from ..model.facts import Entry
 from .grant import Grant
 from .live.layout import KINDS
 from .live.plan import live_files
-from .plan import Holding, Plan, Stamp, Text, copy_of, stamp_of
+from .plan import DeviceFile, Holding, Plan, Stamp, Text, copy_of, stamp_of
 from .sound import SOUND, folder_of
 
 
@@ -43,8 +43,9 @@ def add_usb_blanks(plan: Plan, holdings: Sequence[Holding], usb: Iterable[Entry]
     for host in hosts - unknown:
         for entry in usb:
             path = host + entry.path.removeprefix("/dev/bus/usb")
-            # Those that are coming or going may be its own.
-            if entry.is_device and path not in plan.files and not entry.in_setup and stamp_of(entry) not in gone:
+            # One that is coming or going may be the container's own.
+            is_moving = entry.in_setup or stamp_of(entry) in gone or isinstance(plan.on_disk.get(path), DeviceFile)
+            if entry.is_device and path not in plan.files and not is_moving:
                 plan.add(path, Text())
 
 

@@ -23,12 +23,12 @@ def admit(
     """Each container's reply, and the claims that they stand on. Raises Refused."""
     if name == book.slots_name:
         return [Reply() for _ in containers], [_token(book, id, now) for ids in containers for id in ids]
-    resource, replies = book.family.resource, []
+    resource, inventory, replies = book.family.resource, book.shared.inventory, []
     for units in check_room(book, name, containers):
-        reply = reply_for(resource, name, units, book.shared.inventory)
+        reply = reply_for(resource, name, units, inventory)
         if resource.portable and units:
-            reply = with_sound_folder(made_portable(reply, resource, units, portable_dir))
-        replies.append(reply)
+            reply = made_portable(reply, resource, units, portable_dir)
+        replies.append(with_sound_folder(reply) if inventory.can_mknod else reply)
     claims: dict[str, Claim] = {}
     for grant in (grant for reply in replies for grant in reply.grants):
         for id in grant.ids:

@@ -39,8 +39,9 @@ def play_across_a_replug(node: Stock, hardware: Hardware) -> tuple[str, str]:
     before = until(lambda: _player(node, 1), "a pod to play on card 1")
     hardware.unplug("3")
     node.sh("rmmod snd_dummy")
+    # QEMU begins its recording anew for each card.
+    hardware.plug("3", "usb-audio", audiodev="sound")
     with hearing(node):
-        hardware.plug("3", "usb-audio", audiodev="sound")
         return before, until(lambda: _player(node, 0), "a pod to play on card 0")
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.support.container import leads_to
+from tests.support.container import device_files, leads_to
 from tests.support.waiting import until
 
 DECODES = "H264High:VLD"
@@ -84,7 +84,7 @@ def test_the_holder_of_a_sound_card_keeps_it_when_a_second_card_comes(node):
     until(lambda: sum(len(device["nodes"]) for device in node.status()["devices"]) == 4)
     node.offers(sound=1)
     assert node.kubelet.lists["devic.es/sound"][reply["ids"][0]] == "Healthy"
-    assert targets(reply) == ["/dev/snd/pcmC0D0p", "/dev/snd/controlC0"]
+    assert device_files(node, reply).keys() == {"/dev/snd/pcmC0D0p", "/dev/snd/controlC0"}
     assert node.kubelet.admit("b", "devic.es/sound")["envs"]["DEVICE_SOUND_PATH"] == "/dev/snd/controlC1"
 
 

@@ -34,10 +34,10 @@ def swap(node):
     plug(node, "0d8c", 1, 6), plug(node, "046d", 0, 7)
 
 
-@pytest.fixture
-def reply(node, config):
+@pytest.fixture(params=[False, True], ids=["plain", "portable"])
+def reply(node, config, request):
     plug(node, "0d8c", 0, 4), plug(node, "046d", 1, 5)
-    config.start(SPEAKER, MICROPHONE, portable=True)
+    config.start(SPEAKER, MICROPHONE, portable=request.param)
     return admit(node, "speaker")
 
 
