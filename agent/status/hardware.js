@@ -21,7 +21,8 @@ export async function followHardware(onAnswer) {
 }
 
 export function hardwareCard(hardware, reader) {
-  const items = hardware.filter((item) => fits(reader, item.name, item.nodes, [item.attributes, ...(item.alike ?? [])].map(wordsOfAttributes)));
+  const wordsOf = (item) => [item.name, item.nodes, wordsOfAttributes(item.attributes)];
+  const items = hardware.filter((item) => fits(reader, [item, ...(item.alike ?? [])].map(wordsOf)));
   const unoffered = items.filter((item) => !isOffered(item));
   const rows = (some) => some.map((item) => row(item, reader));
   const folded = (some, text) => some.length > 0 && fold(".list", { open: isFiltered(reader) }, `${countOf(some)} ${text}`, rows(some));

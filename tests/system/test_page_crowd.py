@@ -158,3 +158,13 @@ def test_a_missing_device_needs_attention_through_a_restart(node, page):
     node.start(STICK, "--boot-grace-seconds=600")
     page.open(node)
     page.shows("is missing", "/dev/ttyUSB0 was unplugged", "Remedy: plug it in again", selector=".trouble")
+
+
+def test_equal_devices_that_are_not_offered_are_each_counted_and_found(node, page):
+    for number in (3, 4):
+        node.plug(f"1-{number}", "10c4:8468", number, product="IR transceiver")
+    node.start("--preset=kvm")
+    page.open(node)
+    until(lambda: page.tiles()["Not offered"], equals="2 plugged in")
+    page.filter("1-4")
+    assert page.cards() == ["Plugged in, and not offered"]
