@@ -1,9 +1,12 @@
 """What `why` and `status` make of real agents, where the answer depends on what only an agent can state."""
 
 import json
+import re
 import shutil
 
 from tests.support.dra import THING
+from tests.support.host import REAL_NODES
+from tests.support.needs import need
 from tests.support.node import matching, paths
 from tests.support.waiting import until
 
@@ -115,3 +118,36 @@ def test_status_all_shows_the_ups_and_not_each_absent_preset(node, cluster):
     assert ups[3] == "Unoffered"
     assert "Back-UPS" in ups[2]
     assert "Zigbee stick" in cluster.rows("--resource=zigbee")[0][-1]
+
+
+def test_a_stick_that_has_moved_while_heal_waits(node, cluster, api):
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
+    kubeconfig = api.kubeconfig(node.dir / "kubeconfig")
+    node.start(matching("stick", subsystem="tty"), "--heal", "--node-name=attic", "--kubeconfig", kubeconfig)
+    node.offers(stick=1)
+    cellar = node.status()
+    node.kubelet.admit("app", "devic.es/stick")
+    until(lambda: [claim["pod"] for claim in node.claims()] == ["app"])
+    node.unplug("1-1")
+    until(lambda: node.status()["missing"])
+    app = asking("stick", nodeName="attic")
+    app["spec"]["containers"][0]["name"] = node.claims()[0]["container"]
+    app["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}]
+    cluster.has({"attic": f"http://{node.address}/", "cellar": cellar}, objects={"app": app})
+    text = cluster.run("why", "app")
+    assert re.search(r"has moved: it is now .* on cellar\.\n.*\n *--heal deletes the pod in about \d+ s", text), text
+
+
+def test_a_live_all_pod_whose_printer_is_on_another_node(node, cluster):
+    need(REAL_NODES, "mknod")
+    node.plug("1-1", "1a86:7523", 4, 0)
+    entry = {"name": "printer", "groups": [{"match": {"subsystem": "tty"}, "live": "all"}]}
+    node.start("--device", json.dumps(entry), "--live-dir", node.dir / "live")
+    cellar = until(lambda: (status := node.status())["devices"] and status["devices"][0]["nodes"] and status)
+    node.unplug("1-1")
+    until(lambda: node.status()["devices"][0]["state"] == "Away")
+    node.offers(printer=1)
+    node.kubelet.admit("app", "devic.es/printer")
+    app = asking("printer", nodeName="attic")
+    cluster.has({"attic": f"http://{node.address}/", "cellar": cellar}, objects={"app": app})
+    until(lambda: "It is on cellar." in cluster.run("why", "app"))

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
 from ...cluster.placement import obstacle
@@ -125,6 +126,13 @@ class Case(Struct, frozen=True, dict=True):
     # In seconds since 1970.
     now: float = 0
 
+    def about(self, pod: Pod, events: tuple[Event, ...], neighbours: tuple[Pod, ...]) -> "Case":
+        """Returns the case of another pod. What holds for the whole cluster is worked out once for all of them."""
+        other = replace(self, pod=pod, events=events, neighbours=neighbours)
+        shared = "views", "silent", "vocabulary", "_reports_by_node", "_allocatable"
+        vars(other).update({name: getattr(self, name) for name in shared})
+        return other
+
     @cached_property
     def views(self) -> list[NodeView]:
         return [report.view for report in self.reports if report.view]
@@ -132,7 +140,7 @@ class Case(Struct, frozen=True, dict=True):
     @cached_property
     def views_here(self) -> list[NodeView]:
         """The views of the pod's node."""
-        return [report.view for report in self.reports if report.view and report.node == self.pod.spec.node_name]
+        return [report.view for report in self.reports_of(self.pod.spec.node_name) if report.view]
 
     @cached_property
     def silent(self) -> list[Report]:
@@ -140,7 +148,7 @@ class Case(Struct, frozen=True, dict=True):
 
     @cached_property
     def silent_here(self) -> list[Report]:
-        return [report for report in self.silent if report.node == self.pod.spec.node_name]
+        return [report for report in self.reports_of(self.pod.spec.node_name) if report.silent]
 
     @cached_property
     def barred(self) -> dict[str, str]:
@@ -173,12 +181,22 @@ class Case(Struct, frozen=True, dict=True):
         return Vocabulary(self.views)
 
     @cached_property
+    def _reports_by_node(self) -> dict[str, list[Report]]:
+        by_node: dict[str, list[Report]] = {}
+        for report in self.reports:
+            by_node.setdefault(report.node, []).append(report)
+        return by_node
+
+    @cached_property
     def _allocatable(self) -> dict[str, dict[str, str | int]]:
         return {node.metadata.name: node.status.allocatable for node in self.nodes}
 
     @cached_property
     def _neighbours_by_title(self) -> dict[str, Pod]:
         return {pod.title: pod for pod in self.neighbours}
+
+    def reports_of(self, node: str) -> list[Report]:
+        return self._reports_by_node.get(node, [])
 
     def is_ours(self, name: str) -> bool:
         """Whether some agent has the name, or would have it with other hardware."""

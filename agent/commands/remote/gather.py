@@ -207,7 +207,7 @@ def subject(kubectl: Kubectl, options: Namespace) -> Case | Workload:
         events = threads.submit(kubectl.items_if_allowed, Event, path, fieldSelector=own)
         neighbours = threads.submit(_neighbours, kubectl, [pod])
         common = _surroundings(kubectl, options, [pod])
-        return replace(common, events=events.result() or (), neighbours=neighbours.result()[0])
+        return common.about(pod, events.result() or (), neighbours.result()[0])
 
 
 def _neighbours(kubectl: Kubectl, pods: Sequence[Pod]) -> list[tuple[Pod, ...]]:
@@ -252,10 +252,11 @@ def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Contr
             raise
         # A refusal needs no agent to explain it, and the pods that are refused may be the agents' own.
         common = Case(template, ())
-    cases = []
+    cases, by_object = [], defaultdict(list)
+    for event in events:
+        by_object[event.involved_object.uid].append(event)
     for pod, neighbours in zip(pods, _neighbours(kubectl, pods), strict=True):
-        own = tuple(event for event in events if event.involved_object.uid == pod.metadata.uid)
-        cases.append(replace(common, pod=pod, events=own, neighbours=neighbours))
+        cases.append(common.about(pod, tuple(by_object[pod.metadata.uid]), neighbours))
     return Workload(controller, children, tuple(cases), common, events)
 
 

@@ -57,7 +57,7 @@ def of_own_mounts(case: Case) -> Iterator[Finding]:
     remedy = f"Remove the volume {some(mount.volume for mount in mounts)} and its mounts"
     if held := behind & {hold.device.resource for hold in case.holds}:
         lines.append(f"the mount takes the place of the device files that {some(sorted(held))} gives the pod")
-        remedy += ". The pod's resource brings the device files by itself."
+        remedy += ". The pod's resource brings the device files by itself. `kubectl devices adopt` makes that change."
     else:
         remedy += (
             f", and ask for {some(sorted(behind)) or 'a resource'} in its place. `kubectl devices adopt` does both."

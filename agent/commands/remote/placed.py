@@ -14,7 +14,7 @@ from . import away, mounted, permission, twice
 from .case import Case, Finding, Hold
 from .ruling_out import OTHER_STATES
 from .spelling import parent_among, probed_in
-from .supply import explain, occupancy, shortages
+from .supply import explain, occupancy, shortage_on, shortages
 from .unplaced import Want, misnamed, name_trouble
 
 _REPLACE = "A failed pod is never tried again: delete it, and let its controller make another."
@@ -49,7 +49,7 @@ def _of_refusal(case: Case, name: str) -> Finding | None:
         return unknown
     if not case.is_ours(name) and not case.silent_here:
         return None
-    shortage = shortages(case, name, amount).get(node)
+    shortage = shortage_on(case, node, name, amount)
     finding = _cause_of_refusal(case, name, explain(name, {node: shortage}) if shortage else None)
     return replace(finding, details=(*finding.details, f"the kubelet said: {pod.status.message}"))
 
@@ -153,7 +153,7 @@ def _not_given(case: Case) -> Iterator[Finding]:
     held = {holder.resource for hold in case.holds for holder in hold.holders}
     for name, amount in case.pod.limits.items():
         if case.is_ours(name) and name not in held | case.vocabulary.counters:
-            shortage = shortages(case, name, amount).get(node)
+            shortage = shortage_on(case, node, name, amount)
             # A holder may be this very pod, whose name the agent has yet to learn.
             if shortage and shortage.cause != "full" and not case.silent_here:
                 yield explain(name, {node: shortage})

@@ -59,10 +59,12 @@ class Shortage(Struct, frozen=True):
 
 def shortages(case: Case, name: str, amount: int) -> dict[str, Shortage | None]:
     """Returns the shortage of each node, or None where the node has enough."""
-    by_node = defaultdict(list)
-    for report in case.reports:
-        by_node[report.node].append(report)
-    return {node: _on_node(reports, name, amount, case.allocatable(node, name)) for node, reports in by_node.items()}
+    return {report.node: shortage_on(case, report.node, name, amount) for report in case.reports}
+
+
+def shortage_on(case: Case, node: str, name: str, amount: int) -> Shortage | None:
+    reports = case.reports_of(node)
+    return _on_node(reports, name, amount, case.allocatable(node, name)) if reports else None
 
 
 def explain(name: str, by_node: Mapping[str, Shortage]) -> Finding:
