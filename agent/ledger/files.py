@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ..grants.can.task import Interfaces
 from ..grants.fence.plan import PodGrant, fences_for
+from ..grants.locate import Location
 from ..grants.plan import Holding
 from ..grants.task import GrantFiles, Held, Places, Troubles
 from ..host.state_folder import StateFolder
@@ -14,6 +15,7 @@ from ..runtime.activity import Activity
 from .admission import Refused
 from .claim import Claim
 from .ledger import Ledger
+from .turns import with_one_holder_each
 
 
 class LedgerFiles:
@@ -60,24 +62,26 @@ class LedgerFiles:
 
     def _held(self) -> Held:
         books, owned = self._ledger.books, self._activity.owned
-        holdings = [
-            # The files of a resource that another agent serves stay as they are.
-            holding if book.name in owned else replace(holding, location=None)
-            for book in books.values()
-            for claim in book.claims.values()
-            if claim.name != book.slots_name
-            for holding in _holdings(claim)
-        ]
+        holdings = [holding for claim, location in self._located() for holding in _holdings(claim, location)]
         is_complete = self._activity.holders_known and owned >= books.keys() and self._state.is_ours
         may_send_events = any(book.family.resource.portable and book.family.resource.is_live for book in books.values())
         majors, usb = self._ledger.inventory.majors, self._ledger.inventory.facts.usb
         return Held(holdings, majors, usb, is_complete, may_send_events, fences_for(self._pod_grants(), majors))
 
     def _pod_grants(self) -> Iterator[PodGrant]:
-        for claim in self._ledger.claims():
-            location = claim.location if claim.grant.resource in self._activity.owned else None
+        for claim, location in self._located():
             had = claim.last_seen.had if claim.last_seen else frozenset()
             yield from (PodGrant(uid, claim.grant, location, had) for uid in _pod_uids(claim))
+
+    def _located(self) -> Iterator[tuple[Claim, Location | None]]:
+        """Yields each claim on a device, with what its container may have."""
+        narrowed = with_one_holder_each(self._ledger.claims())
+        for book in self._ledger.books.values():
+            # The files of a resource that another agent serves stay as they are.
+            is_ours = book.name in self._activity.owned
+            for claim in book.claims.values():
+                if claim.name != book.slots_name:
+                    yield claim, narrowed.get(claim, claim.location) if is_ours else None
 
     def _report(self, troubles: Troubles, warnings: list[str]) -> None:
         self._on_troubles(troubles)
@@ -91,12 +95,12 @@ def _pod_uids(claim: Claim) -> list[str]:
     return [holder.uid for holder in (claim.holder, *claim.sharers) if holder.uid]
 
 
-def _holdings(claim: Claim) -> Iterator[Holding]:
+def _holdings(claim: Claim, location: Location | None) -> Iterator[Holding]:
     """An init container that had the ID has the same hardware, but may have folders of its own."""
     holder, grant = claim.holder, claim.grant
     container = (holder.uid, holder.container) if holder.uid else None
-    yield Holding(grant, claim.location, str(holder), container)
+    yield Holding(grant, location, str(holder), container)
     for earlier in claim.recorded:
         if (earlier.live, earlier.portable) != (grant.live, grant.portable):
             with_its_folders = replace(grant, live=earlier.live, portable=earlier.portable)
-            yield Holding(with_its_folders, claim.location, str(holder), container)
+            yield Holding(with_its_folders, location, str(holder), container)

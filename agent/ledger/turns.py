@@ -1,13 +1,16 @@
 """Which devices of two resources are one, so that the resources take turns with it. Only a count of 1 does that."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from ..grants.inventory import reach_of
+from ..grants.locate import Location
 from ..matching.groups import exclusion, match
 from ..model.device import Device, Family
 from ..model.facts import Entry, Facts
+from .claim import Claim
 
 # Each serves all the streams of a sound card, or all the cameras of a controller.
 _CONTROL_FILE = re.compile(r"(controlC|media)[0-9]+")
@@ -40,6 +43,21 @@ def _is_control_file(entry: Entry) -> bool:
     """A file without hardware of its own counts as one, such as /dev/kfd or /dev/nvidiactl."""
     is_virtual = not entry.chain or entry.chain[0].path.startswith("/sys/devices/virtual/")
     return is_virtual or _CONTROL_FILE.fullmatch(entry.name) is not None
+
+
+def with_one_holder_each(claims: Iterable[Claim]) -> dict[Claim, Location]:
+    """Returns what each claim of `live: all` with a count of 1 is left with.
+
+    Two whose matches differ can both be held before a device comes that fits both. That goes to the first by name.
+    """
+    sole = (claim for claim in claims if claim.grant.is_live_all and any(held.is_for_one for held in claim.devices))
+    locations, taken = {}, set[str]()
+    for claim in sorted(sole, key=lambda claim: (claim.grant.resource, claim.id)):
+        if claim.location and (device := claim.location.device):
+            nodes = tuple(node for node in device.nodes if taken.isdisjoint(node.entry.marks))
+            taken |= reach_of(node.entry for node in nodes)
+            locations[claim] = replace(claim.location, device=replace(device, nodes=nodes))
+    return locations
 
 
 def would_have(family: Family, device: Device, absent: Device, facts: Facts) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.kubelet import grpc
-from tests.support.live import live
+from tests.support.live import live, seen, sees
 from tests.support.node import matching, paths
 from tests.support.waiting import until
 
@@ -129,6 +129,18 @@ def test_the_same_live_all_is_one_device_while_nothing_is_plugged_in(node):
     node.offers(first=1, second=1)
     node.kubelet.admit("a", FIRST)
     node.offers(second=0)
+
+
+def test_a_stick_that_comes_later_and_fits_two_held_matches_reaches_one_pod(node):
+    start(node, WAYS["live all"], live("first", "all", mount_path="/dev/mesh/", subsystem="tty", serial="A*"))
+    node.offers(first=1, second=1)
+    first, second = node.kubelet.admit("a", FIRST), node.kubelet.admit("b", SECOND)
+    node.plug("1-1", "10c4:ea60", 4, 0, serial="A7F3K1")
+    node.plug("1-2", "10c4:ea60", 5, 1, serial="B20000")
+    sees(second, {"/dev/radio/ttyUSB1": (188, 1)})
+    assert seen(first) == {"/dev/mesh/ttyUSB0": (188, 0)}
+    node.kubelet.finished.add("a")
+    sees(second, {"/dev/radio/ttyUSB0": (188, 0), "/dev/radio/ttyUSB1": (188, 1)})
 
 
 @pytest.mark.usefixtures("stick")

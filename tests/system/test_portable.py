@@ -142,6 +142,18 @@ def test_camera_is_video0_and_extras_and_folders_are_open_too(node, config):
     until(lambda: "/dev/heap/b" not in opens(reply) and files(reply)["/dev/heap/b"].exists())
 
 
+def test_path_leads_to_no_other_stick_while_the_agent_is_down(node, config):
+    plug(node, 0)
+    node.link(BY_ID, "/dev/ttyUSB0")
+    config.start(paths("stick", BY_ID), portable=True)
+    reply = admit(node, "stick")
+    assert device_files(node, reply)
+    node.kill()
+    node.unplug("1-1")
+    node.plug("1-1", "0403:6001", 9, 0)
+    assert not device_files(node, reply)
+
+
 def test_links_that_would_break_the_container_are_left_out(node, config):
     plug(node, 0)
     links = ("gps0", "../etc/passwd", "zigbee/below", "pts/0", "char/188:0", "/abs")
