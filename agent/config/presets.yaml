@@ -314,7 +314,7 @@ dvb:
         remedy: plug one in, or load its driver and install its firmware
 
 can:
-  summary: each CAN interface, by its name; the pod needs hostNetwork
+  summary: each CAN interface, which moves into its pod
   groups:
     - match: {subsystem: net, attributes: {type: "280"}}
       ifNone:
