@@ -22,6 +22,7 @@ def test_each_example_loads_without_a_warning(page):
 
 @pytest.mark.parametrize("page", ["presets", "platforms"])
 def test_the_tables_say_what_each_preset_finds_and_was_tried_on(page):
-    rows = [line.split(" | ") for line in (DOCS / f"{page}.md").read_text().splitlines() if line.startswith("| `")]
+    lines = (DOCS / f"{page}.md").read_text().splitlines()
+    rows = [line.split(" | ") for line in lines if line.startswith(("| `", "| [`"))]
     named = {name for row in rows if row[1].strip("| ") for name in re.findall("`(.+?)`", row[0])}
     assert named == set(summaries())
