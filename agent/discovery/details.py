@@ -49,7 +49,9 @@ class Details:
         if strings:
             reads.append(("strings", folder.path))
             parts.append(self._strings(reads[-1], folder))
-        if others := names.difference(folder.attributes, USB_STRINGS if folder.bus == "usb" else ()):
+        unread = names.difference(folder.attributes, USB_STRINGS if folder.bus == "usb" else ())
+        # Most folders of a chain lack them, and to see that takes no thread.
+        if others := frozenset(name for name in unread if self._root.lstat(f"{folder.path}/{name}")):
             reads.append(("attributes", folder.path, others))
             answer = self._reads.ask(reads[-1], lambda: self._sysfs.extended(folder, others))
             parts.append(answer or replace(folder, unreadable=dict.fromkeys(others, _SILENT)))

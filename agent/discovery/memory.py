@@ -4,7 +4,7 @@
 2. Where events do not say what has changed, its stamp decides: two `stat` calls, where reading it takes dozens.
 3. One that has only just come has no stamp and is always read again, since its driver settles after the file is there.
 4. What no resource has a use for, such as a console, is left out for as long as its link in sysfs stays.
-5. `forget` has the next scan read everything, and so catches what neither an event nor a stamp shows.
+5. `forget` has the next scan read all the rest, and so catches what neither an event nor a stamp shows.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
@@ -69,7 +69,8 @@ class Memory:
         self.doubts += self.changed is None
 
     def forget(self) -> None:
-        self._lists, self._details = {}, {}
+        self._lists = {name: _List(left_out=listed.left_out) for name, listed in list(self._lists.items())}
+        self._details = {}
         self.note(None)
 
     def forget_hardware(self, folder: str) -> None:
@@ -91,6 +92,7 @@ class Memory:
         """Starts a scan. Returns whether it is for other resources than the last."""
         if are_new := resources != self._resources:
             self._resources, self.candidates, self.matched = resources, Candidates(resources), None
+            self._lists = {}
             self.forget()
         self._last_details, self._details = self._details, {}
         return are_new

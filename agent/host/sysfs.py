@@ -22,7 +22,7 @@ _PCI = ("vendor", "device", "numa_node")
 _BY_PATH = re.compile("/dev/(serial|v4l|snd|dri|disk|input)/by-path/")
 UDEV_DATA = "/run/udev/data"
 # Seconds. A device file that is younger may be ahead of its driver, or have changed while it was read.
-SETTLED_AFTER = 1.0
+SETTLED_AFTER = 0.4
 # These leave a function's DMA alone, so it can be in a group that VFIO has.
 _IDLE_DRIVERS = (None, "pci-stub", "pcieport")
 
