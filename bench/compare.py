@@ -11,7 +11,8 @@ HOTPLUG = "A stick is plugged in, until it is listed, ms"
 IDLE = "Idle CPU in a minute, ms"
 ALLOCATE = "Allocate, ms"
 START = "Start, until all is listed, ms"
-MEMORY = "Resident memory, MiB"
+MEMORY = "Resident memory at the end, MiB"
+FIRST_MEMORY = "Resident memory just after a start, MiB"
 RUNS = 7
 # The peer looks for devices this often.
 PEERS_TIMER = 5
@@ -41,7 +42,7 @@ def as_installed(programs, results):
             for name, running in installs.items():
                 results[START][name].append(running.restart_ms())
                 time.sleep(REST)
-                results[MEMORY][name].append(scraped_mib(running.node, running.process.pid))
+                results[FIRST_MEMORY][name].append(scraped_mib(running.node, running.process.pid))
         for number in range(RUNS):
             for name, running in installs.items():
                 results[ALLOCATE][name].append(running.allocate_ms(f"new-{number}"))
@@ -57,7 +58,7 @@ def as_drop_in(programs, results):
         for name, program in programs.items():
             with drop_in.running(program) as (node, pid, took):
                 results[START][name].append(took)
-                results[MEMORY][name].append(scraped_mib(node, pid))
+                results[FIRST_MEMORY][name].append(scraped_mib(node, pid))
                 results[ALLOCATE][name].append(drop_in.allocate_ms(node.kubelet))
     for name, program in programs.items():
         with drop_in.running(program) as (node, _, _):
@@ -71,21 +72,23 @@ def as_drop_in(programs, results):
 
 
 def run(programs):
-    rows = HOTPLUG, IDLE, ALLOCATE, START, MEMORY
+    rows = HOTPLUG, IDLE, ALLOCATE, START, MEMORY, FIRST_MEMORY
     installed, dropped_in = Results(rows), Results(rows)
     with ExitStack() as stack:
         # These are left alone for the whole run, so that their rare timers count too.
         idle = []
         for name, program in programs.items():
-            idle.append((installed[IDLE][name], stack.enter_context(install.running(name, program)).process.pid))
-            idle.append((dropped_in[IDLE][name], stack.enter_context(drop_in.running(program))[1]))
+            running = stack.enter_context(install.running(name, program))
+            node, pid, _ = stack.enter_context(drop_in.running(program))
+            idle += (installed, name, running.node, running.process.pid), (dropped_in, name, node, pid)
         time.sleep(2 * REST)
-        began, before = time.monotonic(), {pid: cpu_ms(pid) for _, pid in idle}
+        began, before = time.monotonic(), {pid: cpu_ms(pid) for *_, pid in idle}
         as_installed(programs, installed)
         as_drop_in(programs, dropped_in)
         minutes = (time.monotonic() - began) / 60
-        for figures, pid in idle:
-            figures.append((cpu_ms(pid) - before[pid]) / minutes)
+        for results, name, node, pid in idle:
+            results[IDLE][name].append((cpu_ms(pid) - before[pid]) / minutes)
+            results[MEMORY][name].append(scraped_mib(node, pid))
     installed.show("The README's install")
     dropped_in.show("As a drop-in")
     print(f"\nIdle CPU is the mean of {minutes:.1f} minutes.")

@@ -69,6 +69,8 @@ def cpu_ms(pid):
 
 
 def spread(values):
+    if len(values) == 1:
+        return f"{values[0]:.4g}"
     return f"{median(values):.4g} ({min(values):.4g}-{max(values):.4g}, n={len(values)})"
 
 
