@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 
-from .objects import LabelSelector, Node, Pod, Requirement, Taint, Term, Terms, Toleration
+from msgspec.structs import replace
+
+from .objects import LabelSelector, Node, NodeSpec, Pod, Requirement, Taint, Term, Terms, Toleration
 
 # A controller adds it a moment after the cordon.
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+# Kubernetes sets these on a node that is new, down, short of something or cordoned. That is nobody's choice of nodes.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 def obstacle(pod: Pod, node: Node, who: str = "the pod") -> str | None:
@@ -21,6 +25,12 @@ def obstacle(pod: Pod, node: Node, who: str = "the pod") -> str | None:
         if taint.effect != "PreferNoSchedule" and not is_tolerated(taint, spec.tolerations):
             return f"{who} does not tolerate its taint {taint.key}"
     return None
+
+
+def lasting_obstacle(pod: Pod, node: Node, who: str = "the pod") -> str | None:
+    """What keeps the pod off the node even when that is ready and open."""
+    taints = tuple(taint for taint in node.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
+    return obstacle(pod, replace(node, spec=NodeSpec(taints)), who)
 
 
 def selects(terms: Terms | None, node: Node) -> bool:

@@ -3,9 +3,9 @@
 import msgspec
 
 from agent.cluster.objects import Node, Pod
-from agent.commands.remote.case import Case
 from agent.commands.remote.report import Report
-from agent.commands.remote.why import diagnose, render
+from agent.commands.remote.why.case import Case
+from agent.commands.remote.why.diagnosis import diagnose, render
 from agent.model.view import FailedProbeView, NodeView, ProbeView, SkipView
 from tests.support.sample_views import device, holder, resource
 

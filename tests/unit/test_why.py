@@ -5,10 +5,10 @@ import pytest
 
 from agent.cluster.objects import Controller, DeviceClass, Event, ResourceClaim
 from agent.cluster.placement import obstacle
-from agent.commands.remote import controllers
-from agent.commands.remote.case import Case
 from agent.commands.remote.report import Report, Unusable
-from agent.commands.remote.why import diagnose, render
+from agent.commands.remote.why import controllers
+from agent.commands.remote.why.case import Case
+from agent.commands.remote.why.diagnosis import diagnose, render
 from agent.model.view import NodeView, PathView, SkipView
 from tests.support.sample_cases import (
     AV1,

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from agent.cluster.objects import Event, Pod
-from agent.commands.remote.case import Lag
+from agent.commands.remote.why.case import Lag
 from agent.model.device import RETIRED
 from agent.model.view import MissingView, NodeView, WaitView
 from tests.support.sample_cases import DRI, H264, STICK, answer, check, gpu, node, stick

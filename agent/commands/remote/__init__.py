@@ -5,24 +5,16 @@ They run on the user's own machine, so nothing that they import may need Linux.
     run.py, terminal.py               from the options to each command, and what is printed
     gather.py, kubectl.py             asking the agents and the cluster
     agents.py, holders.py             which pods are agents and which nodes they leave out; the holders' names
-    report.py, case.py                what they say, as plain values, with cluster/objects.py
+    report.py                         what they say, as plain values, with cluster/objects.py
     status.py, top.py, suggest.py     the output of those commands
-    why.py, unplaced.py, placed.py    the diagnosis, of a pod without a node and with one
-    spelling.py, supply.py            its questions: does the name exist, and is it free
-    permission.py, twice.py           and of a held device: may the pod open it, and has another pod got it too
-    stopped.py                        what the runtime means when it stops at a gate or a link
-    away.py, rollouts.py              where a lost device is now; a holder that is the pod's own predecessor
-    mounted.py, config_lag.py         pods that use hostPath; agents that do not run on the newest values
-    ruling_out.py                     what is said where no cause is found
-    controllers.py                    the diagnosis of a Deployment or the like
     offered.py, asking.py             `names`, and what the cluster's policies want of a pod that asks for one
     adopt/                            from a hostPath of a device to a limit
+    why/                              the diagnosis of a pod or a controller
     host_mounts.py                    which device files a pod mounts by hostPath
     cordon.py, drain.py, naming.py    taking a device out of service, and which device the user means
     uninstall.py, leftovers.py        clearing what agents have left in the cluster, and what that is
 
 The commands print the states and troubles that an agent has decided (model/states.py), and decide none themselves.
-cluster/placement.py says whether the pod may go there, and cluster/verdicts.py what Kubernetes has said of it.
 """
 
 import argparse
@@ -60,6 +52,13 @@ def main(arguments: list[str] | None = None) -> int:
     from .run import run
 
     return run(options)
+
+
+def kind_of(spelled: str, short_names: dict[str, str]) -> str | None:
+    """Returns the kind that kubectl would take the word for. It may have the group too, as in deployment.apps."""
+    word = spelled.lower().partition(".")[0]
+    fitting = (kind for kind, short in short_names.items() if word in (short, kind.lower(), f"{kind.lower()}s"))
+    return next(fitting, None)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -150,10 +149,7 @@ def _domain(text: str) -> str:
 def _workload(text: str) -> tuple[str, str]:
     """Returns a kind and a name."""
     spelled, _, name = text.partition("/")
-    # kubectl also takes the group, as in deployment.apps, and prints names so.
-    word = spelled.lower().partition(".")[0]
-    kinds = (kind for kind, short in SHORT_KINDS.items() if word in (short, kind.lower(), f"{kind.lower()}s"))
-    if not (kind := next(kinds, None)) or not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
+    if not (kind := kind_of(spelled, SHORT_KINDS)) or not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
         expected = ", ".join(f"{short}/NAME" for short in SHORT_KINDS.values())
         raise argparse.ArgumentTypeError(f"expected one of {expected}, got {text!r}; a Pod or a Job takes -f FILE")
     return kind, name

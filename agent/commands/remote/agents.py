@@ -14,13 +14,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ...cluster import objects
-from ...cluster.placement import obstacle
+from ...cluster.placement import lasting_obstacle
 from .kubectl import Kubectl
 
 _NAME, _OURS, _PEER = "app.kubernetes.io/name", "device-agent", "generic-device-plugin"
 SELECTOR = f"{_NAME}={_OURS}"
-# Kubernetes sets these on a node that is new, down, short of something or cordoned. That is nobody's choice of nodes.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 class _Variable(Struct, frozen=True):
@@ -122,9 +120,7 @@ class Fleet(Struct, frozen=True):
 
     def left_out(self, node: objects.Node) -> str | None:
         """Says why no agent is meant to run there. Returns None if one is, or if that is not known."""
-        taints = tuple(taint for taint in node.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
-        node = replace(node, spec=objects.NodeSpec(taints))
-        reasons = [obstacle(template, node, "the agents' DaemonSet") for template in self.templates]
+        reasons = [lasting_obstacle(template, node, "the agents' DaemonSet") for template in self.templates]
         return reasons[0] if reasons and all(reasons) else None
 
 

@@ -1,14 +1,10 @@
-"""Asks the agents side by side, and fetches what `why` must know of a pod or a controller."""
+"""Asks the agents side by side."""
 
 import asyncio
-import time
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
 import aiohttp
 import msgspec
@@ -16,13 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ... import __version__
-from ...cluster.objects import Controller, DeviceClass, Event, Node, Pod, ResourceClaim, Stored
+from ...cluster.objects import Event, Node
 from ...model.text import some
-from . import config_lag, holders
-from .agents import SELECTOR, Fleet, Host, Plugin, as_selector, find
-from .case import Case
-from .controllers import Workload
-from .kubectl import DRA, ClusterError, Kubectl
+from . import holders
+from .agents import SELECTOR, Fleet, Host, Plugin, find
+from .kubectl import ClusterError, Kubectl
 from .report import Answer, LeftOut, Report, TooOldError, Unusable, View, decode, kubelets_uid
 
 # macOS allows a process 256 open files.
@@ -36,19 +30,6 @@ _WITHOUT_ROUTE = {
     "usage": "does not measure use; set usage=true in the chart, or give it --usage",
     "hardware": _TOO_OLD,
 }
-# What `why` takes, with kubectl's short names.
-_KINDS = {
-    "pod": "po",
-    "deployment": "deploy",
-    "replicaset": "rs",
-    "statefulset": "sts",
-    "daemonset": "ds",
-    "job": "job",
-    "cronjob": "cj",
-}
-# These make their pods by way of other controllers.
-_CHILDREN = {"deployment": "/apis/apps/v1{}/replicasets", "cronjob": "/apis/batch/v1{}/jobs"}
-_Stored = TypeVar("_Stored", bound=Stored)
 
 
 class _Agent(Struct, frozen=True):
@@ -64,7 +45,7 @@ class _Agent(Struct, frozen=True):
 
 def reports(kubectl: Kubectl, options: Namespace, globs: Sequence[str] = ()) -> tuple[list[Report], tuple[Node, ...]]:
     """Returns one for each agent, and each node without one, that fits `globs`. Also the Nodes, if allowed."""
-    answers, fleet = _gather(kubectl, options, globs, "devices", decode)
+    answers, fleet = ask_fleet(kubectl, options, globs, "devices", decode)
     return holders.named(kubectl, answers), fleet.nodes
 
 
@@ -72,7 +53,7 @@ def of_agents(
     kubectl: Kubectl, options: Namespace, route: str, kind: type[View], globs: Sequence[str] = ()
 ) -> list[Answer[View]]:
     """Returns the answer on another route of each agent whose node fits `globs`."""
-    answers, _ = _gather(kubectl, options, globs, route, msgspec.json.Decoder(kind).decode)
+    answers, _ = ask_fleet(kubectl, options, globs, route, msgspec.json.Decoder(kind).decode)
     return [answer for answer in answers if answer.agent]
 
 
@@ -85,9 +66,10 @@ def with_absent(report: Report) -> Report:
     return replace(report, view=replace(view, resources=view.every_resource, skipped=skipped, absent=()))
 
 
-def _gather(
+def ask_fleet(
     kubectl: Kubectl, options: Namespace, globs: Sequence[str], route: str, read: Callable[[bytes], View]
 ) -> tuple[list[Answer[View]], Fleet]:
+    """`read` decodes an answer. It raises TooOldError or ValueError."""
     fleet = find(kubectl, options)
     agents, nodes = [_in_pod(pod, route) for pod in fleet.pods], fleet.nodes
     bare = {node.metadata.name for node in nodes} - {agent.node for agent in agents}
@@ -183,84 +165,3 @@ def _refusal(status: int, body: bytes) -> str:
         if message := msgspec.json.decode(body, type=Event).message:
             return message
     return f"HTTP {status}"
-
-
-def subject(kubectl: Kubectl, options: Namespace) -> Case | Workload:
-    """Fetches the pod or the controller that `why` is asked about, with all that its diagnosis needs."""
-    spelled, slash, name = options.pod.partition("/")
-    if not slash:
-        spelled, name = "pod", spelled
-    # kubectl also takes the group, as in deployment.apps, and prints names so.
-    word = spelled.lower().partition(".")[0]
-    kind = next((kind for kind, short in _KINDS.items() if word in (kind, f"{kind}s", short)), None)
-    if not kind or not name or name.startswith("-") or "/" in name:
-        raise ClusterError(
-            f"expected a pod's name or KIND/NAME, got {options.pod!r}; the kinds are {some(_KINDS, 10)}; "
-            "give the namespace with -n"
-        )
-    namespace = [f"--namespace={options.namespace}"] if options.namespace else []
-    if kind != "pod":
-        return _workload(kubectl, options, kind, kubectl.get(Controller, spelled, name, *namespace, "--output=json"))
-    pod = kubectl.get(Pod, kind, name, *namespace, "--output=json")
-    path, own = f"/api/v1/namespaces/{pod.metadata.namespace}/events", f"involvedObject.uid={pod.metadata.uid}"
-    with ThreadPoolExecutor() as threads:
-        events = threads.submit(kubectl.items_if_allowed, Event, path, fieldSelector=own)
-        neighbours = threads.submit(_neighbours, kubectl, [pod])
-        common = _surroundings(kubectl, options, [pod])
-        return common.about(pod, events.result() or (), neighbours.result()[0])
-
-
-def _neighbours(kubectl: Kubectl, pods: Sequence[Pod]) -> list[tuple[Pod, ...]]:
-    """Returns each pod's, as in `Case`. The pods share a namespace."""
-    by_node = defaultdict(list)
-    for other in holders.pods_on(kubectl, {pod.spec.node_name for pod in pods} - {""}):
-        by_node[other.spec.node_name].append(other)
-    if any(not pod.spec.node_name for pod in pods):
-        path = f"/api/v1/namespaces/{pods[0].metadata.namespace}/pods"
-        by_node[""] = list(kubectl.items_if_allowed(Pod, path) or ())
-    return [tuple(other for other in by_node[pod.spec.node_name] if other.title != pod.title) for pod in pods]
-
-
-def _surroundings(kubectl: Kubectl, options: Namespace, pods: Sequence[Pod]) -> Case:
-    """Returns the first pod's case, but for its events and neighbours. It holds for the other pods too."""
-    read = kubectl.items_if_allowed
-    path = f"{DRA}/namespaces/{pods[0].metadata.namespace}/resourceclaims"
-    with ThreadPoolExecutor() as threads:
-        classes = threads.submit(read, DeviceClass, f"{DRA}/deviceclasses")
-        claims = read(ResourceClaim, path) if any(pod.spec.resource_claims for pod in pods) else ()
-        answers, fleet = _gather(kubectl, options, (), "devices", decode)
-        lags = threads.submit(config_lag.find, kubectl, fleet, answers)
-        named = tuple(map(with_absent, holders.named(kubectl, answers)))
-        return Case(pods[0], named, fleet.nodes, (), claims, classes.result(), lags=lags.result(), now=time.time())
-
-
-def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Controller) -> Workload:
-    home = f"/namespaces/{controller.metadata.namespace}"
-    labels = as_selector(controller.spec.selector)
-    children: tuple[Controller, ...] = ()
-    if kind in _CHILDREN:
-        listed = kubectl.items(Controller, _CHILDREN[kind].format(home), labelSelector=labels)
-        children = _owned(listed, [controller])
-    pods = _owned(kubectl.items(Pod, f"/api/v1{home}/pods", labelSelector=labels), [controller, *children])
-    events = kubectl.items_if_allowed(Event, f"/api/v1{home}/events") or ()
-    template = (controller.spec.job_template or controller).spec.template
-    template = replace(template, metadata=controller.metadata)
-    try:
-        common = _surroundings(kubectl, options, [template, *pods])
-    except ClusterError:
-        if pods:
-            raise
-        # A refusal needs no agent to explain it, and the pods that are refused may be the agents' own.
-        common = Case(template, ())
-    cases, by_object = [], defaultdict(list)
-    for event in events:
-        by_object[event.involved_object.uid].append(event)
-    for pod, neighbours in zip(pods, _neighbours(kubectl, pods), strict=True):
-        cases.append(common.about(pod, tuple(by_object[pod.metadata.uid]), neighbours))
-    return Workload(controller, children, tuple(cases), common, events)
-
-
-def _owned(objects: Sequence[_Stored], owners: Sequence[Controller]) -> tuple[_Stored, ...]:
-    """Labels alone can fit another controller's."""
-    uids = {owner.metadata.uid for owner in owners}
-    return tuple(child for child in objects if any(owner.uid in uids for owner in child.metadata.owner_references))

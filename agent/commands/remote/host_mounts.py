@@ -1,12 +1,14 @@
 """Which device files a pod mounts by hostPath, and so has without asking any agent. No I/O."""
 
 import posixpath
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from ...cluster.objects import PodSpec
+from ...cluster.objects import Pod, PodSpec
 from ...model.view import DeviceView
+from .report import is_holder
 
 # These lie in /dev and are no hardware: folders of data, sockets, and the files that every container has anyway.
 _NO_HARDWARE = frozenset(
@@ -37,6 +39,31 @@ class HostMount(Struct, frozen=True):
         own_end = "_{}-if{}".format(device.attributes.get("serial"), device.attributes.get("interface"))
         is_by_id = self.host_path.startswith("/dev/serial/by-id/") and own_end in self.host_path
         return is_by_id or any(self.covers(path) for path in paths if path)
+
+
+class Mounters:
+    """The pods that mount device files. Device plugins are left out, as they only look."""
+
+    def __init__(self, pods: Iterable[Pod]) -> None:
+        self._by_node: dict[str, list[tuple[Pod, HostMount]]] = {}
+        # Storage drivers and monitors do so, and would be named at every device.
+        self.of_all_dev: list[Pod] = []
+        for pod in pods:
+            if not pod.spec.node_name or pod.ended or pod.is_plugin:
+                continue
+            for mount in host_mounts(pod.spec):
+                if mount.host_path == "/dev":
+                    self.of_all_dev.append(pod)
+                else:
+                    self._by_node.setdefault(pod.spec.node_name, []).append((pod, mount))
+
+    def of(self, node: str, device: DeviceView) -> list[tuple[Pod, HostMount]]:
+        """Leaves out the device's holders."""
+        return [
+            (pod, mount)
+            for pod, mount in self._by_node.get(node, ())
+            if device.present and mount.reaches(device) and not any(is_holder(pod, holder) for holder in device.claims)
+        ]
 
 
 def host_mounts(spec: PodSpec) -> list[HostMount]:

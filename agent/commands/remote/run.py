@@ -10,12 +10,14 @@ from ...discovery.hardware.listing import Listing
 from ...model.facts import printable
 from ...model.text import some
 from ...usage.view import Usage
-from . import controllers, cordon, drain, gather, mounted, offered, status, suggest, top, uninstall, why
+from . import cordon, drain, gather, holders, offered, status, suggest, top, uninstall
 from .adopt.command import adopt
 from .asking import fetch_rules
+from .host_mounts import Mounters
 from .kubectl import ClusterError, Kubectl
 from .report import LeftOut
 from .terminal import say, terminal_width, warn, without_backticks, write
+from .why import controllers, diagnosis, fetch
 
 
 def run(options: Namespace) -> int:
@@ -47,7 +49,8 @@ def _status(kubectl: Kubectl, options: Namespace) -> None:
         reports = list(map(gather.with_absent, reports))
     if options.resource:
         reports = status.narrowed(reports, options.resource)
-    mounters = mounted.find(kubectl, reports)
+    with_devices = {report.node for report in reports if report.view and report.view.devices}
+    mounters = Mounters(pod for pod in holders.pods_on(kubectl, with_devices) if pod.spec.node_name in with_devices)
     if options.json:
         reasons = [{"node": report.node, "reason": report.error} for report in left_out]
         write(_json(nodes=reports, leftOut=reasons, hostPaths=status.mounts(reports, mounters)))
@@ -90,15 +93,15 @@ def _top(kubectl: Kubectl, options: Namespace) -> None:
 
 
 def _why(kubectl: Kubectl, options: Namespace) -> None:
-    subject = gather.subject(kubectl, options)
+    subject = fetch.subject(kubectl, options)
     if isinstance(subject, controllers.Workload):
         findings = controllers.diagnose(subject)
         about = {"controller": subject.title, "state": subject.state}
         text = controllers.render(subject, findings)
     else:
-        findings = why.diagnose(subject)
+        findings = diagnosis.diagnose(subject)
         about = {"pod": subject.pod.title, "state": subject.pod.state}
-        text = why.render(subject, findings)
+        text = diagnosis.render(subject, findings)
     write(_json(**about, findings=findings) if options.json else without_backticks(text))
 
 

@@ -12,8 +12,8 @@ from ...model import names
 from ...model.facts import printable
 from ...model.text import some
 from ...model.view import DeviceView, NodeView, ResourceView, SkipView, TroubleView
+from .host_mounts import Mounters
 from .kubectl import ClusterError
-from .mounted import Mounters
 from .report import Answer, Report, name_fits
 from .terminal import table, without_backticks, wrapped
 

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import msgspec
-from msgspec.structs import replace
 
-from ....cluster.objects import Metadata, Node, NodeSpec, Pod, Term, amount
-from ....cluster.placement import obstacle
+from ....cluster.objects import Metadata, Node, Pod, Term, amount
+from ....cluster.placement import lasting_obstacle, obstacle
 from ....discovery.hardware.listing import Listing
 from ....model.view import NodeView
 from ..asking import Rules
@@ -19,8 +18,6 @@ from ..report import Answer, Report
 from .hardware import NodeHardware, Unit
 
 _NAME = "metadata.name"
-# Kubernetes sets these on a node that is new, down or cordoned. The pod can still get there later.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 class Site:
@@ -86,9 +83,8 @@ class Site:
         return obstacle(pod, self.nodes[node]) if self._knows_labels and not pod.spec.node_name else None
 
     def _allows(self, pod: Pod, node: Node) -> bool:
-        lasting = tuple(taint for taint in node.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
         is_judged = self._knows_labels and not pod.spec.node_name
-        return not is_judged or not obstacle(pod, replace(node, spec=NodeSpec(lasting)))
+        return not is_judged or not lasting_obstacle(pod, node)
 
     def _candidates(self, pod: Pod) -> Collection[str]:
         """Returns a small set that has all the nodes which the pod allows."""

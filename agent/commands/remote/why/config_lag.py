@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from ...model.text import some
-from .agents import Fleet, Plugin
+from ....model.text import some
+from ..agents import Fleet, Plugin
+from ..kubectl import ClusterError, Kubectl
+from ..report import Report
+from ..terminal import at_most
 from .case import Case, Finding, Lag
-from .kubectl import ClusterError, Kubectl
-from .report import Report
-from .terminal import at_most
 
 # Another config could end each of these.
 _OF_THE_CONFIG = frozenset(

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ...cluster.objects import Container
-from ...cluster.verdicts import found_no_id, found_no_slot, refused_names
-from ...model import names
-from ...model.device import RETIRED
-from ...model.text import some
-from ...model.view import HolderView
+from ....cluster.objects import Container
+from ....cluster.verdicts import found_no_id, found_no_slot, refused_names
+from ....model import names
+from ....model.device import RETIRED
+from ....model.text import some
+from ....model.view import HolderView
 from . import away, mounted, permission, twice
 from .case import Case, Finding, Hold
 from .ruling_out import OTHER_STATES

@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
-from ...cluster.placement import obstacle
-from ...cluster.restricted import LABEL_COMMAND
-from ...cluster.verdicts import is_over_quota
-from ...model.view import DeviceView, HolderView, NodeView
-from .report import Report, is_holder
+from ....cluster.objects import DeviceClass, Event, Node, Pod, ResourceClaim, amount
+from ....cluster.placement import obstacle
+from ....cluster.restricted import LABEL_COMMAND
+from ....cluster.verdicts import is_over_quota
+from ....model.view import DeviceView, HolderView, NodeView
+from ..report import Report, is_holder
 from .spelling import Vocabulary
 
 # `why --json` prints these, and docs/commands.md explains each.

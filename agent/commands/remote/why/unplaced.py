@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ...cluster.restricted import LABEL_COMMAND
-from ...cluster.verdicts import is_over_quota, waits_for_claim, why_unscheduled
-from ...dra.naming import class_name
-from ...model.text import some
+from ....cluster.restricted import LABEL_COMMAND
+from ....cluster.verdicts import is_over_quota, waits_for_claim, why_unscheduled
+from ....dra.naming import class_name
+from ....model.text import some
 from . import rollouts
 from .case import Case, Finding, of_refused_creation, of_restriction
 from .supply import explain, shortages

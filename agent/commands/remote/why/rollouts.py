@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ...cluster.objects import Pod
-from ...model.text import some
-from ...model.view import HolderView
+from ....cluster.objects import Pod
+from ....model.text import some
+from ....model.view import HolderView
 from .case import Case, Finding
 
 _RECREATE = {"strategy": {"type": "Recreate", "rollingUpdate": None}}

@@ -5,10 +5,10 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...cluster.objects import Controller, Event
-from . import config_lag, why
+from ....cluster.objects import Controller, Event
+from ..terminal import at_most
+from . import config_lag, diagnosis
 from .case import Case, Finding, of_refused_creation
-from .terminal import at_most
 from .unplaced import misnamed, missing_labels
 
 _MOST_LINES = 8
@@ -100,7 +100,7 @@ def _merged(cases: tuple[Case, ...]) -> list[Finding]:
     """What several pods have in common is said once."""
     alike: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for case in cases:
-        for finding in why.diagnose(case):
+        for finding in diagnosis.diagnose(case):
             # The text would name each pod's own device.
             text = "Nothing is known to be wrong." if finding.cause == "none" else finding.text
             # That remedy names the pod, and one example will do.
@@ -116,4 +116,4 @@ def _as_one(findings: list[Finding]) -> Finding:
 
 
 def render(workload: Workload, findings: list[Finding]) -> str:
-    return why.as_text(f"{workload.title}: {workload.state}", workload.cases, findings)
+    return diagnosis.as_text(f"{workload.title}: {workload.state}", workload.cases, findings)

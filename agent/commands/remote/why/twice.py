@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import product
 
-from ...model.text import some
-from ...model.view import DeviceView
+from ....model.text import some
+from ....model.view import DeviceView
+from ..report import is_holder
 from .case import Case, Finding
-from .report import is_holder
 
 
 def findings(case: Case) -> Iterator[Finding]:

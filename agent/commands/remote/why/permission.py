@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...cluster.objects import Container, Pod
-from ...model.text import some
-from ...model.view import DeviceView, NodeView, PathView
+from ....cluster.objects import Container, Pod
+from ....model.text import some
+from ....model.view import DeviceView, NodeView, PathView
 from .case import Finding
 
 _READ, _WRITE, _SEARCH = 4, 2, 1

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ...heal import rules
-from ...heal.starts import Starts
-from ...model.text import some
-from ...model.view import DeviceView
+from ....heal import rules
+from ....heal.starts import Starts
+from ....model.text import some
+from ....model.view import DeviceView
 from .case import Case, Finding, Hold
 from .supply import fault_of
 

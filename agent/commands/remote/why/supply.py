@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from ...model import names
-from ...model.device import RETIRED
-from ...model.text import some
-from ...model.view import DeviceView, HolderView, NodeView, ResourceView
+from ....model import names
+from ....model.device import RETIRED
+from ....model.text import some
+from ....model.view import DeviceView, HolderView, NodeView, ResourceView
+from ..report import LeftOut, Report
+from ..terminal import at_most
 from .case import Case, Cause, Finding
-from .report import LeftOut, Report
 from .spelling import capability_names, missing_probe, parent_among, probed_in
-from .terminal import at_most
 
 _MOST_LINES = 6
 # The headline and the remedy of each shortage. Of several, the first is the nearest to working, and so is the cause.

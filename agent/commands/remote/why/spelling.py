@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from ...dra.naming import class_name
-from ...model import names
-from ...model.spec import BUILT_IN_PROBES, Probe
-from ...model.view import DeviceView, NodeView
-from ...probes import declaration_of
+from ....dra.naming import class_name
+from ....model import names
+from ....model.spec import BUILT_IN_PROBES, Probe
+from ....model.view import DeviceView, NodeView
+from ....probes import declaration_of
 
 
 class Vocabulary:

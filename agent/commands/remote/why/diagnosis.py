@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...model.facts import printable
-from ...model.text import some
+from ....model.facts import printable
+from ....model.text import some
+from ..report import Unusable
 from . import config_lag, placed, stopped, unplaced
 from .case import Case, Finding
-from .report import Unusable
 from .ruling_out import conclusion
 
 

@@ -1,46 +1,11 @@
-"""Devices that pods reach by hostPath. No agent knows of those pods, so it shows such a device as free."""
+"""What goes wrong where a pod, or its neighbour, reaches a device by hostPath."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ...cluster.objects import Pod
-from ...model.text import some
-from ...model.view import DeviceView
+from ....model.text import some
+from ..host_mounts import Mounters, host_mounts
+from ..report import is_holder
 from .case import Case, Finding
-from .holders import pods_on
-from .host_mounts import HostMount, host_mounts
-from .kubectl import Kubectl
-from .report import Report, is_holder
-
-
-class Mounters:
-    """The pods that mount device files. Device plugins are left out, as they only look."""
-
-    def __init__(self, pods: Iterable[Pod]) -> None:
-        self._by_node: dict[str, list[tuple[Pod, HostMount]]] = {}
-        # Storage drivers and monitors do so, and would be named at every device.
-        self.of_all_dev: list[Pod] = []
-        for pod in pods:
-            if not pod.spec.node_name or pod.ended or pod.is_plugin:
-                continue
-            for mount in host_mounts(pod.spec):
-                if mount.host_path == "/dev":
-                    self.of_all_dev.append(pod)
-                else:
-                    self._by_node.setdefault(pod.spec.node_name, []).append((pod, mount))
-
-    def of(self, node: str, device: DeviceView) -> list[tuple[Pod, HostMount]]:
-        """Leaves out the device's holders."""
-        return [
-            (pod, mount)
-            for pod, mount in self._by_node.get(node, ())
-            if device.present and mount.reaches(device) and not any(is_holder(pod, holder) for holder in device.claims)
-        ]
-
-
-def find(kubectl: Kubectl, reports: Iterable[Report]) -> Mounters:
-    """Returns those on the nodes that have a device."""
-    nodes = {report.node for report in reports if report.view and report.view.devices}
-    return Mounters(pod for pod in pods_on(kubectl, nodes) if pod.spec.node_name in nodes)
 
 
 def of_own_mounts(case: Case) -> Iterator[Finding]:

@@ -2,8 +2,8 @@
 
 import re
 
-from ...cluster.verdicts import refused_names, waits_for_claim, why_unscheduled
-from ...model.text import some
+from ....cluster.verdicts import refused_names, waits_for_claim, why_unscheduled
+from ....model.text import some
 from . import mounted
 from .case import Case, Finding
 from .supply import shortages
