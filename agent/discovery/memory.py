@@ -55,8 +55,8 @@ class Memory:
         self._root: HostRoot | None = None
         # The names of the files that have changed since the last whole scan, or None if any may have.
         self.changed: frozenset[str] | None = None
-        # How often it has been so that any may have.
-        self.doubts = 1
+        # Goes up with each scan for which any file may have changed.
+        self.round = 1
         self.candidates = Candidates(())
         self.matched: Matched | None = None
         # The files in udev's database that some resource goes by.
@@ -66,7 +66,7 @@ class Memory:
     def note(self, names: Set[str] | None) -> None:
         """Takes the names of files that have changed in /dev or in udev's database. None stands for anything."""
         self.changed = None if names is None or self.changed is None else self.changed | names
-        self.doubts += self.changed is None
+        self.round += self.changed is None
 
     def forget(self) -> None:
         self._lists = {name: _List(left_out=listed.left_out) for name, listed in list(self._lists.items())}

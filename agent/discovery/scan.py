@@ -103,7 +103,7 @@ class _Look:
             library = nvml.library if nvml and nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
         # A driver's files take long to find, and no change in /dev concerns them.
-        versions = {pattern: self._memory.doubts for pattern in arguments if pattern.startswith(_DRIVERS_FILES)}
+        versions = {pattern: self._memory.round for pattern in arguments if pattern.startswith(_DRIVERS_FILES)}
         usual = (words for pattern, words in arguments.items() if pattern not in versions)
         self._reads.start_together({_read_key(self._glob, words): partial(self._glob, *words) for words in usual})
         paths: dict[str, tuple[Entry, ...]] = dict.fromkeys(users, ())

@@ -14,7 +14,6 @@ from ..config.settings import Settings
 from ..grants.grant import Grant
 from ..grants.task import Troubles
 from ..host.events import FolderWatch
-from ..host.root import HostRoot
 from ..host.sysfs import UDEV_DATA
 from ..ledger.book import Book
 from ..ledger.ledger import Ledger
@@ -33,15 +32,12 @@ from .blind_spots import blind_spot
 from .identities import Identities
 from .memory import Memory
 from .reads import TimedReads
+from .scope import RESCAN, Scope
 from .survey import Request, Survey, survey
 
 if TYPE_CHECKING:
     from ..cordons.task import Cordons
 
-# Behind the events, in case one is lost or none can be had.
-_RESCAN = 30
-# A scan reads every device anew this often, and at the first such scan after an event.
-_REREAD = 300
 # A new device file is not offered before udev has written its record, so a scan waits this long for one.
 _UDEV_SECONDS = 0.02
 # Scans may follow each other at once for this long, as they must for the steps of one hotplug.
@@ -75,6 +71,7 @@ class Discovery:
         self._reads = TimedReads(self._on_late_answer, _PATIENCE) if serving else TimedReads()
         self._memory = Memory()
         self._watch = FolderWatch(self.on_event, "ATTRIB", self._is_unrelated)
+        self._scope = Scope(settings.host_root, self._watch, self._memory, self._reads)
         self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
         self._turn = asyncio.Lock()
         self._resources: list[Resource] = []
@@ -87,13 +84,6 @@ class Discovery:
         self._first_event: float | None = None
         # When to scan the host again, and when to go over the last scan's answers again.
         self._next_scan = self._next_review = math.inf
-        # When the last scan began, and when one is to read every device anew.
-        self._last_scan = time.monotonic()
-        self._next_reread = self._last_scan + _REREAD
-        self._is_reread_owed = False
-        # Whether the next scan must not rely on events, and the folders of sysfs in which a driver has come or gone.
-        self._in_doubt = True
-        self._rebound: set[str] = set()
         self._has_new_record = asyncio.Event()
         self._last: Survey | None = None
         # Those that the last survey was asked about.
@@ -115,7 +105,8 @@ class Discovery:
             [_expanded(resource) for resource in resources] if self._settings.api == "dra" else list(resources)
         )
         self._follow_nvml()
-        self._stale = self._in_doubt = True
+        self._scope.distrust_events()
+        self._stale = True
         self.wake.set()
 
     def on_event(self, name: str | None = None) -> None:
@@ -145,10 +136,7 @@ class Discovery:
             return any(above.path == hardware for entry in device.entries for above in entry.chain)
 
         self._prober.again(is_there if folder else None)
-        if folder:
-            self._rebound.add(folder)
-        else:
-            self._next_reread = 0
+        self._scope.read_anew(folder)
         # A scan asks the kernel which GPUs are wedged.
         self._stale = True
         self.wake.set()
@@ -187,11 +175,14 @@ class Discovery:
 
     async def refresh(self) -> None:
         """Looks at the host now, and relies on no event."""
-        self._in_doubt = True
+        self._scope.distrust_events()
         await self._refresh(afresh=True)
 
     async def _refresh(self, *, afresh: bool, is_routine: bool = False) -> None:
-        """Unless `afresh`, the host is asked only what it was not asked by the last scan."""
+        """Unless `afresh`, the host is asked only what it was not asked by the last scan.
+
+        A scan `is_routine` where only a timer has called for it. It ends early if it finds the host as it was.
+        """
         async with self._turn:
             is_routine &= not self.wake.is_set() and self._grants == self._ledger.grants()
             self.wake.clear()
@@ -200,13 +191,12 @@ class Discovery:
             if afresh:
                 self._stale, self._first_event = False, None
                 self._has_new_record.clear()
-                self._forget_if_due(stale)
-                changed = self._changed_files()
+                changed = self._scope.begin_scan(after_event=stale)
             request = self._request(changed, self._last if is_routine else None)
             result = self._last = await self._survey(request, afresh)
             now = time.monotonic()
             if afresh:
-                self._next_scan = now + (_SETTLE if stale else _RESCAN)
+                self._next_scan = now + (_SETTLE if stale else RESCAN)
             if changed is None and result.inventory.facts.complete:
                 self._watch.keep_added()
             self.families, self._has_nvidia = result.families, result.has_nvidia
@@ -233,30 +223,13 @@ class Discovery:
         self._activity.note_absent(absent, all_are=bool(absent) and not families)
         return families
 
-    def _forget_if_due(self, stale: bool) -> None:
-        now = time.monotonic()
-        while self._rebound:
-            self._memory.forget_hardware(self._rebound.pop())
-        is_quiet = not stale and now - self._last_scan >= _RESCAN
-        self._is_reread_owed |= stale
-        if now >= self._next_reread or (is_quiet and self._is_reread_owed):
-            self._memory.forget()
-            self._reads.forget_unasked()
-            self._next_reread, self._is_reread_owed, self._in_doubt = now + _REREAD, stale, True
-        self._last_scan = now
-
-    def _changed_files(self) -> frozenset[str] | None:
-        """Returns the names of those in /dev and in udev's database, or None if anything may have changed."""
-        changes, in_doubt, self._in_doubt = self._watch.take_changes(), self._in_doubt, False
-        followed = tuple(HostRoot(self._settings.host_root).local(f"{folder}/") for folder in ("/dev", UDEV_DATA))
-        if in_doubt or changes is None or not all(f"{folder}/".startswith(followed) for folder, _ in changes):
-            return None
-        return frozenset(name for _, name in changes)
-
     def _is_unrelated(self, folder: str, name: str) -> bool:
-        if self._first_event and folder.endswith(UDEV_DATA) and name.startswith(("b", "c")):
+        is_unrelated = self._memory.is_unrelated(folder, name)
+        is_devices_record = folder.endswith(UDEV_DATA) and name.startswith(("b", "c"))
+        # The record of a device file that no scan has seen yet counts as unrelated.
+        if is_devices_record and (self._first_event or not is_unrelated):
             self._has_new_record.set()
-        return self._memory.is_unrelated(folder, name)
+        return is_unrelated
 
     def _request(self, changed: frozenset[str] | None, last: Survey | None) -> Request:
         settings, books = self._settings, self._ledger.books
@@ -321,7 +294,8 @@ class Discovery:
 
     def _on_nvml(self, nvml: Nvml) -> None:
         if nvml != self._nvml:
-            self._nvml, self._stale, self._in_doubt = nvml, True, True
+            self._nvml, self._stale = nvml, True
+            self._scope.distrust_events()
             self.wake.set()
 
     def _on_late_answer(self) -> None:
