@@ -82,6 +82,16 @@ def start_pod(node: Stock, name: str, *command: str, **spec: object) -> None:
     until(lambda: status(node, name)["phase"] != "Pending", f"{name} to start")
 
 
+def start_host_network_pod(node: Stock, name: str, *command: str) -> None:
+    # Only the privileged level allows hostNetwork.
+    level = ("label", "--overwrite", "namespace", "default")
+    node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=privileged")
+    try:
+        start_pod(node, name, *command, hostNetwork=True)
+    finally:
+        node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=restricted")
+
+
 def status(node: Stock, pod: str) -> Object:
     return node.cluster.read(f"/api/v1/namespaces/default/pods/{pod}")["status"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.image_chart import install, uninstall
 from tests.stock.node import until
-from tests.stock.recipes import inside, output, remove_pods, start_pod
+from tests.stock.recipes import inside, output, remove_pods, start_host_network_pod, start_pod
 
 # QEMU's two functions in slot 0x10 share a group.
 CARD = {"name": "card", "kubevirt": True, "groups": [{"match": {"vendor": "1b36", "driver": "vfio-pci"}}]}
@@ -58,13 +58,7 @@ def test_a_bluetooth_pod_reaches_the_hosts_dbus(node):
 
 
 def test_candump_reads_a_virtual_interface(node):
-    # Only the privileged level allows hostNetwork.
-    level = ("label", "--overwrite", "namespace", "default")
-    node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=privileged")
-    try:
-        start_pod(node, "can", "sh", "-c", 'exec candump -L "$DEVICE_CAN_INTERFACE"', hostNetwork=True)
-    finally:
-        node.cluster.kubectl(*level, "pod-security.kubernetes.io/enforce=restricted")
+    start_host_network_pod(node, "can", "sh", "-c", 'exec candump -L "$DEVICE_CAN_INTERFACE"')
 
     def heard():
         inside(node, "can", "cansend", "vcan7", "123#C0FFEE")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.image_chart import NAMESPACE
 from tests.stock.node import until
-from tests.stock.recipes import chart, inside, output, start_pod, wait_log
+from tests.stock.recipes import chart, inside, output, start_host_network_pod, start_pod, wait_log
 
 # The other card stays on the host, and listens.
 PORT, LISTENER = "0000:00:11.0", "0000:00:12.0"
@@ -86,3 +86,8 @@ def test_a_restricted_pod_sends_a_can_frame(node, before):
     output(node, "can")
     until(lambda: frames_heard(node) == heard + 3, "the third frame")
     until(lambda: on_host(node, "bus") == before, "the interface to be as it was")
+
+    node.cluster.kubectl("delete", "pod", "can")
+    start_host_network_pod(node, "can", "sh", "-ec", 'cansend "$DEVICE_CAN_INTERFACE" 123#04; exec sleep infinity')
+    until(lambda: frames_heard(node) == heard + 4, "the frame of a pod with the host's network")
+    assert on_host(node, "bus") == before
