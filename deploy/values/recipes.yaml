@@ -2,7 +2,7 @@
 portable: true
 # This is added to `config`, so the resources of your other values stay.
 config-recipes:
-  presets: [dri, coral-usb, zigbee, zwave, rtl-sdr, video, sound]
+  presets: [dri, coral-usb, zigbee, zwave, rtl-sdr, ups, video, sound]
   # Put in your own ids. `device-agent discover --suggest` prints them.
   devices:
     # Offered even while the printer is off.
@@ -11,11 +11,6 @@ config-recipes:
         - match: {subsystem: tty, vendor: "1a86", product: "7523"}
           live: all
           mountPath: /dev/printer/tty
-    # A UPS can drop off the bus, and comes back at another address.
-    - name: ups
-      groups:
-        - match: {subsystem: usb, vendor: "051d", product: "0002"}
-          live: true
     - name: gps
       groups:
         - match: {subsystem: tty, vendor: "1546", product: "01a8"}
