@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,6 +16,9 @@ from ..model.device import Device
 from ..model.facts import Entry, Facts
 from ..model.spec import Resource
 from .grant import Grant, config_for
+
+if TYPE_CHECKING:
+    from .locate import Location
 
 
 class Inventory:
@@ -32,6 +36,8 @@ class Inventory:
         self.facts, self.known, self.found, self.majors = facts, known, found, majors
         # Each partial grant that the survey was asked about, as far as it is now known.
         self.completed: Mapping[Grant, Grant] = {}
+        # What `locate` has answered. The survey asks first, in its thread, which spares the loop that work.
+        self.locations: dict[Grant, Location | None] = {}
         # Whether some resource needs fences, and this node has them.
         self.can_fence = False
         # Whether the agent can make device files in its state folder.

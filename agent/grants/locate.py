@@ -51,6 +51,12 @@ class Location(Struct, frozen=True):
 
 def locate(grant: Grant, inventory: Inventory) -> Location | None:
     """None where the survey was not asked about it, or has no answer yet."""
+    if grant not in inventory.locations:
+        inventory.locations[grant] = _locate(grant, inventory)
+    return inventory.locations[grant]
+
+
+def _locate(grant: Grant, inventory: Inventory) -> Location | None:
     was_asked = grant in inventory.completed
     grant = inventory.completed.get(grant, grant)
     devices = inventory.devices_of(grant.config)

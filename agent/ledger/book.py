@@ -169,7 +169,7 @@ class Book:
             else:
                 runs.append(Run((claim.id,), "", self._is_healthy(claim)))
         for device in self.family.devices:
-            if not device.draining:
+            if not device.draining and (device.key in held or self.family.offers(name, device)):
                 runs += self._runs_of(device, name, dict(sorted(held.get(device.key, {}).items())))
         return [run for run in runs if run.ids]
 

@@ -7,6 +7,7 @@ import posixpath
 import re
 from functools import lru_cache
 
+_SIGNS = frozenset("*?[\\")
 _MEMBER = r"(\\.|[^\\\]-])"
 _RANGE = re.compile(f"{_MEMBER}(?:-{_MEMBER})?", re.DOTALL)
 # A class, an escaped character or any other.
@@ -14,7 +15,7 @@ _TOKEN = re.compile(rf"\[(?P<negation>\^?+)(?P<ranges>(?:{_RANGE.pattern})+)\]|\
 
 
 def is_pattern(text: str) -> bool:
-    return any(sign in text for sign in "*?[\\")
+    return not _SIGNS.isdisjoint(text)
 
 
 def clean(path: str) -> str:
