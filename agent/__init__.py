@@ -6,4 +6,4 @@
 docs/architecture.md has the folders, and the `__init__.py` of each has its files.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

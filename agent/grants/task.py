@@ -1,10 +1,11 @@
 """Keeps the fences, and the files that grants name, in step with the ledger: plans them, and has them written."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from pathlib import Path
+from glob import escape, glob
 
 from msgspec import Struct
 
@@ -230,7 +231,7 @@ class GrantFiles:
         """Among them are those of holders that ended while no agent ran."""
         places = self._places
         parents = places.live_dir, f"{places.live_dir}/{HIDDEN}", f"{places.state_dir}/portable"
-        marked = (str(mark.parent) for parent in parents for mark in Path(parent).glob(f"*/{self._mark}"))
+        marked = (os.path.dirname(mark) for parent in parents for mark in glob(f"{escape(parent)}/*/{self._mark}"))
         self._writer.read({*self._shared_roots, *marked})
 
     async def _look_at_host(self, *, again: bool) -> None:

@@ -6,7 +6,7 @@ resources:
   - daemonset.yaml
 images:
   # Put in the registry of a release, or your own. `make chart` copies the tag from agent/__init__.py.
-  - {name: device-agent, newName: registry.example.com/device-agent, newTag: 0.2.0}
+  - {name: device-agent, newName: registry.example.com/device-agent, newTag: 0.3.0}
 configMapGenerator:
   - name: device-agent
     files: [config.yaml]
