@@ -99,7 +99,7 @@ class HeldFiles:
         while True:
             await self._wake.next(None if is_stored else 60)
             # The kubelet's reply goes out first.
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.02)
             began = time.monotonic()
             is_stored = all([await aside(partial(file.write, held)) for file, held in self.outdated()])
             self._warn()
