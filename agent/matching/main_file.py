@@ -13,8 +13,8 @@ from .groups import vfio
 # What a device file is good for, by its name without the number; lower is better. A program is seldom pointed at the
 # last ones, which come with a device. A raw USB file's name is only a number.
 _KINDS = {"renderD": 0, "ttyUSB": 1, "ttyACM": 1, "video": 2, "frontend": 3, "controlC": 4, "nst": 4}
-_KINDS |= dict.fromkeys(("card", "media", "v4l-subdev", "i2c-", "drm_dp_aux", "fb", ""), 6)
-_OTHER_DEVICE_FILE, _NO_DEVICE_FILE = 5, 7
+_KINDS |= dict.fromkeys(("card", "media", "v4l-subdev", "i2c-", "drm_dp_aux", "fb", ""), 7)
+_DRIVE, _OTHER_DEVICE_FILE, _NO_DEVICE_FILE = 5, 6, 8
 
 
 def main_node(resource: Resource, name: str, device: Device) -> Node:
@@ -38,9 +38,9 @@ def rank(resource: Resource, name: str, device: Device, entry: Entry) -> tuple[b
     is_asked_for = any(sub_name(resource.name, capability) == name for capability in capabilities)
     stem = entry.name.rstrip(digits)
     kind = _KINDS.get(stem, _OTHER_DEVICE_FILE) if entry.is_device else _NO_DEVICE_FILE
-    # A drive is opened as a block device, and its generic file only for raw commands.
-    if entry.kind == "block":
-        kind = 4
+    # A drive's generic file is only for raw commands. With a flash chip, it is the block device that is seldom used.
+    if entry.kind == "block" and not entry.name.startswith("mtdblock"):
+        kind = _DRIVE
     if vfio.is_group(entry):
         kind = 0
     # Who writes /dev/dri/card0 or /dev/st0 means a file of that kind.
