@@ -300,7 +300,7 @@ gpio:
     - {driver: qcom-spmi-gpio}
     - {driver: pmic-spmi}
     - {driver: crystal_cove_*}
-    - {driver: intel_soc_pmic_i2c}
+    - {driver: intel_soc_pmic_*}
     - {driver: bxt_wcove_gpio}
     - {driver: BXTWC PMIC}
 

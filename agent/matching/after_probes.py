@@ -15,7 +15,7 @@ from .main_file import with_mount_path
 
 _NEVER_WORKED = "its probe has not worked since the agent started, or since the probe was changed"
 # The drivers of image processors that work from memory to memory, and so lie outside a camera's own graph.
-_IMAGE_PROCESSORS = ("pispbe", "bcm2835-isp", "ipu3-imgu")
+_IMAGE_PROCESSORS = ("pispbe", "bcm2835-isp", "ipu3-imgu", "dw100")
 
 
 def judged(resource: Resource, device: Device) -> Device:

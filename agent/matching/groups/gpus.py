@@ -12,7 +12,7 @@ _NO_GPUS = {
     "a virtual display": re.compile(r"vmwgfx|qxl|vkms|evdi(\.[0-9]+)?"),
     "a source of buffers for software rendering": re.compile("vgem"),
     "a display controller": re.compile("rockchip-drm|exynos-drm|omapdrm"),
-    "an NPU": re.compile("RKNPU"),
+    "an NPU": re.compile("RKNPU|rknpu"),
     # It is there whether the partition is in use or not.
     "a partition of an AMD GPU, which amd-compute offers": re.compile(r"amdgpu_xcp[._][0-9]+"),
 }

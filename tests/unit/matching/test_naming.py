@@ -134,6 +134,7 @@ def test_kubevirt_is_told_of_each_usb_device_of_a_bundle(host):
 
 def test_gpio_and_gpu_pass_over_what_is_the_boards(host):
     power_chips = ["max77620", "max77620-gpio", "crystal_cove_i2c", "crystal_cove_gpio", "BXTWC PMIC"]
+    power_chips += ["intel_soc_pmic_crc", "intel_soc_pmic_bxtwc"]
     for number, driver in enumerate(["brcmstb-gpio", "raspberrypi-exp-gpio", "pinctrl-rp1", *power_chips]):
         parent = host.sysfs(f"/sys/devices/platform/{number}.gpio", "bus/platform", driver=driver)
         host.sysfs(f"{parent}/gpiochip{number}", "bus/gpio", f"gpiochip{number}")
