@@ -9,7 +9,7 @@ from agent.commands.remote.report import Answer
 from agent.commands.remote.suggest import render
 from agent.discovery.hardware.listing import Item, Listing
 from tests.support.edits import Config
-from tests.support.hardware import mediated_device
+from tests.support.hardware import iommu_group, mediated_device
 from tests.support.host import USB_BUS
 from tests.support.waiting import until
 
@@ -218,3 +218,35 @@ def test_the_entries_of_many_nodes_pass_check_together(node, count):
     assert ["nodes" in entry for entry in part["devices"]] == [number >= 256 for number in range(count)]
     checked = node.run("check", values)
     assert checked.returncode == 0, checked.stderr
+
+
+def test_a_tuners_remote_control_is_a_piece_of_its_own(node):
+    stick = node.plug("1-1", "2040:0265", 2, driver="em28xx", product="Tuner")
+    node.child(stick, "dvb", "dvb/adapter0/frontend0")
+    receiver = node.sysfs(f"{stick}/rc/rc0", "class/rc")
+    node.child(receiver, "lirc", "lirc0"), node.child(receiver, "input", "input/event0")
+    items = suggested(node)
+    assert not items["dvb"]["risk"]
+    assert given(node, items) == {"dvb": ["dvb/adapter0/frontend0"], "tuner-remote": ["input/event0 lirc0"]}
+
+
+def test_a_ups_is_suggested_with_its_risk(node):
+    node.child(node.plug("1-1", "051d:0002", 2, driver="usbhid"), "hidraw", "hidraw0")
+    items = suggested(node)
+    assert "cut the power" in items["ups"]["risk"]
+    assert given(node, items) == {"ups": ["bus/usb/001/002"]}
+
+
+def test_the_entry_for_a_whole_card_takes_no_mediated_device_that_comes_later(node):
+    iommu_group(node, 6, node.pci("0000:40:00.0", "10de:1eb8", "vfio-pci"))
+    items = suggested(node)
+    mediated_device(node, node.pci("0000:41:00.0", "10de:1eb8", "nvidia"), f"{UUID}0", 7)
+    assert list(given(node, items).values()) == [["vfio/6"]]
+
+
+def test_a_nodes_only_camera_is_advised_a_name_since_other_nodes_have_theirs(node):
+    node.child(node.plug("1-1", "046d:0843", 2, driver="uvcvideo", product="Webcam"), "video4linux", "video0")
+    node.start({"preset": "video", "probes": [], "require": [], "expose": []})
+    node.offers(video=1)
+    (item,) = hardware(node)
+    assert (item["suggestion"]["name"], item["suggestion"]["preset"]) == ("webcam", "video")

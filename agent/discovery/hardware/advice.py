@@ -57,6 +57,8 @@ def advise(facts: Facts, uses: Uses, fits: _Offers, families: Sequence[Family]) 
             risk = "the config excludes it, and this would offer it all the same"
         elif hardware and hardware.unreadable.keys() & {"idVendor", "idProduct", "serial", "product"}:
             risk = risk or "the device has not said what it is, so this may fit others too"
+        elif "ups" in item.presets:
+            risk = "a pod with a UPS can cut the power of all that is plugged into it"
         elif not preset and "nvidia" in item.presets:
             risk = "this node is of no use without the driver's other files; /devices says why nvidia does not offer it"
         return replace(item, suggestion=suggestion, risk=risk)
@@ -131,8 +133,8 @@ class _Pools:
         self._names = set()
         for name, devices in offers.items():
             resource = self._resources[name]
-            # The next serial stick of any kind joins `serial`.
-            has_several = resource.preset == "serial" or min(len(devices), sizes[name]) > 1
+            # Cables and cameras each have one use, and those of the other nodes are in the same pool.
+            has_several = resource.preset in ("serial", "video") or min(len(devices), sizes[name]) > 1
             if has_several and not resource.interchangeable and all(device.is_for_one for device in devices):
                 self._names.add(name)
 

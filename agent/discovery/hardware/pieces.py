@@ -26,7 +26,7 @@ _SERVICES = ("block", "input", "misc", "sound", "tty", "vfio")
 # Of these the presets know which files are of use.
 _PRESETS_KNOW = ("drm", "gpio", "sound", "video4linux")
 # A GPU has an I2C bus for each connector, and a serial chip has spare pins.
-_BY_PRODUCTS, _MAIN_USES = ("cec", "gpio", "i2c-dev", "lirc"), {"drm", "dvb", "tty", "video4linux"}
+_BY_PRODUCTS, _MAIN_USES = ("cec", "gpio", "i2c-dev"), {"drm", "dvb", "tty", "video4linux"}
 # A drive takes raw commands through these, beside its main files.
 _FOR_COMMANDS = ("nvme", "nvme-generic", "scsi_generic")
 # On a board, each device file of these is a port with its own wires.
@@ -162,8 +162,8 @@ def _part_of(entry: Entry) -> tuple[str, str]:
         return kind, entry.resolved
     if kind == "tty":
         return kind, f"{place_of(entry)} {entry.description.get('interface')}"
-    # A camera's microphone has programs of its own, and so has each bus of an adapter.
-    job = kind if kind in (*_PRESETS_KNOW, *PORTS) else ""
+    # A camera's microphone has programs of its own, and so have a tuner's remote control and each bus of an adapter.
+    job = kind if kind in ("dvb", *_PRESETS_KNOW, *PORTS) else ""
     is_nvme = any(folder.subsystem == "nvme" for folder in entry.chain)
     return job, place_of(entry) if entry.hardware and (job or is_nvme or usb_of(entry)) else lasting_place(entry)
 

@@ -23,7 +23,7 @@ from .pieces import PORTS, Piece, kind_of
 
 # Keys of a match, but for its subsystem.
 _Keys = dict[str, Any]
-_WORDS = {"drm": "gpu", "block": "disk", "video4linux": "video"}
+_WORDS = {"drm": "gpu", "block": "disk", "video4linux": "video", "lirc": "remote"}
 
 
 class Writer:
@@ -120,6 +120,9 @@ def _essentials(piece: Piece) -> _Keys:
         return ids | (_described(first, "serial") if ids and (piece.kind == "tty" or piece.is_disk) else {})
     if mediated_device(first):
         return ids | _attribute(first, "mdev_type")
+    if piece.kind == "vfio":
+        # The mediated devices of another such card would have the same ids.
+        return ids | _described(first, "driver")
     model = _attribute(first, "model") if _subsystems(piece) else {}
     if piece.is_disk:
         serial = _attribute(first, "serial") or _attribute(first, "wwid")
