@@ -230,11 +230,9 @@ def test_a_tuners_remote_control_is_a_piece_of_its_own(node):
     assert given(node, items) == {"dvb": ["dvb/adapter0/frontend0"], "tuner-remote": ["input/event0 lirc0"]}
 
 
-def test_a_ups_is_suggested_with_its_risk(node):
+def test_a_ups_that_the_hid_driver_has_bound_is_suggested_as_its_preset(node):
     node.child(node.plug("1-1", "051d:0002", 2, driver="usbhid"), "hidraw", "hidraw0")
-    items = suggested(node)
-    assert "cut the power" in items["ups"]["risk"]
-    assert given(node, items) == {"ups": ["bus/usb/001/002"]}
+    assert given(node, suggested(node)) == {"ups": ["bus/usb/001/002"]}
 
 
 def test_the_entry_for_a_whole_card_takes_no_mediated_device_that_comes_later(node):

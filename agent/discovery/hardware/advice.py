@@ -57,8 +57,6 @@ def advise(facts: Facts, uses: Uses, fits: _Offers, families: Sequence[Family]) 
             risk = "the config excludes it, and this would offer it all the same"
         elif hardware and hardware.unreadable.keys() & {"idVendor", "idProduct", "serial", "product"}:
             risk = risk or "the device has not said what it is, so this may fit others too"
-        elif "ups" in item.presets:
-            risk = "a pod with a UPS can cut the power of all that is plugged into it"
         elif not preset and "nvidia" in item.presets:
             risk = "this node is of no use without the driver's other files; /devices says why nvidia does not offer it"
         return replace(item, suggestion=suggestion, risk=risk)
