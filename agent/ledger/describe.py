@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ..matching.main_file import with_mount_path
+from ..matching.main_file import mount_file, with_mount_path
 from ..model.device import RETIRED, Device, Live, Node, Skip, container_path
 from ..model.spec import Resource
 from ..model.states import with_states
@@ -193,6 +193,7 @@ def _device(
         free=0 if device.withheld else book.free(device),
         nodes=tuple(_path(node, device.live) for node in as_given.nodes),
         extras={node.container_path: node.entry.resolved for node in device.extras if node.entry.is_device},
+        mount_path=mount_file(book.family.resource, device),
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),

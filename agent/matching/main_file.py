@@ -23,7 +23,7 @@ def main_node(resource: Resource, name: str, device: Device) -> Node:
 
 def with_mount_path(resource: Resource, name: str, device: Device) -> Device:
     """A mountPath beside a match names the main device file. The others keep their own names."""
-    file = _mount_file(resource, device)
+    file = mount_file(resource, device)
     if not file or device.live or resource.real_paths or not device.nodes:
         return device
     main = main_node(resource, name, device)
@@ -44,12 +44,12 @@ def rank(resource: Resource, name: str, device: Device, entry: Entry) -> tuple[b
     if vfio.is_group(entry):
         kind = 0
     # Who writes /dev/dri/card0 or /dev/st0 means a file of that kind.
-    mount_stem = _mount_file(resource, device).rpartition("/")[2].rstrip(digits)
+    mount_stem = mount_file(resource, device).rpartition("/")[2].rstrip(digits)
     is_meant = bool(stem) and mount_stem == stem
     return not is_meant, not is_asked_for, capabilities.isdisjoint(resource.require), kind
 
 
-def _mount_file(resource: Resource, device: Device) -> str:
+def mount_file(resource: Resource, device: Device) -> str:
     """Returns the mountPath beside the device's match, unless that is a folder."""
     if not device.seed.startswith("match:") or device.group >= len(resource.groups):
         return ""

@@ -170,6 +170,8 @@ class DeviceView(_View, frozen=True, kw_only=True):
     nodes: tuple[PathView, ...]
     # The device files that come with it, such as /dev/kfd: the host's path of each, by its path in the container.
     extras: dict[str, str] = {}
+    # The mountPath beside its match. A file there keeps that path, whatever name the kernel gives it.
+    mount_path: str = ""
     attributes: dict[str, str]
     capabilities: tuple[str, ...]
     probes: tuple[ProbeView, ...]
