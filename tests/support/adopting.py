@@ -31,7 +31,7 @@ def stick(serial="A1", tty=0, **fields):
     seen = {"bus": "usb", "vendor": "10c4", "product": "ea60", "serial": serial, "port": f"1-{tty}", "interface": "00"}
     path = f"/dev/ttyUSB{tty}"
     fields = {"portable": True, "capabilities": (f"sn-{serial}",), "nodes": files(path, inside="/dev/zigbee")} | fields
-    return device("zigbee", path, attributes=seen, **fields)
+    return device("zigbee", path, attributes=seen, **{"mount_path": "/dev/zigbee"} | fields)
 
 
 def raw(of="coral", address=5):
@@ -64,14 +64,17 @@ def answers(devices, api):
 
 
 def adopted(document, on="", chosen=(), rules=None, labels=None, api="device-plugin", further=(), **nodes):
-    """`on` has the letters of the nodes where it runs. Each keyword is a node with its devices."""
+    """`on` has the letters of the nodes where it runs. Each keyword is a node with its devices.
+
+    `further` are Nodes, or None for a user who may list none.
+    """
     said = {name: answers(devices, api) for name, devices in nodes.items()}
     hosts = {name: Node(Metadata(name, labels={"kubernetes.io/hostname": name})) for name in nodes}
-    hosts |= {node.metadata.name: node for node in further}
+    hosts |= {node.metadata.name: node for node in further or ()}
     reports = [Answer(name, name, view) for name, (view, _) in said.items()]
     listings = [Answer(name, name, listing) for name, (_, listing) in said.items()]
     reports += [Answer(name, name, error="did not answer") for name in hosts if name not in said]
-    site = Site(reports, listings, list(hosts.values()), rules or Rules())
+    site = Site(reports, listings, [] if further is None else list(hosts.values()), rules or Rules())
     pods = by_owner(workload_of(running(document, node), "") for node in on)
     before = json.dumps(document)
     result = convert(workload_of(document, ""), Setting(site, pods, {"default": labels or {}}, chosen, int))

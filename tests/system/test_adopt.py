@@ -30,9 +30,10 @@ def home(node):
     node.sound_card(node.pci("0000:00:1f.3", "8086:54c8"), 0)
     node.mknod("/dev/snd/timer")
 
-    def start(*arguments):
-        node.start("--portable", "--preset=dri,sound", {"preset": "zigbee", "probes": ["serial"]}, *arguments)
-        node.offers(dri=10, **{"zigbee-sn-B2": 1})
+    def start(*arguments, presets=""):
+        usual = [presets] if presets else ["--preset=dri,sound", {"preset": "zigbee", "probes": ["serial"]}]
+        node.start("--portable", *usual, *arguments)
+        node.offers(dri=10, **{"zigbee-sn-A1": 1})
 
     return start
 
@@ -94,6 +95,58 @@ def test_the_list_has_what_to_add_and_that_is_enough(node, home, cluster):
     with_workloads(cluster, node, *documents)
     assert [len(row.split()) for row in cluster.run("adopt").splitlines()[2:4]] == [5, 5]
     assert "/dev/meter" in given(node, f"devic.es/{part['devices'][1]['name']}")
+
+
+@pytest.mark.parametrize(
+    ("mount", "chosen", "paths"),
+    [
+        # The kernel has given the stick that very name today.
+        (f"{BY_ID}:/dev/ttyUSB1", [], {"/dev/ttyUSB1"}),
+        ("/dev/snd", ["--device=/dev/snd/pcmC1D0p"], {"/dev/snd/pcmC1D0p", "/dev/snd/controlC1", "/dev/snd/timer"}),
+    ],
+)
+def test_one_printed_entry_is_enough(node, home, cluster, mount, chosen, paths):
+    node.sound_card(node.plug("1-4", "0d8c:0014", 5, product="USB Audio"), 1)
+    home(presets="--preset=auto")
+    with_workloads(cluster, node, workload(mounting(mount)))
+    [part] = yaml.safe_load(cluster.run("adopt", "deploy/app", *chosen, code=1).partition("\n\n")[2]).values()
+    [entry] = part["devices"]
+    node.kill()
+    home(entry, "--node-name=a", presets="--preset=auto")
+    node.offers(**{entry["name"]: 1})
+    with_workloads(cluster, node, workload(mounting(mount)))
+    assert cluster.run("adopt", "deploy/app", *chosen).startswith(f"deploy/app gets devic.es/{entry['name']}:")
+    [device] = [device for device in node.status()["devices"] if device["resource"] == f"devic.es/{entry['name']}"]
+    assert {*(file["containerPath"] for file in device["nodes"]), *device["extras"]} == paths
+
+
+def test_both_halves_of_a_dual_coral_and_a_stick_by_its_port(node, home, cluster):
+    for number in 0, 1:
+        node.child(node.pci(f"0000:0{number + 3}:00.0", "1ac1:089a", "apex"), "apex", f"apex_{number}")
+    node.plug("1-4", "1a86:7523", 5, 3)
+    node.link(by_path := "/dev/serial/by-path/usb-port4", "/dev/ttyUSB3")
+    home(presets="--preset=auto")
+    with_workloads(cluster, node, workload(mounting("/dev/apex_0", "/dev/apex_1", by_path)))
+    said = cluster.run("adopt", "deploy/app")
+    assert "set the limit devic.es/coral-pcie: 2" in said
+    assert by_path in given(node, "devic.es/serial-usb-1a86-7523-at-1-4")
+    assert "set the limit devic.es/serial-usb-1a86-7523-at-1-4: 1" in said
+
+
+def test_helms_output_keeps_its_lines_and_a_second_run_changes_nothing(node, home, cluster):
+    home()
+    with_workloads(cluster, node)
+    document = workload(mounting("/dev/dri/"))
+    document["metadata"]["labels"] = {"helm.sh/chart": "app-1"}
+    head = "---\n# Source: app/templates/empty.yaml\n---\n---\n# Source: app/templates/deployment.yaml\n"
+    (file := node.dir / "rendered.yaml").write_text(head + yaml.safe_dump(document))
+    with cluster.start("adopt", "-f", str(file)) as process:
+        output, errors = process.communicate(timeout=60)
+    assert output.startswith(head) and "hostPath" not in output
+    assert "Make these changes in its values" in errors
+    file.write_text(output)
+    with cluster.start("adopt", "-f", str(file)) as process:
+        assert process.communicate(timeout=60) == (output, "No workload in it mounts a device by hostPath.\n")
 
 
 def test_the_printed_commands_are_one_word_for_each_argument(node, home, cluster):

@@ -312,3 +312,73 @@ def test_under_dra_a_limit_needs_its_class():
 def test_a_device_that_is_away_is_not_at_its_old_path():
     gone = replace(stick(), present=False, id="gone")
     assert adopted(workload(mounting("/dev/ttyUSB0")), a=[gone, stick("B2")]).names == ["devic.es/zigbee-sn-B2"]
+
+
+def test_media_that_a_pod_only_reads_keeps_it_on_its_node():
+    def reading(path):
+        app = mounting("/dev/dri", path)
+        app["volumeMounts"][1]["readOnly"] = True
+        return workload(app)
+
+    assert "its data in /mnt/films" in str(refused(reading("/mnt/films"), on="a", a=[gpu()], b=[gpu()]))
+    for path in "/etc/machine-id", "/lib/modules", "/run/udev":
+        assert adopted(reading(path), on="a", a=[gpu()], b=[gpu()]).names
+
+
+def test_a_pod_with_a_claim_counts_on_no_other_nodes_device():
+    document, nodes = workload(mounting("/dev/bus/usb")), {"a": [raw()], "b": [raw()]}
+    assert "strategy" not in adopted(document, on="a", **nodes).document["spec"]
+    template_of(document)["spec"]["volumes"].append({"name": "db", "persistentVolumeClaim": {"claimName": "db"}})
+    assert adopted(document, on="a", **nodes).document["spec"]["strategy"] == {"type": "Recreate"}
+    taken = replace(raw(), free=0, claims=(holder("other"),))
+    assert "held by default/other" in str(refused(document, on="a", a=[taken], b=[raw()]))
+
+
+def test_a_mount_that_was_left_beside_a_limit_only_goes():
+    has = {"limits": {"devic.es/dri": 1, "devic.es/dri.slots": 1}}
+    document = workload(mounting("/dev/dri", "/srv/config", resources=has, securityContext={}))
+    result = adopted(document, on="a", a=[gpu()], b=[gpu("amd")])
+    assert result.changes == ["app: remove the mount at /dev/dri", "remove the volume v0"]
+
+
+def test_a_limit_for_any_stick_gets_no_second_beside_it():
+    document = workload(mounting(by_id("B2"), resources={"limits": {"devic.es/zigbee": 1}}))
+    assert "Remove that limit" in str(refused(document, a=[stick(), stick("B2", 1)]))
+
+
+def test_two_names_do_not_compete_for_one_path():
+    sticks = [stick(), stick("B2", 1)]
+    refusal = refused(workload(mounting(f"{by_id('A1')}:/dev/zigbee", by_id("B2"))), a=sticks)
+    assert "zigbee-sn-B2 would put /dev/ttyUSB1 at /dev/zigbee too" in str(refusal)
+    assert len(adopted(workload(mounting(by_id("A1"), by_id("B2"))), a=sticks).names) == 2
+
+
+def test_a_resource_that_goes_by_the_kernels_name_is_no_match_for_a_link():
+    assert refused(workload(mounting(f"{by_id('A1')}:/dev/zigbee")), a=[stick(mount_path="")]).entry
+
+
+@pytest.mark.parametrize(
+    ("mount", "chosen", "is_told"),
+    [("/dev/ttyUSB0", [], True), ("/dev", ["/dev/ttyUSB0"], True), ("/dev/ttyUSB0:/dev/zigbee", [], False)],
+)
+def test_it_tells_of_a_path_that_the_kernel_may_change(mount, chosen, is_told):
+    notes = adopted(workload(mounting(mount)), chosen=chosen, a=[stick()]).notes
+    assert any("the kernel's name for today" in note for note in notes) == is_told
+
+
+def test_a_manifest_that_names_another_node_than_its_pod_has():
+    document = workload(mounting("/dev/ttyUSB0"), nodeName="b")
+    assert "its nodeName is b" in str(refused(document, on="a", a=[stick()], b=[stick("B2")]))
+
+
+def test_without_the_nodes_labels_a_selector_is_not_guessed_at():
+    document = workload(mounting("/dev/ttyUSB0"), **ON_A)
+    assert "right to list nodes" in str(refused(document, further=None, a=[], b=[stick()]))
+    assert adopted(document, on="a", further=None, a=[stick()], b=[stick("B2")]).names
+    player = workload(mounting("/dev/dri", "/srv/config"), **ON_A)
+    assert "right to list nodes" in str(refused(player, on="a", further=None, a=[gpu()], b=[gpu()]))
+
+
+def test_another_plugins_limit_may_be_a_fraction():
+    app = mounting("/dev/dri", resources={"limits": {"kubernetes.io/batch-cpu": "500m"}})
+    assert adopted(workload(app), a=[gpu()]).names

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from agent.commands.remote.host_mounts import HostMount, PodSpec, host_mounts
+from agent.commands.remote.host_mounts import HostMount, PodSpec, host_mounts, is_below
 from tests.support.sample_views import device
 
 
@@ -32,10 +32,10 @@ def test_data_is_no_hardware(path):
 
 def test_a_mount_covers_what_is_below_it_and_no_longer_name():
     [mount] = mounts_of({"path": "/dev/ttyUSB1"})
-    assert mount.covers("/dev/ttyUSB1")
-    assert not mount.covers("/dev/ttyUSB10")
+    assert is_below("/dev/ttyUSB1", mount.host_path)
+    assert not is_below("/dev/ttyUSB10", mount.host_path)
     [folder] = mounts_of({"path": "/dev/dri"})
-    assert folder.covers("/dev/dri/card0")
+    assert is_below("/dev/dri/card0", folder.host_path)
 
 
 def test_a_link_in_by_id_reaches_the_stick_with_that_serial():

@@ -293,3 +293,41 @@ def test_a_pod_that_selects_by_a_label_of_the_agents():
     check(answer(app, [stick()], nodes=(node("n0"),)), "placement", "nodeLabels: true")
     check(answer(app, [stick()]), "unknown")
     check(answer(app, [stick()], nodes=(node("n0", labels={STICK: "true"}),)), "not-ours")
+
+
+def test_a_rollout_with_a_node_name_is_held_up_by_the_kubelet():
+    message = f"Allocate failed due to requested number of devices unavailable for {STICK}. Requested: 1, Available: 0"
+    failed = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
+    new, old = made("app", by="ReplicaSet", revision="2", on="n0", status=failed), made("old", by="ReplicaSet", on="n0")
+    earlier = made("earlier", by="ReplicaSet", revision="2", on="n0", status=failed)
+    result = answer(new, [held("old")], neighbours=(old, earlier))
+    check(result, "rollout", "Recreate")
+    assert "count" not in result[1]
+    namesake = replace(new, metadata=replace(new.metadata, namespace="test"))
+    check(answer(namesake, [held("old")], neighbours=(old,)), "full")
+
+
+def test_any_container_may_open_tun():
+    check(answer(made("app", {}, on="n0", mounts=["/dev/net/tun"]), [stick()]), "none")
+
+
+@pytest.mark.parametrize(
+    ("spec", "text"),
+    [
+        ({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]}}, "change that nodeName"),
+        ({"volumes": [{"name": "db", "persistentVolumeClaim": {"claimName": "db"}}]}, "its volumes can follow"),
+        ({"nodeSelector": {"room": "attic"}, "mounts": ["/srv/z2m"]}, "lack its data in the hostPath /srv/z2m"),
+    ],
+)
+def test_what_else_keeps_a_pod_from_following_its_stick(spec, text):
+    app, nodes = made("app", by="ReplicaSet", on="n0", **spec), (node("n0", labels={"room": "attic"}), node("n1"))
+    check(answer(app, [unplugged(heal=False), stick(attributes=SERIAL)], nodes=nodes), "elsewhere", text)
+
+
+def test_a_name_by_port_does_not_follow_its_stick():
+    model, view = {"vendor": "1a86", "product": "7523"}, unplugged(heal=False)
+    lost = replace(view.devices[0], attributes=model, claims=(holder("app", "stick-usb-1a86-7523-at-1-2"),))
+    there = stick(attributes=model, capabilities=("usb-1a86-7523-at-1-4",))
+    result = answer(made("app", by="ReplicaSet", on="n0"), [replace(view, devices=(lost,)), there])
+    check(result, "elsewhere", "one of its new names")
+    assert "Delete" not in result[1]

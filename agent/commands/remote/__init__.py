@@ -10,7 +10,7 @@ They run on the user's own machine, so nothing that they import may need Linux.
     offered.py, asking.py             `names`, and what the cluster's policies want of a pod that asks for one
     adopt/                            from a hostPath of a device to a limit
     why/                              the diagnosis of a pod or a controller
-    host_mounts.py                    which device files a pod mounts by hostPath
+    host_mounts.py, owners.py         what a pod mounts by hostPath, and which workload it belongs to
     cordon.py, drain.py, naming.py    taking a device out of service, and which device the user means
     uninstall.py, leftovers.py        clearing what agents have left in the cluster, and what that is
 

@@ -1,4 +1,4 @@
-"""Which device files a pod mounts by hostPath, and so has without asking any agent. No I/O."""
+"""What a pod mounts by hostPath: device files, which it has without asking any agent, and data. No I/O."""
 
 import posixpath
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from ...cluster.objects import Pod, PodSpec
+from ...cluster.objects import HostPath, Pod, PodSpec
 from ...model.view import DeviceView
 from .report import is_holder
 
@@ -15,6 +15,8 @@ _NO_HARDWARE = frozenset(
     {"shm", "hugepages", "mqueue", "log", "pts", "ptmx", "fd", "stdin", "stdout", "stderr", "tty"}
     | {"null", "zero", "full", "random", "urandom", "termination-log"}
 )
+# Every node has much the same in these, so a pod that only reads there can run anywhere.
+_SYSTEM_FOLDERS = ("/etc", "/usr", "/lib")
 
 
 class HostMount(Struct, frozen=True):
@@ -28,17 +30,13 @@ class HostMount(Struct, frozen=True):
     # Otherwise the container sees the file, and gets EPERM when it opens it, unless a resource gives it that device.
     privileged: bool
 
-    def covers(self, path: str) -> bool:
-        """Whether that path of the host is in the mount."""
-        return path == self.host_path or path.startswith(f"{self.host_path}/")
-
     def reaches(self, device: DeviceView) -> bool:
         """Whether the mount has one of the device's files, or a link that is known to lead to one."""
         paths = (path for file in device.nodes for path in (file.host_path, file.resolved, *file.links))
         # Not every agent reads udev's links, but the one in by-id is made of what the device says of itself.
         own_end = "_{}-if{}".format(device.attributes.get("serial"), device.attributes.get("interface"))
         is_by_id = self.host_path.startswith("/dev/serial/by-id/") and own_end in self.host_path
-        return is_by_id or any(self.covers(path) for path in paths if path)
+        return is_by_id or any(is_below(path, self.host_path) for path in paths if path)
 
 
 class Mounters:
@@ -79,6 +77,25 @@ def host_mounts(spec: PodSpec) -> list[HostMount]:
                 privileged = container.security_context.privileged
                 found.append(HostMount(container.name, mount.name, path, normalised(mount.mount_path), privileged))
     return found
+
+
+def local_data(pod: Pod) -> list[str]:
+    """Returns the host's paths with data that the pod would lack on another node. What it only reads counts too."""
+    volumes = {volume.name: volume.host_path for volume in pod.spec.volumes if volume.host_path}
+    found = []
+    for mount in (mount for container in pod.containers for mount in container.volume_mounts if mount.name in volumes):
+        path = normalised(f"{volumes[mount.name].path}/{mount.sub_path}")
+        others = ("/dev", "/lib/modules", *(_SYSTEM_FOLDERS if mount.read_only else ()))
+        if HostPath(path, volumes[mount.name].type).may_hold_data and not any(
+            is_below(path, other) for other in others
+        ):
+            found.append(path)
+    return found
+
+
+def is_below(path: str, folder: str) -> bool:
+    """A path is also below itself."""
+    return f"{path}/".startswith(f"{folder}/")
 
 
 def is_device_path(path: str) -> bool:

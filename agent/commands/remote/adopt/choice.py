@@ -12,7 +12,7 @@ from msgspec import Struct
 from ....grants.portable.names import GPU
 from ....model.text import some
 from .hardware import RAW_USB, NodeHardware, Offer, Reach, Unit
-from .refusal import Refusal, entry_for
+from .refusal import NO_HARDWARE, NO_LABELS, Refusal, entry_for
 from .scope import Scope
 
 _RENDER_NODE = GPU.removesuffix("128")
@@ -25,6 +25,8 @@ class Need(Struct, frozen=True):
     homes: frozenset[str]
     # The names that the container has asked for already.
     asked: frozenset[str]
+    # Otherwise its mounts only show it device files, and it can open none but those of its names.
+    is_privileged: bool
     # A DaemonSet's pod never moves, so only its own node's devices count.
     is_per_node: bool
     # A hostPath with the pod's data. The pod must then stay on its homes.
@@ -41,6 +43,10 @@ class Choice(Struct, frozen=True):
     lacking: tuple[str, ...]
 
 
+# For each mount, the names that give its hardware on every home, each with its device on each.
+_Serving = dict[Reach, dict[str, list[Unit]]]
+
+
 @cache
 def choose(scope: Scope, need: Need) -> tuple[list[Choice], Scope] | Refusal:
     """Also returns where the pod can go with those names. A Refusal is returned, since `cache` keeps no exception."""
@@ -53,22 +59,36 @@ def choose(scope: Scope, need: Need) -> tuple[list[Choice], Scope] | Refusal:
     while serving:
         sound: dict[str, list[Reach]] = {}
         for reach, names in serving.items():
-            for name, units in names.items():
-                if not _doubt(scope, need, reach, name, units):
+            for name in names:
+                if not _doubt(scope, need, reach, name, serving):
                     sound.setdefault(name, []).append(reach)
         if not sound:
-            return _none_is_sound(scope, need, nodes[0], *next(iter(serving.items())))
+            return _none_is_sound(scope, need, nodes[0], serving)
         options = [_choice(nodes[0], name, {reach: serving[reach][name] for reach in sound[name]}) for name in sound]
-        best = min(options, key=lambda option: _rank(option, need, len(sound[option.name])))
+        best = min(options, key=lambda option: _rank(option, sound[option.name]))
         choices.append(best)
         serving = {reach: names for reach, names in serving.items() if reach not in sound[best.name]}
         # A stick that ties the pod to its node also settles which GPU it gets.
         scope = scope.offering(best.name)
-    return choices, scope
+    return _clash(need, nodes[0], choices) or (choices, scope)
+
+
+def _clash(need: Need, node: NodeHardware, choices: list[Choice]) -> Refusal | None:
+    """Two sticks each come as /dev/zigbee, and two cameras as /dev/video0. The kubelet keeps either of the two."""
+    for reach in need.reaches:
+        for path, file in node.found(reach):
+            for choice in choices:
+                given = {unit.files[path] for unit in choice.devices if path in unit.files}
+                if given and file not in given:
+                    return Refusal(
+                        f"It needs {some(other.name for other in choices)}, and {choice.name} would put {min(given)} "
+                        f"at {path} too. Mount each device by its link in by-id, and set the program up with those."
+                    )
+    return None
 
 
 def _serving(scope: Scope, need: Need, nodes: list[NodeHardware], reach: Reach) -> dict[str, list[Unit]]:
-    """Returns the names that give the mount's hardware on every home, each with its device on each."""
+    """A name that the container has already is the only choice, since a second would take a second device."""
     common: dict[str, list[Unit]] = {}
     for node in nodes:
         found = _one_piece(node, reach)
@@ -81,15 +101,14 @@ def _serving(scope: Scope, need: Need, nodes: list[NodeHardware], reach: Reach) 
             units.append(here[name])
         if not common:
             raise _unequal(need, reach)
-    return common
+    return {name: units for name, units in common.items() if name in need.asked} or common
 
 
 def _one_piece(node: NodeHardware, reach: Reach) -> list[tuple[str, str]]:
     """Returns what the mount has on the node, provided that it is one piece of hardware."""
     if not (found := node.found(reach)):
         raise Refusal(
-            f"The agent on {node.name} knows of no hardware at {reach.host} that a pod could be given. Plug it in, "
-            "keep the pod off that node, or offer that path by an entry of your own."
+            f"The agent on {node.name} knows of no hardware at {reach.host} that a pod could be given. {NO_HARDWARE}"
         )
     files = {file for _, file in found}
     if len(files) > 1 and reach.inside in dict(found):
@@ -121,11 +140,19 @@ def _gives(unit: Unit, reach: Reach, found: list[tuple[str, str]], node: NodeHar
     return ({file for file in wanted if file.startswith(_RENDER_NODE)} or wanted) <= given
 
 
-def _doubt(scope: Scope, need: Need, reach: Reach, name: str, units: list[Unit]) -> tuple[str, bool] | None:
+def _doubt(scope: Scope, need: Need, reach: Reach, name: str, serving: _Serving) -> tuple[str, bool] | None:
     """Says what else the name could give the pod, and whether that is on another node."""
+    units, taken = serving[reach][name], set()
+    if units[0].device.interchangeable:
+        # The mount was left over, and the pod gets what it got before.
+        if name in need.asked and not need.is_privileged:
+            return None
+        # A container that mounts both halves of a dual Coral gets both, in whichever order.
+        if all(mount.keeps_its_path for mount, names in serving.items() if name in names):
+            taken = {unit for names in serving.values() for unit in names.get(name, ())}
     for own in units:
         for other in scope.site.hardware[own.node].offers[name].units:
-            if not _is_as_good(other, own, reach):
+            if other not in taken and not _is_as_good(other, own, reach):
                 return f"could also give it {other.device.name} on {other.node}", False
     if need.is_per_node:
         return None
@@ -137,7 +164,8 @@ def _doubt(scope: Scope, need: Need, reach: Reach, name: str, units: list[Unit])
         return f"could move it to {reached.unknown[0]}, whose hardware is not known", True
     for own in units:
         for other in scope.samples(name):
-            if not _is_as_good(other, own, reach):
+            is_taken_too = other in taken and other.node == own.node
+            if not is_taken_too and not _is_as_good(other, own, reach):
                 return f"could also give it {other.device.name} on {other.node}", True
     return None
 
@@ -173,12 +201,14 @@ def _choice(node: NodeHardware, name: str, served: dict[Reach, list[Unit]]) -> C
     return Choice(name, units, node.offers[name], devices, tuple(paths))
 
 
-def _rank(choice: Choice, need: Need, mounts: int) -> tuple[object, ...]:
+def _rank(choice: Choice, served: list[Reach]) -> tuple[object, ...]:
     """The lowest is the best. A serial number, or else a model, still means this stick when a second one comes."""
     resource = choice.offer.resource
     marks = () if choice.devices[0].device.interchangeable else {needed.partition("-")[0] for needed in resource.needs}
-    precision = ("sn" not in marks, "usb" not in marks, bool(resource.parent))
-    return choice.name not in need.asked, -mounts, len(choice.lacking), precision, len(choice.name)
+    # A link in by-path means a port, and so does a name such as usb-1a86-7523-at-1-3.
+    lacks_port = "/by-path/" in served[0].host and "-at-" not in choice.name
+    precision = ("sn" not in marks, "usb" not in marks, lacks_port, bool(resource.parent))
+    return -len(served), len(choice.lacking), precision, len(choice.name)
 
 
 def _not_given(node: NodeHardware, reach: Reach, scope: Scope) -> Refusal:
@@ -193,22 +223,27 @@ def _not_given(node: NodeHardware, reach: Reach, scope: Scope) -> Refusal:
     entry = entry_for(scope.site, node, reach)
     if item and item.resources:
         return Refusal(
-            f"{some(item.resources)} offers {what}, but a pod would not always find it at {reach.inside}. Add an entry "
-            "to the values that puts it there.",
+            f"{what} is offered as {some(item.resources)}, but a pod would not always find it at {reach.inside}. Add "
+            "an entry to the values that puts it there.",
             entry,
         )
     return Refusal(f"No resource offers {what}. Add an entry to the values.", entry)
 
 
-def _none_is_sound(scope: Scope, need: Need, node: NodeHardware, reach: Reach, names: dict[str, list[Unit]]) -> Refusal:
+def _none_is_sound(scope: Scope, need: Need, node: NodeHardware, serving: _Serving) -> Refusal:
+    reach, names = next(iter(serving.items()))
     if len(need.homes) > 1 and not need.is_per_node:
         return _unequal(need, reach)
-    doubts = {name: doubt for name, units in names.items() if (doubt := _doubt(scope, need, reach, name, units))}
+    doubts = {name: doubt for name in names if (doubt := _doubt(scope, need, reach, name, serving))}
     # One whose only fault lies on other nodes has the easier remedy.
     name = min(doubts, key=lambda name: (not doubts[name][1], len(name)))
     text, is_elsewhere = doubts[name]
+    if is_elsewhere and not scope.site.knows_labels:
+        return Refusal(f"{name} {text}, unless a selector rules that out. {NO_LABELS}")
     if is_elsewhere:
         return Refusal(f"{name} {text}. Give it a nodeSelector, such as kubernetes.io/hostname: {node.name}.")
+    if name in need.asked:
+        return Refusal(f"Its limit {name} {text}. Remove that limit, and `adopt` looks for a name that fits.")
     entry = entry_for(scope.site, node, reach)
     return Refusal(f"{name} {text}. Add an entry to the values that offers only the one at {reach.host}.", entry)
 

@@ -15,9 +15,10 @@ from ....model.facts import printable
 from ....model.text import some
 from .. import SHORT_KINDS, gather
 from ..asking import fetch_rules
+from ..host_mounts import is_below
 from ..kubectl import ClusterError, Kubectl
 from ..terminal import say, table, terminal_width, without_backticks, write
-from .convert import Conversion, Setting, convert, is_below
+from .convert import Conversion, Setting, convert
 from .manifests import Manifests
 from .patch import operations
 from .refusal import Refusal, as_values
@@ -133,7 +134,7 @@ def _lasting_change(workload: Workload) -> str:
         )
     text = f"It belongs to {workload.manager}, whose next upgrade or sync undoes a patch."
     if "Helm" in workload.manager:
-        return f"{text} Make these changes in its values, or pass what it renders through `kubectl devices adopt -f -`."
+        return f"{text} Make these changes in its values, or pass each rendering through `kubectl devices adopt -f -`."
     return f"{text} Make these changes in its source, as `kubectl devices adopt -f FILE` does."
 
 
@@ -167,7 +168,7 @@ def _adopt_file(kubectl: Kubectl, options: Namespace, file: str, namespace: str)
                 lines.append(f"{workload.title} is left as it is. {result}")
             else:
                 lines += (*_account(workload, result), *_before_server_side_apply(kubectl, workload, result))
-            if workload.operator:
+            if workload.operator or "Helm" in workload.manager:
                 lines.append(_lasting_change(workload))
         lines += _values(refusals, setting)
         left += len(refusals)

@@ -13,15 +13,16 @@ from msgspec import Struct, field
 from ....cluster.objects import amount
 from ....model.text import some
 from ..asking import counter_of
-from ..host_mounts import HostMount, normalised
+from ..host_mounts import HostMount, is_below, local_data, normalised
+from ..owners import Key
 from . import privileges
 from .choice import Choice, Need, choose
 from .fields import Container
 from .hardware import RAW_USB, Reach, Unit
 from .refusal import Refusal
-from .room import Room, local_data, stop_before_start
+from .room import Room, stop_before_start
 from .scope import Site
-from .workload import Document, Key, Workload, template_of, workload_of
+from .workload import Document, Workload, template_of, workload_of
 
 
 class Conversion(Struct, frozen=True):
@@ -53,10 +54,6 @@ def convert(workload: Workload, setting: Setting) -> Conversion:
     return _Converter(workload, setting).run()
 
 
-def is_below(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
-
-
 class _Converter:
     def __init__(self, workload: Workload, setting: Setting) -> None:
         self.workload, self.setting, self.site = workload, setting, setting.site
@@ -78,11 +75,12 @@ class _Converter:
         for container in pod.containers:
             if own := reaches[container.name]:
                 asked = frozenset(container.resources.limits)
-                need = Need(own, homes, asked, self.room.is_per_node, local_data(self.workload))
+                is_privileged = container.security_context.privileged
+                need = Need(own, homes, asked, is_privileged, self.room.is_per_node, some(local_data(pod)))
                 if isinstance(answer := choose(scope, need), Refusal):
                     raise Refusal(str(answer), answer.entry)
                 choices, scope = answer
-                self._convert(container, choices)
+                self._convert(container, own, choices)
                 chosen |= {choice.name: choice for choice in choices}
         self._drop_volumes()
         limits = self._complete_slots(list(chosen.values()))
@@ -119,7 +117,7 @@ class _Converter:
                 reaches.append(Reach(mount.host_path, inside))
         return tuple(dict.fromkeys(reaches))
 
-    def _convert(self, container: Container, choices: list[Choice]) -> None:
+    def _convert(self, container: Container, reaches: Sequence[Reach], choices: list[Choice]) -> None:
         entry, mounts = self.containers[container.name], self._mounts(container)
         for choice in choices:
             self._raise_limit(entry, choice.name, choice.units - amount(container.resources.limits.get(choice.name, 0)))
@@ -146,6 +144,7 @@ class _Converter:
             needs += privileges.other_needs(self.workload.pod.spec, container, files.values())
             self._settle_privileged(container, needs)
         self.notes += _caveats(container, container in self.workload.pod.spec.init_containers, mounts, units)
+        self.notes += _of_kernel_names(reaches, units)
 
     def _settle_privileged(self, container: Container, needs: list[str]) -> None:
         if needs:
@@ -222,11 +221,15 @@ def _caveats(container: Container, is_init: bool, mounts: list[HostMount], units
     if any(is_below(RAW_USB, mount.host_path) and mount.host_path != "/dev" for mount in mounts):
         raw = (unit.device.name for unit in units if any(path.startswith(RAW_USB) for path in unit.files))
         yield f"Of the node's USB devices, {name} keeps only {some(raw)}."
-    for path in (path for unit in units for path in unit.by_chance if path.startswith("/dev/tty")):
-        if any(mount.host_path == path for mount in mounts):
+
+
+def _of_kernel_names(reaches: Sequence[Reach], units: list[Unit]) -> Iterator[str]:
+    for reach in reaches:
+        is_by_chance = reach.keeps_its_path and any(reach.inside in unit.by_chance for unit in units)
+        if is_by_chance and reach.inside.startswith(("/dev/ttyUSB", "/dev/ttyACM")):
             yield (
-                f"{path} is the kernel's name for today. If the device gets another, a new pod has it there, so set "
-                "the program up with the link in /dev/serial/by-id."
+                f"{reach.inside} is the kernel's name for today. If the device gets another, a new pod has it there, "
+                "so set the program up with the link in /dev/serial/by-id."
             )
 
 

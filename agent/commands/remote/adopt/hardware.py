@@ -20,6 +20,10 @@ class Reach(Struct, frozen=True):
     host: str
     inside: str
 
+    @property
+    def keeps_its_path(self) -> bool:
+        return self.host == self.inside
+
 
 class Unit(Struct, frozen=True, eq=False):
     """One device, as a container would get it."""
@@ -28,7 +32,7 @@ class Unit(Struct, frozen=True, eq=False):
     device: DeviceView
     # The host's device file behind each path in the container.
     files: dict[str, str]
-    # Those of the paths that are the kernel's names. Another start of the node may give them to other hardware.
+    # Those of the paths that follow the kernel's names. Another start of the node may give them to other hardware.
     by_chance: frozenset[str]
 
 
@@ -85,9 +89,12 @@ class NodeHardware:
             within = [inner for listed, inner in self.below.get(file, ()) if listed == inner] or [file]
             files |= {path.container_path + inner.removeprefix(file): inner for inner in within}
         by_chance = {path for path, file in files.items() if path == file}
+        if not device.live:
+            by_chance |= {path.container_path for path in device.nodes if not path.resolved}
+            by_chance -= {device.mount_path, *(path.container_path for path in device.nodes if path.resolved)}
         if device.portable:
             further = {} if device.live else {file: file for file in own}
-            by_chance |= further.keys()
+            by_chance |= further.keys() - files.keys()
             usual = _usual_names(device, own)
             by_chance -= {path for path, file in usual.items() if files.get(path, file) == file}
             links = {link: file for file in own for link in self._links.get(file, ())}
@@ -100,8 +107,12 @@ class NodeHardware:
 def _pieces(listing: Listing) -> Iterator[Item]:
     """Devices that share a suggestion are listed as one."""
     for item in listing.hardware:
-        for piece in item.alike or (item,):
-            yield replace(piece, suggestion=item.suggestion, risk=item.risk)
+        if not item.alike:
+            yield item
+        # Where they are offered already, an entry for all of them is no gain.
+        suggestion = None if item.resources else item.suggestion
+        for piece in item.alike:
+            yield replace(piece, resources=item.resources, suggestion=suggestion, risk=item.risk)
 
 
 def _usual_names(device: DeviceView, files: Sequence[str]) -> dict[str, str]:

@@ -11,6 +11,12 @@ from ....discovery.hardware.listing import Names, Suggestion, as_yaml, literal, 
 from .hardware import RAW_USB, NodeHardware, Reach
 from .scope import Site
 
+NO_HARDWARE = (
+    "Plug it in, or remove the mount if the program does without it. If it is there, offer that path in the values, by "
+    "an entry with `paths`."
+)
+NO_LABELS = "Only the nodes' labels tell where it may run, so ask for the right to list nodes."
+
 
 class Entry(Struct, frozen=True):
     fields: Suggestion
@@ -31,9 +37,12 @@ def entry_for(site: Site, node: NodeHardware, reach: Reach) -> Entry:
     found = node.found(reach)
     file = next((file for _, file in found if file in node.items), found[0][1])
     item = node.items.get(file)
-    if item and item.suggestion and not item.resources and _has_own_names(reach, found):
-        return Entry(item.suggestion | {"nodes": {"names": [node.name]}}, item.risk)
     units = [unit for offer in node.offers.values() for unit in offer.units if file in unit.files.values()]
+    risk = item.risk if item else None
+    if restricted := [unit.device.resource for unit in units if site.rules.label_for(unit.device.resource)]:
+        risk = f"{restricted[0]} is restricted, and any pod could ask for this name unless you restrict it too"
+    if item and item.suggestion and _has_own_names(reach, found):
+        return Entry(item.suggestion | {"nodes": {"names": [node.name]}}, risk)
     # An item's attributes are those of its first file, which may be another port of the stick.
     seen = next((unit.device.attributes for unit in units if len(unit.device.nodes) == 1), {})
     if item and (len(item.nodes) == 1 or file.startswith(RAW_USB)):
@@ -41,7 +50,7 @@ def entry_for(site: Site, node: NodeHardware, reach: Reach) -> Entry:
     is_port = bool(re.fullmatch("/dev/tty(USB|ACM)[0-9]+", file)) and found == [(reach.inside, file)]
     group: Suggestion = {"paths": [{"path": literal(reach.host), "mountPath": reach.inside}]}
     by_serial = False
-    if seen.get("bus") == "usb" and (is_port or (file.startswith(RAW_USB) and reach.host == reach.inside)):
+    if seen.get("bus") == "usb" and (is_port or (file.startswith(RAW_USB) and reach.keeps_its_path)):
         by_serial = len(site.with_serial[seen.get("serial", "")]) == 1
         keys = ("vendor", "product", "serial" if by_serial else "port", *(["interface"] if is_port else []))
         match = {key: literal(seen[key]) for key in keys if key in seen}
@@ -52,15 +61,12 @@ def entry_for(site: Site, node: NodeHardware, reach: Reach) -> Entry:
     label = seen.get("productName") or reach.host.rpartition("/")[2]
     name = re.sub("[^a-z0-9]+", "-", label.lower())[:40].strip("-")
     fields: Suggestion = {"name": f"own-{name}".rstrip("-"), "groups": [group]}
-    risk = item.risk if item else None
-    if restricted := [unit.device.resource for unit in units if site.rules.label_for(unit.device.resource)]:
-        risk = f"{restricted[0]} is restricted, and any pod could ask for this name unless you restrict it too"
     return Entry(fields if by_serial else fields | {"nodes": {"names": [node.name]}}, risk)
 
 
 def _has_own_names(reach: Reach, found: list[tuple[str, str]]) -> bool:
     """Whether the container goes by the kernel's names, as a suggestion gives them. A stick's may be renamed."""
-    is_by_kernel = reach.host == reach.inside and any(path == file for path, file in found)
+    is_by_kernel = reach.keeps_its_path and any(path == file for path, file in found)
     return is_by_kernel and not reach.host.startswith("/dev/tty")
 
 

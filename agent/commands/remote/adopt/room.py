@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from ....cluster.objects import HostPath
+from ....cluster.objects import Affinity
 from ....model.text import some
-from ..host_mounts import normalised
-from .refusal import Refusal
+from .refusal import NO_HARDWARE, NO_LABELS, Refusal
 from .scope import Scope, Site
 from .workload import Document, Workload
 
@@ -20,6 +19,10 @@ class Room:
         self.is_per_node = workload.kind == "DaemonSet"
         self._running_on = frozenset(pod.pod.spec.node_name for pod in pods if pod.pod.status.phase == "Running")
         self._own_pods = {(pod.metadata.namespace, pod.metadata.name) for pod in pods}
+        # A claim's volume may be one that only its node has.
+        self._has_claim = any(
+            volume.persistent_volume_claim.claim_name for pod in pods for volume in pod.pod.spec.volumes
+        )
         # What this workload takes.
         self.booked: Counter[tuple[str, str]] = Counter()
         self.notes: list[str] = []
@@ -35,11 +38,15 @@ class Room:
                 if obstacle := None if self.is_per_node else self.site.obstacle(self.workload.pod, node):
                     raise Refusal(f"It runs on {node}, where a new pod could not go: {obstacle}.")
             return running
+        spec = self.workload.pod.spec
+        has_selectors = spec.node_selector or spec.affinity != Affinity()
+        if has_selectors and len(scope.nodes) > 1 and not self.site.knows_labels:
+            raise Refusal(NO_LABELS)
         unknown = f" Nothing is known of {some(scope.unknown[:5])}." if scope.unknown else ""
         if not (homes := scope.having(paths)):
             raise Refusal(
                 f"No node on which it may run has hardware at {' and '.join(sorted(paths))} that a pod could be given. "
-                f"Plug it in, or check the path.{unknown}"
+                f"{NO_HARDWARE}{unknown}"
             )
         if self.is_per_node and len(homes) < len(scope.nodes):
             self.notes.append("Its pods stay Pending on the nodes that lack this hardware, so give it a nodeSelector.")
@@ -49,6 +56,8 @@ class Room:
 
     def has_spare(self, scope: Scope, homes: frozenset[str], name: str, units: int) -> bool:
         """Refuses if the pods would stay Pending. Returns whether a further pod would fit, as a rollout needs."""
+        if self._has_claim and self._running_on:
+            scope = Scope(self.site, homes)
         held = Counter(
             node
             for node in self._running_on
@@ -60,7 +69,7 @@ class Room:
             needed, node = units, min(homes, key=lambda home: self._free(home, name) + held[home])
             free = self._free(node, name) + held[node]
         else:
-            needed, node = units * self.workload.replicas, scope.first
+            needed, node = units * self.workload.replicas, min(homes)
             free = scope.free(name) + held.total()
         booked = 0
         if len(scope.nodes) == 1:
@@ -77,17 +86,6 @@ class Room:
 
     def _free(self, node: str, name: str) -> int:
         return sum(unit.device.free for unit in self.site.hardware[node].offers[name].units)
-
-
-def local_data(workload: Workload) -> str:
-    """Returns a path of the host that it writes data to, and that a new pod would lack on another node."""
-    volumes = {volume.name: volume.host_path for volume in workload.pod.spec.volumes if volume.host_path}
-    for use in (use for container in workload.pod.containers for use in container.volume_mounts):
-        if use.name in volumes and not use.read_only:
-            path = normalised(f"{volumes[use.name].path}/{use.sub_path}")
-            if HostPath(path, volumes[use.name].type).may_hold_data and not f"{path}/".startswith("/dev/"):
-                return path
-    return ""
 
 
 def stop_before_start(workload: Workload, spec: Document) -> list[str]:

@@ -28,7 +28,7 @@ class Site:
     ) -> None:
         self.rules = rules
         self.nodes = {node.metadata.name: node for node in nodes}
-        self._knows_labels = bool(nodes)
+        self.knows_labels = bool(nodes)
         # Why nothing is known of a node's hardware.
         self.errors = {answer.node: answer.error or "" for answer in listings if not answer.view}
         self.errors |= {report.node: report.error or "" for report in reports if not report.view}
@@ -80,10 +80,12 @@ class Site:
 
     def obstacle(self, pod: Pod, node: str) -> str | None:
         """Says what keeps a new pod off the node now."""
-        return obstacle(pod, self.nodes[node]) if self._knows_labels and not pod.spec.node_name else None
+        if pod.spec.node_name:
+            return None if pod.spec.node_name == node else f"its nodeName is {pod.spec.node_name}"
+        return obstacle(pod, self.nodes[node]) if self.knows_labels else None
 
     def _allows(self, pod: Pod, node: Node) -> bool:
-        is_judged = self._knows_labels and not pod.spec.node_name
+        is_judged = self.knows_labels and not pod.spec.node_name
         return not is_judged or not lasting_obstacle(pod, node)
 
     def _candidates(self, pod: Pod) -> Collection[str]:
@@ -91,7 +93,7 @@ class Site:
         if pod.spec.node_name:
             return self._with_label[_NAME, pod.spec.node_name]
         sets: list[Collection[str]] = [self.nodes]
-        if self._knows_labels:
+        if self.knows_labels:
             sets += (self._with_label[label] for label in pod.spec.node_selector.items())
             if required := pod.spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution:
                 sets.append({name for term in required.node_selector_terms for name in self._of_term(term)})
@@ -110,7 +112,6 @@ class Scope:
         self._samples: dict[str, list[Unit]] = {}
         self._free: dict[str, int] = {}
         self._having: dict[frozenset[str], frozenset[str]] = {}
-        self.first = min(nodes, default="")
         self.unknown = sorted(node for node in nodes if node in site.errors)
 
     def offering(self, name: str) -> "Scope":

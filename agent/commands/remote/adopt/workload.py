@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ....cluster.objects import Metadata
 from .. import SHORT_KINDS
 from ..host_mounts import HostMount, host_mounts
+from ..owners import Key, owner_key
 from .fields import Pod, Rollout
 
 Document = dict[str, Any]
@@ -21,8 +22,6 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
     "Pod": (),
 }
-# A namespace, a kind and a name.
-Key = tuple[str, str, str]
 
 
 class Workload(Struct, frozen=True, dict=True):
@@ -43,8 +42,7 @@ class Workload(Struct, frozen=True, dict=True):
     @cached_property
     def mounts(self) -> list[HostMount]:
         """A device plugin, such as the agent, must see the host's devices, so its mounts do not count."""
-        paths = (volume.host_path.path for volume in self.pod.spec.volumes if volume.host_path)
-        return [] if any("/device-plugins" in path for path in paths) else host_mounts(self.pod.spec)
+        return [] if self.pod.is_plugin else host_mounts(self.pod.spec)
 
     @property
     def replicas(self) -> int:
@@ -54,8 +52,8 @@ class Workload(Struct, frozen=True, dict=True):
     @property
     def operator(self) -> str:
         """The object whose controller would undo a patch."""
-        owners = (owner for owner in self.metadata.owner_references if owner.controller)
-        return next((f"{owner.kind} {owner.name}" for owner in owners), "")
+        owner = self.pod.controller
+        return f"{owner.kind} {owner.name}" if owner else ""
 
     @property
     def manager(self) -> str:
@@ -67,7 +65,8 @@ class Workload(Struct, frozen=True, dict=True):
             return f"the Argo CD application {tracked.partition(':')[0]}"
         if kustomization := marks.get("kustomize.toolkit.fluxcd.io/name"):
             return f"the Flux Kustomization {kustomization}"
-        return "a Helm chart" if marks.get("app.kubernetes.io/managed-by") == "Helm" else ""
+        tool = marks.get("app.kubernetes.io/managed-by", "")
+        return "a Helm chart" if tool == "Helm" or "helm.sh/chart" in marks else tool
 
 
 def template_of(document: Any) -> Document | None:
@@ -89,10 +88,11 @@ def workload_of(document: Any, namespace: str) -> Workload | None:
     metadata = msgspec.convert(whole.get("metadata", {}), Metadata)
     metadata = replace(metadata, namespace=metadata.namespace or namespace)
     pod = msgspec.convert(_without_nulls({"spec": template.get("spec"), "status": template.get("status")}), Pod)
+    pod = replace(pod, metadata=metadata)
     if not pod.spec.containers or len({container.name for container in pod.containers}) < len(pod.containers):
         raise ValueError("it needs at least one container, each with a name of its own")
     for name, units in (limit for container in pod.containers for limit in container.resources.limits.items()):
-        if "/" in name and not re.fullmatch(r"[0-9]+(\.[0-9]+)?([kKMGTPE]i?)?", str(units)):
+        if "/" in name and not re.fullmatch(r"[0-9]+(\.[0-9]+)?([mkKMGTPE]i?|e[0-9])?", str(units)):
             raise ValueError(f"the limit {name} is {units!r}, and must be a number")
     return Workload(document, document["kind"], metadata, pod, msgspec.convert(whole["spec"], Rollout))
 
@@ -104,24 +104,10 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value
 
 
-def owner_key(pod: Workload) -> Key:
-    """Returns the workload that a pod belongs to. A ReplicaSet and a Job are named after theirs, with a suffix."""
-    metadata = pod.metadata
-    owner = next((owner for owner in metadata.owner_references if owner.controller), None)
-    if not owner:
-        return pod.key
-    stem, _, suffix = owner.name.rpartition("-")
-    if owner.kind == "ReplicaSet" and suffix == metadata.labels.get("pod-template-hash"):
-        return metadata.namespace, "Deployment", stem
-    if owner.kind == "Job" and suffix.isdecimal():
-        return metadata.namespace, "CronJob", stem
-    return metadata.namespace, owner.kind, owner.name
-
-
 def by_owner(pods: Iterable[Workload]) -> dict[Key, list[Workload]]:
     """Leaves out the pods that have ended."""
     owned: dict[Key, list[Workload]] = {}
     for pod in pods:
         if not pod.pod.ended:
-            owned.setdefault(owner_key(pod), []).append(pod)
+            owned.setdefault(owner_key(pod.pod), []).append(pod)
     return owned

@@ -6,7 +6,9 @@ from ....heal import rules
 from ....heal.starts import Starts
 from ....model.text import some
 from ....model.view import DeviceView
+from ..host_mounts import local_data
 from .case import Case, Finding, Hold
+from .spelling import capability_names
 from .supply import fault_of
 
 _IDENTITY = ("vendor", "product", "serial")
@@ -56,14 +58,22 @@ def _of_move(case: Case, hold: Hold, places: list[tuple[str, DeviceView]]) -> Fi
     back = f"Plug it back in where it was on {node}"
     if lines := hold.waits(case.pod):
         remedy = f"{back}. Or mend what --heal waits for."
+    elif (name := hold.holders[0].resource) not in (found.resource, *capability_names(found)):
+        lines = (f"the pod asks for {name}, which is not a name of the device where it is now",)
+        remedy = f"{back}. Or ask for one of its new names, which `kubectl devices names` lists."
+    elif target != node and case.pod.is_pinned:
+        lines = (f"a successor cannot run on {target}: the pod's nodeName is {node}", *_data_here(case))
+        remedy = f"{back}. Or change that nodeName."
     elif target != node and target in case.barred:
-        lines = (f"a successor cannot run on {target}: {case.barred[target]}",)
+        lines = (f"a successor cannot run on {target}: {case.barred[target]}", *_data_here(case))
         remedy = f"{back}. Or let the pod onto {target}, and then delete it."
     elif target != node and (lines := _data_here(case)):
         remedy = f"{back}. Or copy the pod's data to {target}, and then delete the pod."
     elif lines := _why_it_stays(case, hold):
         again = "its successor gets" if case.pod.controller else "make it again, to get"
         remedy = f"Delete the pod, and {again} the device on {target}."
+        if target != node and any(volume.persistent_volume_claim.claim_name for volume in case.pod.spec.volumes):
+            remedy += f" First check that its volumes can follow: a local one keeps the successor on {node}."
     else:
         lines = (_when_it_goes(case, hold),)
         remedy = f"Wait: --heal replaces the pod, and its successor gets the device on {target}."
@@ -109,7 +119,5 @@ def _when_it_goes(case: Case, hold: Hold) -> str:
 
 def _data_here(case: Case) -> tuple[str, ...]:
     """A claim's volume cannot be seen from here, so this tells only of hostPaths."""
-    pod = case.pod
-    written = (volume.host_path for volume in pod.spec.volumes if pod.writes_to(volume))
-    paths = [folder.path for folder in written if folder and folder.may_hold_data]
+    paths = local_data(case.pod)
     return (f"a pod on another node would lack its data in the hostPath {some(paths)}",) if paths else ()

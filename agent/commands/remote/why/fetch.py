@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ....cluster.objects import Controller, DeviceClass, Event, Pod, ResourceClaim, Stored
+from ....cluster.objects import Controller, DeviceClass, Event, Items, Pod, ResourceClaim, Stored
 from ....model.text import some
 from .. import SHORT_KINDS, gather, holders, kind_of
 from ..agents import as_selector
@@ -23,6 +23,8 @@ from .controllers import Workload
 _KINDS = {"Pod": "po", **SHORT_KINDS, "ReplicaSet": "rs", "Job": "job"}
 # These make their pods by way of other controllers.
 _CHILDREN = {"Deployment": "/apis/apps/v1{}/replicasets", "CronJob": "/apis/batch/v1{}/jobs"}
+# Only the managed fields tell whether a pod's template names its node.
+_WHOLE = ("--output=json", "--show-managed-fields")
 _Stored = TypeVar("_Stored", bound=Stored)
 
 
@@ -40,7 +42,7 @@ def subject(kubectl: Kubectl, options: Namespace) -> Case | Workload:
     namespace = [f"--namespace={options.namespace}"] if options.namespace else []
     if kind != "Pod":
         return _workload(kubectl, options, kind, kubectl.get(Controller, spelled, name, *namespace, "--output=json"))
-    pod = kubectl.get(Pod, "pod", name, *namespace, "--output=json")
+    pod = kubectl.get(Pod, "pod", name, *namespace, *_WHOLE)
     path, own = f"/api/v1/namespaces/{pod.metadata.namespace}/events", f"involvedObject.uid={pod.metadata.uid}"
     with ThreadPoolExecutor() as threads:
         events = threads.submit(kubectl.items_if_allowed, Event, path, fieldSelector=own)
@@ -80,7 +82,8 @@ def _workload(kubectl: Kubectl, options: Namespace, kind: str, controller: Contr
     if kind in _CHILDREN:
         listed = kubectl.items(Controller, _CHILDREN[kind].format(home), labelSelector=labels)
         children = _owned(listed, [controller])
-    pods = _owned(kubectl.items(Pod, f"/api/v1{home}/pods", labelSelector=labels), [controller, *children])
+    chosen = f"--namespace={controller.metadata.namespace}", f"--selector={labels}"
+    pods = _owned(kubectl.get(Items[Pod], "pods", *chosen, *_WHOLE).items or (), [controller, *children])
     events = kubectl.items_if_allowed(Event, f"/api/v1{home}/events") or ()
     template = (controller.spec.job_template or controller).spec.template
     template = replace(template, metadata=controller.metadata)

@@ -7,11 +7,14 @@ from ..host_mounts import Mounters, host_mounts
 from ..report import is_holder
 from .case import Case, Finding
 
+# Most releases of runc let every container open it.
+_TUN = "/dev/net/tun"
+
 
 def of_own_mounts(case: Case) -> Iterator[Finding]:
     """A mount shows a device file, but only a resource or `privileged` lets a container open it."""
     pod = case.pod
-    mounts = [mount for mount in host_mounts(pod.spec) if not mount.privileged]
+    mounts = [mount for mount in host_mounts(pod.spec) if not mount.privileged and mount.host_path != _TUN]
     if not mounts or pod.is_plugin:
         return
     paths = some(mount.host_path for mount in mounts)

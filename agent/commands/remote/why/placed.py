@@ -10,7 +10,7 @@ from ....model import names
 from ....model.device import RETIRED
 from ....model.text import some
 from ....model.view import HolderView
-from . import away, mounted, permission, twice
+from . import away, mounted, permission, rollouts, twice
 from .case import Case, Finding, Hold
 from .ruling_out import OTHER_STATES
 from .spelling import parent_among, probed_in
@@ -50,7 +50,11 @@ def _of_refusal(case: Case, name: str) -> Finding | None:
     if not case.is_ours(name) and not case.silent_here:
         return None
     shortage = shortage_on(case, node, name, amount)
-    finding = _cause_of_refusal(case, name, explain(name, {node: shortage}) if shortage else None)
+    now = explain(name, {node: shortage}) if shortage else None
+    # A template with a nodeName passes the scheduler by, so there it is the kubelet that holds a rollout up.
+    if now and shortage and shortage.holders:
+        now = rollouts.explained(case, now, shortage.holders)
+    finding = _cause_of_refusal(case, name, now)
     return replace(finding, details=(*finding.details, f"the kubelet said: {pod.status.message}"))
 
 

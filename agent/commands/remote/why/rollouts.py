@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ....cluster.objects import Pod
 from ....model.text import some
 from ....model.view import HolderView
+from ..owners import owner_key
 from .case import Case, Finding
 
 _RECREATE = {"strategy": {"type": "Recreate", "rollingUpdate": None}}
@@ -21,10 +22,10 @@ def explained(case: Case, full: Finding, holders: Iterable[HolderView]) -> Findi
     """`holders` have the slots that the pod could use. Returns `full` itself where none is of the pod's workload."""
     pod = case.pod
     holding = [case.pod_of(holder) for holder in holders]
-    own = [other for other in holding if other and pod.controller and _workload_of(other) == _workload_of(pod)]
+    own = [other for other in holding if other and owner_key(other) == owner_key(pod)]
     if not own:
         return full
-    kind, name = _workload_of(pod)
+    _, kind, name = owner_key(pod)
     if ending := [other.title for other in own if other.metadata.deletion_timestamp]:
         text = f"The pod waits for its device until {some(ending)}, of the same {kind}, has ended."
         remedy = "Wait. If that pod stays Terminating, look at its finalizers and its node."
@@ -41,16 +42,6 @@ def explained(case: Case, full: Finding, holders: Iterable[HolderView]) -> Findi
     return replace(full, remedy=f"{remedy} Raise the resource's `count` only if they can share one.")
 
 
-def _workload_of(pod: Pod) -> tuple[str, str]:
-    """Returns its kind and name. A Deployment names each ReplicaSet after itself and the template's hash."""
-    if not (owner := pod.controller):
-        return "", ""
-    suffix = "-" + pod.metadata.labels.get("pod-template-hash", "")
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return "Deployment", owner.name.removesuffix(suffix)
-    return owner.kind, owner.name
-
-
 def _revision_of(pod: Pod) -> str:
     labels = pod.metadata.labels
     return labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")
@@ -63,7 +54,8 @@ def _can_surge(kind: str) -> bool:
 
 def _end_the_old_first(case: Case, kind: str, name: str) -> str:
     pod = case.pod
-    running = [other for other in case.neighbours if _workload_of(other) == (kind, name) and other.spec.node_name]
+    siblings = [other for other in case.neighbours if owner_key(other) == owner_key(pod)]
+    running = [other for other in siblings if other.spec.node_name and not other.ended]
     spec: object
     if kind == "DaemonSet":
         setting, spec = "maxSurge: 0", {"updateStrategy": _NO_SURGE}
