@@ -124,13 +124,20 @@ class Port(_Object, frozen=True):
 
 class Resources(_Object, frozen=True):
     limits: dict[str, Any] = {}
+    requests: dict[str, Any] = {}
     claims: tuple[_Object, ...] = ()
 
 
+class _Capabilities(_Object, frozen=True):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
 class SecurityContext(_Object, frozen=True):
-    """A pod's or a container's. Only a container's has the first, and only a pod's the last three."""
+    """A pod's or a container's. Only a container's has the first two, and only a pod's the last three."""
 
     privileged: bool = False
+    capabilities: _Capabilities = _Capabilities()
     run_as_user: int | None = None
     run_as_group: int | None = None
     run_as_non_root: bool | None = None
@@ -146,11 +153,33 @@ class VolumeMount(_Object, frozen=True):
     sub_path: str = ""
     # It has variables, so only the kubelet knows where it leads.
     sub_path_expr: str = ""
+    mount_propagation: str = ""
+
+
+class _Variable(_Object, frozen=True):
+    name: str = ""
+    value: Any = ""
+
+
+class _Action(_Object, frozen=True):
+    command: tuple[str, ...] = ()
+
+
+class _Hook(_Object, frozen=True):
+    exec: _Action = _Action()
+
+
+class _Lifecycle(_Object, frozen=True):
+    post_start: _Hook = _Hook()
+    pre_stop: _Hook = _Hook()
 
 
 class Container(_Object, frozen=True):
     name: str = ""
+    command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
+    env: tuple[_Variable, ...] = ()
+    lifecycle: _Lifecycle = _Lifecycle()
     ports: tuple[Port, ...] = ()
     resources: Resources = Resources()
     # "Always" makes an init container a sidecar.
@@ -158,6 +187,14 @@ class Container(_Object, frozen=True):
     security_context: SecurityContext = SecurityContext()
     volume_mounts: tuple[VolumeMount, ...] = ()
     volume_devices: tuple[VolumeMount, ...] = ()
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """All that it is told to run."""
+        return self.command + self.args + self.lifecycle.post_start.exec.command + self.lifecycle.pre_stop.exec.command
+
+    def trimmed(self) -> Self:
+        return replace(self, command=(), args=(), env=(), lifecycle=_Lifecycle())
 
 
 class PodClaim(_Object, frozen=True):
@@ -205,6 +242,7 @@ class PodSpec(_Object, frozen=True):
     volumes: tuple[Volume, ...] = ()
     security_context: SecurityContext = SecurityContext()
     host_users: bool = True
+    host_pid: bool = field(default=False, name="hostPID")
 
 
 class Phase(_Object, frozen=True):
@@ -367,12 +405,12 @@ class Pod(Stored, frozen=True):
         return policy == "Never" or (policy == "OnFailure" and ended.exit_code == 0)
 
     def trimmed(self) -> Self:
-        """Annotations and arguments can be large, and the healer keeps every pod of its node."""
+        """Annotations, commands and variables can be large, and the healer keeps every pod of its node."""
         ours = {key: value for key, value in self.metadata.annotations.items() if key == _HEAL}
         spec = replace(
             self.spec,
-            containers=tuple(replace(container, args=()) for container in self.spec.containers),
-            init_containers=tuple(replace(container, args=()) for container in self.spec.init_containers),
+            containers=tuple(container.trimmed() for container in self.spec.containers),
+            init_containers=tuple(container.trimmed() for container in self.spec.init_containers),
         )
         return replace(self, metadata=replace(self.metadata, annotations=ours), spec=spec)
 

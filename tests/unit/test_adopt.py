@@ -382,3 +382,10 @@ def test_without_the_nodes_labels_a_selector_is_not_guessed_at():
 def test_another_plugins_limit_may_be_a_fraction():
     app = mounting("/dev/dri", resources={"limits": {"kubernetes.io/batch-cpu": "500m"}})
     assert adopted(workload(app), a=[gpu()]).names
+
+
+def test_a_container_that_stays_privileged_gets_no_live_folder_but_that_of_usb():
+    card = device("sound", "/dev/snd/controlC0", live=True)
+    assert "from starting" in str(refused(workload(mounting("/dev/snd"), hostPID=True), a=[card]))
+    assert adopted(workload(mounting("/dev/snd")), a=[card]).names
+    assert adopted(workload(mounting("/dev/bus/usb"), hostPID=True), a=[raw()]).names

@@ -21,15 +21,8 @@ _NAME, _OURS, _PEER = "app.kubernetes.io/name", "device-agent", "generic-device-
 SELECTOR = f"{_NAME}={_OURS}"
 
 
-class _Variable(Struct, frozen=True):
-    name: str = ""
-    value: str = ""
-
-
 class _Container(objects.Container, frozen=True):
     image: str = ""
-    command: tuple[str, ...] = ()
-    env: tuple[_Variable, ...] = ()
 
     @property
     def program(self) -> str:

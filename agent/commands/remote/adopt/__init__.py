@@ -5,7 +5,6 @@ is, and a Refusal says what to choose or add.
 
     command.py      from the options to what is printed, and the one change to the cluster; start here
     workload.py     an object that has a pod's template, and who manages it
-    fields.py       the fields of such an object that only `adopt` reads
     hardware.py     what each node has at a path, and what each of its devices gives a container
     scope.py        the nodes on which a workload may run, and what they offer
     choice.py       which names give a container the hardware that it mounts

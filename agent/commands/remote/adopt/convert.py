@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 
-from ....cluster.objects import amount
+from ....cluster.objects import Container, amount
 from ....model.text import some
 from ..asking import counter_of
 from ..host_mounts import HostMount, is_below, local_data, normalised
 from ..owners import Key
 from . import privileges
 from .choice import Choice, Need, choose
-from .fields import Container
 from .hardware import RAW_USB, Reach, Unit
 from .refusal import Refusal
 from .room import Room, stop_before_start
@@ -142,6 +141,10 @@ class _Converter:
         if container.security_context.privileged:
             needs = [f"is set up with {path}, which it does not mount" for path in absent]
             needs += privileges.other_needs(self.workload.pod.spec, container, files.values())
+            if needs and any(map(_has_live_folder, units)):
+                raise Refusal(
+                    f"{container.name} {needs[0]}, and with `privileged` a live device may keep it from starting."
+                )
             self._settle_privileged(container, needs)
         self.notes += _caveats(container, container in self.workload.pod.spec.init_containers, mounts, units)
         self.notes += _of_kernel_names(reaches, units)
@@ -208,6 +211,12 @@ class _Converter:
                 self.notes.append(f"{name} is restricted, so the namespace needs its label: {command}")
             elif namespaces[namespace].get(label) != "true":
                 raise Refusal(f"{name} is restricted, and its new pod would be refused. First run: {command}")
+
+
+def _has_live_folder(unit: Unit) -> bool:
+    """The runtime cannot add the host's other device files to such a folder. Only /dev/bus/usb has blanks for them."""
+    at_own_paths = (file.host_path for file in unit.device.nodes if file.container_path == file.host_path)
+    return bool(unit.device.live) and any(not path.startswith(RAW_USB) for path in at_own_paths)
 
 
 def _caveats(container: Container, is_init: bool, mounts: list[HostMount], units: list[Unit]) -> Iterator[str]:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+from ....cluster.objects import Container, PodSpec
 from ..host_mounts import is_device_path, normalised
-from .fields import Container, PodSpec
 
 # Opening these is of no use without the capability.
 _CAPABILITIES = {"/dev/fuse": "SYS_ADMIN", "/dev/net/tun": "NET_ADMIN"}

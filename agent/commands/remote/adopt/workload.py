@@ -9,11 +9,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ....cluster.objects import Metadata
+from ....cluster.objects import Metadata, Pod
 from .. import SHORT_KINDS
 from ..host_mounts import HostMount, host_mounts
 from ..owners import Key, owner_key
-from .fields import Pod, Rollout
 
 Document = dict[str, Any]
 # The keys that lead to the pod's template in each kind.
@@ -24,12 +23,35 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
 }
 
 
+class _RollingUpdate(Struct, frozen=True, rename="camel"):
+    # The defaults are a Deployment's for the first, and a DaemonSet's for the second.
+    max_unavailable: int | str = "25%"
+    max_surge: int | str = 0
+
+
+class _Strategy(Struct, frozen=True, rename="camel"):
+    type: str = "RollingUpdate"
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
+class Rollout(Struct, frozen=True, rename="camel"):
+    """The workload's own spec."""
+
+    replicas: int = 1
+    strategy: _Strategy = _Strategy()
+    update_strategy: _Strategy = _Strategy()
+
+
 class Workload(Struct, frozen=True, dict=True):
     document: Document
     kind: str
-    metadata: Metadata
+    # As its template would make it, but with the workload's own metadata.
     pod: Pod
     rollout: Rollout
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.pod.metadata
 
     @property
     def key(self) -> Key:
@@ -94,7 +116,7 @@ def workload_of(document: Any, namespace: str) -> Workload | None:
     for name, units in (limit for container in pod.containers for limit in container.resources.limits.items()):
         if "/" in name and not re.fullmatch(r"[0-9]+(\.[0-9]+)?([mkKMGTPE]i?|e[0-9])?", str(units)):
             raise ValueError(f"the limit {name} is {units!r}, and must be a number")
-    return Workload(document, document["kind"], metadata, pod, msgspec.convert(whole["spec"], Rollout))
+    return Workload(document, document["kind"], pod, msgspec.convert(whole["spec"], Rollout))
 
 
 def _without_nulls(value: Any) -> Any:
