@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from ..grants.portable.names import usual_names
 from ..matching.main_file import mount_file, with_mount_path
 from ..model.device import RETIRED, Device, Live, Node, Skip, container_path
 from ..model.spec import Resource
@@ -182,6 +183,7 @@ def _device(
     lives = [claim.grant.live.live for claim in claims if claim.grant.live] + ([device.live] if device.live else [])
     standing = any(live.standing for live in lives)
     as_given = with_mount_path(book.family.resource, book.name, device)
+    usual = usual_names(book.family.resource, [device]) if book.family.resource.portable else {}
     return DeviceView(
         resource=book.name,
         id=device.key,
@@ -194,6 +196,7 @@ def _device(
         nodes=tuple(_path(node, device.live) for node in as_given.nodes),
         extras={node.container_path: node.entry.resolved for node in device.extras if node.entry.is_device},
         mount_path=mount_file(book.family.resource, device),
+        usual_names={path: entry.resolved for path, entry in usual.items()},
         attributes=device.attributes,
         capabilities=tuple(sorted(device.capabilities)),
         probes=tuple(ProbeView(name=p.name, state=p.state, error=p.error) for p in device.probes),

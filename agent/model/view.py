@@ -172,6 +172,8 @@ class DeviceView(_View, frozen=True, kw_only=True):
     extras: dict[str, str] = {}
     # The mountPath beside its match. A file there keeps that path, whatever name the kernel gives it.
     mount_path: str = ""
+    # With `portable`: the host's device file behind each usual name, such as /dev/video0, unless that path is taken.
+    usual_names: dict[str, str] = {}
     attributes: dict[str, str]
     capabilities: tuple[str, ...]
     probes: tuple[ProbeView, ...]
