@@ -23,6 +23,7 @@ def files(*paths, inside=None):
 def gpu(vendor="intel", number=0, codecs=(), product="1", **fields):
     paths = files(f"/dev/dri/card{number}", f"/dev/dri/renderD{128 + number}")
     fields = {"slots": 10, "portable": True, "interchangeable": True, "capabilities": (vendor, *codecs)} | fields
+    fields["usual_names"] = {"/dev/dri/renderD128": paths[1].host_path}
     seen = {"bus": "pci", "vendor": vendor, "product": product}
     return device(fields.pop("of", "dri"), paths[1].host_path, nodes=paths, attributes=seen, **fields)
 

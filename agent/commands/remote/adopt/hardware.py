@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ....discovery.hardware.listing import Item, Listing
-from ....grants.portable.names import CAMERA, GPU, LINK_FOLDERS
+from ....grants.portable.names import CAMERA, LINK_FOLDERS
 from ....model.view import DeviceView, NodeView, ResourceView
 from ..asking import Rules
 
@@ -93,14 +93,15 @@ class NodeHardware:
             by_chance |= {path.container_path for path in device.nodes if not path.resolved}
             by_chance -= {device.mount_path, *(path.container_path for path in device.nodes if path.resolved)}
         if device.portable:
-            further = {} if device.live else {file: file for file in own}
-            by_chance |= further.keys() - files.keys()
-            usual = _usual_names(device, own)
-            by_chance -= {path for path, file in usual.items() if files.get(path, file) == file}
+            # The further paths of grants/portable/, none of which hides one that the config gives.
+            usual = device.usual_names
             links = {link: file for file in own for link in self._links.get(file, ())}
+            kernels = {file: file for file in own if file not in files}
             if device.live:
                 links = {link: file for link, file in links.items() if link.startswith(tuple(LINK_FOLDERS.values()))}
-            files = links | usual | further | files
+                usual, kernels = {path: file for path, file in usual.items() if path == CAMERA}, {}
+            files = links | usual | kernels | files
+            by_chance = (by_chance | kernels.keys()) - {path for path, file in usual.items() if files[path] == file}
         return Unit(self.name, device, files if device.present else {}, frozenset(by_chance))
 
 
@@ -113,10 +114,3 @@ def _pieces(listing: Listing) -> Iterator[Item]:
         suggestion = None if item.resources else item.suggestion
         for piece in item.alike:
             yield replace(piece, resources=item.resources, suggestion=suggestion, risk=item.risk)
-
-
-def _usual_names(device: DeviceView, files: Sequence[str]) -> dict[str, str]:
-    """As grants/portable/names.py gives them."""
-    renders = [file for file in files if file.startswith("/dev/dri/renderD") and not device.live]
-    videos = [file for file in files if file.startswith("/dev/video") and "codec" not in device.capabilities]
-    return {path: fitting[0] for path, fitting in ((GPU, renders), (CAMERA, videos)) if fitting}
