@@ -216,10 +216,11 @@ def test_a_subpath_with_variables_is_refused():
         (mounting("/dev/dri", command=["sh", "-c", "cd / && /sbin/modprobe i915"]), {}, "runs modprobe"),
         (mounting("/dev/dri", env=[{"name": "TPU", "value": "/dev/apex_0"}]), {}, "set up with /dev/apex_0"),
         (mounting("/dev/net/tun"), {}, "needs NET_ADMIN"),
+        (mounting("/dev/mem"), {}, "needs SYS_RAWIO"),
     ],
 )
 def test_privileged_stays_with_its_reason(app, spec, reason):
-    result = adopted(workload(app, **spec), a=[gpu(), device("tun", "/dev/net/tun")])
+    result = adopted(workload(app, **spec), a=[gpu(), device("tun", "/dev/net/tun"), device("mem", "/dev/mem")])
     assert pod_of(result)["containers"][0]["securityContext"] == {"privileged": True}
     assert reason in " ".join(result.notes)
 
@@ -389,3 +390,8 @@ def test_a_container_that_stays_privileged_gets_no_live_folder_but_that_of_usb()
     assert "from starting" in str(refused(workload(mounting("/dev/snd"), hostPID=True), a=[card]))
     assert adopted(workload(mounting("/dev/snd")), a=[card]).names
     assert adopted(workload(mounting("/dev/bus/usb"), hostPID=True), a=[raw()]).names
+
+
+def test_two_gpus_are_not_two_slots():
+    document = workload(mounting("/dev/dri/renderD128", "/dev/dri/renderD129"))
+    assert "could also give it" in str(refused(document, a=[gpu(), gpu(number=1)]))

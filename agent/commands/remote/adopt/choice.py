@@ -82,7 +82,7 @@ def _clash(need: Need, node: NodeHardware, choices: list[Choice]) -> Refusal | N
                 if given and file not in given:
                     return Refusal(
                         f"It needs {some(other.name for other in choices)}, and {choice.name} would put {min(given)} "
-                        f"at {path} too. Mount each device by its link in by-id, and set the program up with those."
+                        f"at {path} too. Mount each device by its link in by-id or by-path, and use those paths."
                     )
     return None
 
@@ -147,8 +147,9 @@ def _doubt(scope: Scope, need: Need, reach: Reach, name: str, serving: _Serving)
         # The mount was left over, and the pod gets what it got before.
         if name in need.asked and not need.is_privileged:
             return None
-        # A container that mounts both halves of a dual Coral gets both, in whichever order.
-        if all(mount.keeps_its_path for mount, names in serving.items() if name in names):
+        # A container that mounts both halves of a dual Coral gets both. Two slots of a GPU may be of the same one.
+        is_in_place = all(mount.keeps_its_path for mount, names in serving.items() if name in names)
+        if is_in_place and units[0].device.slots == 1:
             taken = {unit for names in serving.values() for unit in names.get(name, ())}
     for own in units:
         for other in scope.site.hardware[own.node].offers[name].units:

@@ -157,7 +157,9 @@ class _Converter:
         others = {key: value for key, value in entry["securityContext"].items() if key != "privileged"}
         _keep(entry, "securityContext", others)
         self.changes.append(f"{container.name}: remove privileged: true")
-        self.notes.append(f"{container.name} then has no other device, so check that its own settings name none.")
+        self.notes.append(
+            f"{container.name} then loses all other devices and most capabilities, so check that it needs none."
+        )
         if dropped := container.security_context.capabilities.drop:
             self.notes.append(f"{container.name} drops the capabilities {some(dropped)}, which only now takes effect.")
 

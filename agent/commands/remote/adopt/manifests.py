@@ -73,7 +73,7 @@ class Manifests:
         for document in _objects(part.root.data):
             try:
                 workload = workload_of(document, namespace)
-                why = "Only Kubernetes' own workloads are converted, so change it by hand, or adopt what it renders."
+                why = "This kind is not converted, so change it by hand, or adopt what it renders."
             except ValueError as error:
                 workload, why = None, f"It is not valid: {error}."
             if workload and workload.mounts:

@@ -11,7 +11,12 @@ from ....cluster.objects import Container, PodSpec
 from ..host_mounts import is_device_path, normalised
 
 # Opening these is of no use without the capability.
-_CAPABILITIES = {"/dev/fuse": "SYS_ADMIN", "/dev/net/tun": "NET_ADMIN"}
+_CAPABILITIES = {
+    **dict.fromkeys(("/dev/fuse", "/dev/loop-control"), "SYS_ADMIN"),
+    **dict.fromkeys(("/dev/net/tun", "/dev/ppp"), "NET_ADMIN"),
+    **dict.fromkeys(("/dev/mem", "/dev/port"), "SYS_RAWIO"),
+    "/dev/kmsg": "SYSLOG",
+}
 # A container that may write to one of these on the host is there to change the kernel.
 _KERNEL_FOLDERS = ("/sys", "/proc")
 _MODULES = ("/lib/modules", "/usr/lib/modules")
