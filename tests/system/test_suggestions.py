@@ -248,3 +248,12 @@ def test_a_nodes_only_camera_is_advised_a_name_since_other_nodes_have_theirs(nod
     node.offers(video=1)
     (item,) = hardware(node)
     assert (item["suggestion"]["name"], item["suggestion"]["preset"]) == ("webcam", "video")
+
+
+def test_what_only_comes_with_a_pools_devices_is_advised_no_name(node):
+    node.plug("1-1", "1a86:7523", 2, 0, product="Meter")
+    node.child(node.sysfs("/sys/devices/platform/adc", "bus/platform", driver="adc"), "iio", "iio:device0")
+    node.start({"preset": "serial", "extraDevices": [{"path": "/dev/iio:device0"}]})
+    node.offers(serial=1)
+    advised = {item["nodes"][0]: bool(item["suggestion"]) for item in hardware(node)}
+    assert advised == {"/dev/ttyUSB0": True, "/dev/iio:device0": False}

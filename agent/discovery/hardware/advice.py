@@ -138,6 +138,9 @@ class _Pools:
 
     def advised(self, piece: Piece, item: Item, writer: Writer) -> Item:
         """Adds an entry to an item that is offered, if it has no name of its own or `auto` gives only a part of it."""
+        # It only comes with another device, as a camera's sensor does.
+        if piece.paths.isdisjoint(self._offered):
+            return item
         resource = self._resources[item.resources[0]]
         is_auto = all(self._resources[name].auto for name in item.resources)
         lacks_raw = piece.raw is not None and piece.raw.resolved not in self._offered
