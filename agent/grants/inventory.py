@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..matching.groups.match import in_kernel_order, role_of
+from ..matching.groups.vfio import is_group, mediated_device
 from ..matching.identity import Serial, Usb, former_self, steady, steady_usb
 from ..matching.matching import Found
 from ..matching.places import lasting_place
@@ -62,7 +63,7 @@ class Inventory:
     def siblings(self, usb: Usb | None, place: str, role: str) -> list[Entry]:
         """The device files that differ only in their number, in the kernel's order."""
         entries = self.on_usb.get(usb, ()) if usb else self._off_usb.get(place, ())
-        alike = [entry for entry in entries if kind_of(entry) == role and self.place_of(entry) == place]
+        alike = [entry for entry in entries if kind_of(entry) == role and place in self._places_of(entry)]
         return sorted(alike, key=lambda entry: in_kernel_order(entry.path))
 
     def place_of(self, entry: Entry) -> str:
@@ -73,6 +74,11 @@ class Inventory:
             return f"{place}:{interfaces.channel_of(entry, self.facts)}"
         # Nothing but its name tells one of a board's UARTs from the next.
         return f"{place}:{entry.name}" if entry.chain[0].subsystem == "tty" and not is_on_usb else place
+
+    def _places_of(self, entry: Entry) -> set[str]:
+        """The grants of earlier releases know a mediated device only by its IOMMU group's folder."""
+        is_mediated = is_group(entry) and mediated_device(entry)
+        return {self.place_of(entry), entry.chain[0].path} if is_mediated else {self.place_of(entry)}
 
     def usb_that_is(self, model: str, serial: str) -> list[tuple[Usb, Usb]]:
         """The devices that have these ids, or had them before they came back. Each is given as it is, and as it was."""
@@ -101,7 +107,8 @@ class Inventory:
         found = defaultdict(list)
         for entry in self.facts.nodes:
             if not entry.hardware or entry.hardware.bus != "usb":
-                found[self.place_of(entry)].append(entry)
+                for place in self._places_of(entry):
+                    found[place].append(entry)
         return dict(found)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.container import MARKER, catch_up, leads_to
 from tests.support.finding import found_by, nodes, reply_of
 from tests.support.hardware import mediated_device
 from tests.support.node import matching
@@ -70,3 +71,28 @@ def test_a_holder_does_not_get_another_that_takes_its_groups_number(node):
         return {device["nodes"][0]["hostPath"]: [claim["id"] for claim in device["claims"]] for device in devices}
 
     until(lambda: holders() == {"/dev/vfio/7": [], "/dev/vfio/8": reply["ids"]})
+
+
+def test_a_holder_keeps_the_group_that_was_given_before_its_device_was_known(node):
+    """Earlier releases did not look into a mediated device's group, so they saw what is here without that folder."""
+    entry = matching("vgpu", subsystem="vfio")
+    card_with(node, {FIRST: 7, SECOND: 8})
+    groups = node.at("/sys/kernel/iommu_groups")
+    hidden = groups.rename(groups.with_name("hidden"))
+    node.start(entry, "--boot-grace-seconds=0")
+    node.offers(vgpu=2)
+    reply = node.kubelet.admit("vm", "devic.es/vgpu")
+    held = leads_to(reply["devices"][0]["host_path"])
+    node.kill()
+    hidden.rename(groups)
+    node.start(entry, MARKER, "--boot-grace-seconds=0")
+
+    def holders():
+        return sorted([claim["id"] for claim in device["claims"]] for device in node.status()["devices"])
+
+    until(holders, equals=[[], reply["ids"]])
+    catch_up(node)
+    assert leads_to(reply["devices"][0]["host_path"]) == held
+    other = node.kubelet.admit("other", "devic.es/vgpu")
+    assert leads_to(other["devices"][0]["host_path"]) != held
+    assert node.kubelet.healthy("devic.es/vgpu") == {*reply["ids"], *other["ids"]}
