@@ -22,6 +22,8 @@ from .registration import Registration, socket_prefix
 _SECONDS_BETWEEN_REVIEWS = 30
 # How many names of sticks that have left stay registered. Each takes two open files, and a line in the checkpoint.
 _KEPT_STICK_NAMES = 10
+# The names of one device change together, before the next request is served. Hundreds would hold that request up.
+_LISTS_AT_ONCE = 32
 
 
 class DevicePlugins:
@@ -214,9 +216,11 @@ class DevicePlugins:
             await self._files.settle()
             self._hurry.clear()
             changed, self._changed = self._changed, {}
-            for registration in list(self._registrations.values()):
-                if registration.book in changed and registration.plugin and registration.plugin.watched.is_set():
+            due = [registration for registration in self._registrations.values() if registration.book in changed]
+            for count, registration in enumerate(due, 1):
+                if registration.plugin and registration.plugin.watched.is_set():
                     registration.plugin.refresh()
+                if count % _LISTS_AT_ONCE == 0:
                     await asyncio.sleep(0)
             # Each list costs the kubelet a disk write, so changes that can wait are gathered.
             await self._hurry.next(0.5)
