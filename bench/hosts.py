@@ -13,12 +13,12 @@ def record(host, major, minor, text=""):
 def plug_stick(host, number):
     """The kernel's part of plugging in a Zigbee stick."""
     product = "Sonoff Zigbee 3.0 USB Dongle Plus"
-    host.plug(f"1-1.{number + 1}", "10c4:ea60", number + 4, number, product=product, serial=f"SN{number:06}")
+    host.plug(f"1-1.{number + 1}", "10c4:ea60", number + 4, number, product=product, serial=f"A7F3K{number}")
 
 
 def set_up_stick(host, number):
     """udev's part: the links, and then the records."""
-    links = f"serial/by-id/usb-Acme_SN{number:06}-if00-port0", f"serial/by-path/pci-0-usb-0:1.{number + 1}:1.0-port0"
+    links = f"serial/by-id/usb-Acme_A7F3K{number}-if00-port0", f"serial/by-path/pci-0-usb-0:1.{number + 1}:1.0-port0"
     for link in links:
         host.link(f"/dev/{link}", f"/dev/ttyUSB{number}")
     record(host, 189, number + 3, "E:ID_BUS=usb\n")

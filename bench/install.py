@@ -46,6 +46,9 @@ class Install:
             self.admit(f"holder-{number}", name)
         if not self._is_peer:
             until(lambda: len({claim["podUid"] for claim in self.node.claims()} - {None}) == len(HELD))
+            # The lists that count the holders come last.
+            until(lambda: self.kubelet.counts["devic.es/dri.slots"] == 10 - HELD.count("dri"))
+            until(lambda: self.kubelet.counts["devic.es/zigbee.slots"] == hosts.STICKS - HELD.count("zigbee"))
 
     def close(self):
         self.process.terminate()
