@@ -7,5 +7,5 @@ devices:
       - match: {subsystem: tty, vendor: 1a86, product: "7523"}
         live: all
         mountPath: /dev/printer/tty
-  # This preset is live by itself: a pod has its Coral's address of the moment, and no other USB device.
+  # This preset is live by itself: a pod finds its Coral at each new address, and can open no other USB device.
   - preset: coral-usb

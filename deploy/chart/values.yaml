@@ -1,9 +1,9 @@
-# With false the chart makes nothing, for use as a dependency of another.
+# With false, the chart makes nothing. That is for a chart that has this one as a dependency.
 enabled: true
-# In the names of objects: in place of "device-agent", or of the whole name.
+# The first replaces "device-agent" in the names of objects, and the second replaces the whole name.
 nameOverride: ""
 fullnameOverride: ""
-# On every object and pod.
+# These labels go on every object and pod.
 commonLabels: {}
 
 image:
@@ -11,7 +11,7 @@ image:
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
-  # Such as sha256:0123... It then decides which image runs, whatever the tag.
+  # A digest, such as sha256:0123..., decides which image runs, whatever the tag.
   digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
@@ -38,8 +38,8 @@ configCheck: true
 # How devices are offered: device-plugin or dra.
 api: device-plugin
 
-# One pod spec then works on every node: any user can open its devices, which also have their usual names and udev's.
-# A resource's own `portable` comes first.
+# Makes one pod spec work on every node: any user can open the pod's devices, which also have their usual names and
+# udev's. A resource's own `portable` overrides this.
 portable: false
 
 # The vaapi, v4l2 and nvidia probes open devices, which takes a privileged container. Without them, turn this off.
@@ -59,13 +59,13 @@ events: false
 # Labels each Node with the resource names that it has hardware for. Needs Kubernetes 1.30.
 nodeLabels: false
 
-# Lets each agent delete those pods of its node that are stuck for want of their device, where a new pod would fare
-# better. The agents can then read every pod and Node in the cluster. Needs Kubernetes 1.30.
+# Lets each agent delete those pods of its node that have lost their device, if a new pod would get one
+# that will do. The agents can then read every pod and Node in the cluster. Needs Kubernetes 1.30.
 heal: false
-# With heal: each agent can read only its own node's pods. Needs constrained impersonation, as in Kubernetes 1.36.
+# With heal, lets each agent read only its own node's pods. Needs Kubernetes 1.36, for constrained impersonation.
 healAsNode: false
 
-# Has the agents follow `device-agent cordon` and `drain`. They can then read every Node.
+# Has the agents follow `kubectl devices cordon` and `drain`. They can then read every Node.
 cordons: false
 
 # Measures how hard each GPU works, and for which pod. The agents can then look into every process of their node.
@@ -79,11 +79,12 @@ createNamespace: ""
 pluginDirectory: /var/lib/kubelet/device-plugins
 kubeletRoot: /var/lib/kubelet
 cdiDirectory: /var/run/cdi
-# Mounted only if the config has `live`. Its file system must allow device nodes.
+# This is mounted only if the config has a live resource. Its file system must allow device files.
 liveDirectory: /dev/device-agent
-# Mounts /run/udev, for matches on udev properties, for `portable`, and to know when udev has set a node up.
+# Mounts /run/udev, for matches on udev properties, for `portable`, and to know when udev has set a device up.
 udev: true
-# Further host paths that the agent must see, such as those of `type: Mount` entries. Read-only, at the same path.
+# Further host paths that the agent must see, such as those of `type: Mount` entries. Each is mounted read-only, at
+# the same path.
 hostMounts: []
 # Shows the agent all of the host's files under /host instead, for paths that cannot be mounted over the image's own,
 # such as the NVIDIA driver's libraries in /usr/lib.
@@ -101,7 +102,7 @@ unfenced: false
 # Under DRA, publishes devices also on containerd 1.x. Set it once you have turned on CDI there.
 assumeCdi: false
 
-# No CPU limit: the kubelet admits no pod while it waits for a throttled agent's answer.
+# Set no CPU limit: the kubelet admits no pod while it waits for a throttled agent's answer.
 resources:
   requests: {cpu: 10m, memory: 64Mi}
   limits: {memory: 256Mi}
@@ -141,7 +142,7 @@ affinity: {}
 maxUnavailable: 1
 podAnnotations: {}
 podLabels: {}
-# Laid over the container's security context.
+# These keys override those of the container's security context.
 securityContext: {}
 extraArgs: []
 extraEnv: []

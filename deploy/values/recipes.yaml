@@ -3,7 +3,7 @@ portable: true
 # This is added to `config`, so the resources of your other values stay.
 config-recipes:
   presets: [dri, coral-usb, zigbee, zwave, rtl-sdr, ups, video, sound]
-  # Put in your own ids. `device-agent discover --suggest` prints them.
+  # Put in your own ids. `kubectl devices suggest` prints those of hardware that is not offered yet.
   devices:
     # Offered even while the printer is off.
     - name: printer

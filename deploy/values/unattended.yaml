@@ -3,6 +3,6 @@ heal: true
 events: true
 cordons: true
 publishCapacity: true
-# On a busy node the agent gets CPU in proportion to this, and it must answer in time as it leaves.
+# On a busy node, the agent gets CPU in proportion to this. It needs enough to answer the kubelet during an upgrade.
 resources:
   requests: {cpu: 100m}

@@ -26,7 +26,7 @@ appArmorProfile: {type: Unconfined}
 capabilities:
   drop: [ALL]
   {{- if or (include "device-agent.has" (list . "live")) (include "device-agent.portable" .) }}
-  # live and portable make nodes with the group of the real one. These stay root's, so their mode takes no FOWNER.
+  # live and portable copy device files with their group. The copies stay root's, so setting their mode takes no FOWNER.
   {{- $added = concat (list "CHOWN" "MKNOD") $added }}
   {{- end }}
   {{- if include "device-agent.fences" . }}
