@@ -107,7 +107,8 @@ class Service:
             selection.reload(new.devices)
 
         tasks.create_task(discovery.run())
-        tasks.create_task(follow_uevents(discovery.on_event, discovery.probe_again, discovery.on_wedge))
+        uevents = follow_uevents(discovery.on_event, discovery.read_anew, discovery.probe_again, discovery.on_wedge)
+        tasks.create_task(uevents)
         tasks.create_task(self._end_grace())
         tasks.create_task(selection.run(discovery.configure, partial(self._follow_node, "labels")))
         if discovery.cordons:

@@ -72,6 +72,7 @@ class Discovery:
         self._memory = Memory()
         self._watch = FolderWatch(self.on_event, "ATTRIB", self._is_unrelated)
         self._scope = Scope(settings.host_root, self._watch, self._memory, self._reads)
+        self.read_anew = self._scope.read_anew
         self._prober = Prober(tasks, settings.host_root, activity, self.wake.set)
         self._turn = asyncio.Lock()
         self._resources: list[Resource] = []
@@ -136,7 +137,7 @@ class Discovery:
             return any(above.path == hardware for entry in device.entries for above in entry.chain)
 
         self._prober.again(is_there if folder else None)
-        self._scope.read_anew(folder)
+        self.read_anew(folder)
         # A scan asks the kernel which GPUs are wedged.
         self._stale = True
         self.wake.set()

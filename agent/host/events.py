@@ -139,11 +139,15 @@ def _is_adapter(device: pyudev.Device) -> bool:
 
 
 async def follow_uevents(
-    on_event: Callable[[], None], on_driver_event: Callable[[str], None], on_wedge: Callable[[str, str], None]
+    on_event: Callable[[], None],
+    read_anew: Callable[[str | None], None],
+    on_driver_event: Callable[[str], None],
+    on_wedge: Callable[[str, str], None],
 ) -> None:
     """The kernel's events reach a pod; udevd's, which come once its links exist, only the host's network.
 
-    `on_driver_event` gets the sysfs folder of a device whose driver was bound or unbound, or has given up on it.
+    `read_anew` gets the sysfs folder of a device that has changed, or None where events were lost.
+    `on_driver_event` gets that folder for a device whose driver was bound or unbound, or has given up on it.
     `on_wedge` gets that folder and the ways to recover that the driver names, or none once it is bound anew.
     """
     loop = asyncio.get_running_loop()
@@ -168,6 +172,7 @@ async def follow_uevents(
             on_event()
         # Every pod that starts raises events for its network devices.
         elif "DEVNAME" in device.properties or _is_adapter(device):
+            read_anew(folder)
             on_event()
 
     def receive(monitor: pyudev.Monitor) -> None:
@@ -179,6 +184,7 @@ async def follow_uevents(
                 handle(device)
         except (OSError, UnicodeError):
             # The queue overflowed, so events were lost.
+            read_anew(None)
             on_event()
 
     for monitor in monitors:

@@ -35,7 +35,8 @@ sys.argv = words[words[0] == "-m":]
 """
 FLOOD = """
 import socket, struct, sys
-event = b"change@/devices/x\\0ACTION=change\\0DEVPATH=/devices/x\\0SUBSYSTEM=x\\0DEVNAME=x\\0"
+path = sys.argv[2]
+event = f"change@{path}\\0ACTION=change\\0DEVPATH={path}\\0SUBSYSTEM=x\\0DEVNAME=x\\0".encode()
 with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15) as kernel:
     for _ in range(int(sys.argv[1])):
         kernel.sendto(struct.pack("IHHII", 16 + len(event), 16, 1, 0, 0) + event, (0, 0))
@@ -186,12 +187,13 @@ def test_overflowing_netlink_queue(node):
 
     until(sockets)
     node.agent.send_signal(signal.SIGSTOP)
-    until(lambda: in_namespaces(node, sys.executable, "-c", FLOOD, "20000") or sum(sockets()))
+    until(lambda: in_namespaces(node, sys.executable, "-c", FLOOD, "20000", "/devices/x") or sum(sockets()))
     node.agent.send_signal(signal.SIGCONT)
+    folder = node.at("/sys/bus/usb/devices/1-1").resolve()
     # No inotify event tells of these changes, and the timer is longer than the wait.
     for product, count in (("2832", 1), ("2838", 0), ("2832", 1)):
-        node.at("/sys/bus/usb/devices/1-1/idProduct").write_text(product)
-        in_namespaces(node, sys.executable, "-c", FLOOD, "1")
+        (folder / "idProduct").write_text(product)
+        in_namespaces(node, sys.executable, "-c", FLOOD, "1", str(folder).removeprefix(str(node.at("/sys"))))
         node.offers(radio=count)
 
 
