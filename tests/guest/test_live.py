@@ -20,7 +20,7 @@ def test_folder_follows_a_replugged_stick_and_not_its_number(machine, agent, har
 
     hardware.unplug("1")
     until(lambda: nodes_in(machine, folder), equals=[])
-    assert agent.lists()["live-stick"] == {id: "Healthy"}
+    until(lambda: agent.lists()["live-stick"], equals={id: "Unhealthy"})
 
     hardware.plug_ftdi("1", "STRANGER")
     tty = hardware.plug_ftdi("3", "LIVE")

@@ -58,7 +58,9 @@ class Cluster:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         if program[1].startswith(NO_LINUX) and may_fork(env):
             return Forked(IMPORTS, program[1].removeprefix(NO_LINUX), arguments, env=env, **pipes)
-        return subprocess.Popen([sys.executable, *program, *arguments], env=env, **pipes)
+        # Under nohup the command would inherit an ignored SIGHUP, which a terminal's does not.
+        command = ["env", "--default-signal=HUP", sys.executable, *program, *arguments]
+        return subprocess.Popen(command, env=env, **pipes)
 
     def run(self, *arguments, code=0, **options):
         """The output, or else the errors."""

@@ -29,7 +29,7 @@ if __name__ == "__main__":
     match [word for word in sys.argv[2:] if not word.endswith(("=", "=false", "=none"))]:
         case ["get", "node", name, "--output=json"]:
             request(port, "GET", f"/api/v1/nodes/{name}")
-        case ["get", "pod", name, "--output=json"]:
+        case ["get", "pod", name, "--output=json", *_]:
             request(port, "GET", f"/api/v1/namespaces/default/pods/{name}")
         case ["get", kind, *flags]:
             selectors = (flag.split("=", 1) for flag in flags if flag.partition("=")[0] in SELECTORS)

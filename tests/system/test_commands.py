@@ -132,7 +132,7 @@ def test_suggestion_mentions_a_failed_probe(node):
     node.child(node.pci("0000:06:00.0", "1002:73df"), "drm", "dri/renderD128")
     text = node.run("discover", "--suggest").stdout
     assert "# The vaapi probe of the preset dri failed on /dev/dri/renderD128" in text
-    assert "presets" not in yaml.safe_load(text)
+    assert yaml.safe_load(text) == {"presets": ["gpu"]}
 
 
 def test_discover_in_the_agents_container_takes_its_flags(node):
