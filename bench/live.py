@@ -26,7 +26,7 @@ def ms_until(action, condition):
 def run():
     with closing(Node()) as node:
         node.plug("1-1", "10c4:ea60", 4, 0, serial="A1")
-        node.start(STICK, "--live-dir", node.dir / "live")
+        node.start(STICK)
         node.offers(stick=1)
         replies = []
         first = ms_until(lambda: replies.append(node.kubelet.admit("a", "devic.es/stick")), lambda: True)

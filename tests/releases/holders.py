@@ -235,9 +235,9 @@ def _as_the_changelog_says(resource):
     return resource | {"groups": groups}
 
 
-def flags_of(release, node):
+def flags_of(release):
     """With all that makes the release store a file. `--kubeconfig` and `--node-name` come from the caller."""
-    flags = ["--live-dir", node.dir / "live", "--boot-grace-seconds=0"]
+    flags = ["--boot-grace-seconds=0"]
     if is_since(release, SECOND):
         flags += ["--events", "--heal"]
     if is_since(release, THIRD):

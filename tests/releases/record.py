@@ -22,10 +22,14 @@ class ReleasedNode(Node):
     def __init__(self, release):
         super().__init__()
         (self.dir / "release").mkdir()
-        self._program = agent_of(release, self.dir / "release")
+        self._release, self._program = release, agent_of(release, self.dir / "release")
 
     def command(self, *args):
-        return [*self._program, *super().command(*args)[len(AGENT) :]]
+        words = super().command(*args)[len(AGENT) :]
+        if self._release == FIRST:
+            unknown = words.index("--live-dir")
+            del words[unknown : unknown + 2]
+        return [*self._program, *words]
 
 
 class Recording:
@@ -34,7 +38,7 @@ class Recording:
         self.holders, self.rig = holders_of(release), Rig(node, server)
         flags = [flag for flag in self.rig.flags if api == "dra" or flag != "--api=dra"]
         # The first release had none of these flags.
-        self.config = Config(node, *flags, *(flags_of(release, node) if release != FIRST else ()))
+        self.config = Config(node, *flags, *(flags_of(release) if release != FIRST else ()))
         # By pod: what the kubelet or the scheduler knows of its device.
         self.given = {}
 

@@ -49,7 +49,7 @@ class Node(Host):
     def command(self, *args):
         """A dict becomes one --device."""
         words = ["--host-root", self.root, "--kubelet-root", self.kubelet.root, "--state-dir", self.state]
-        words += ["--plugin-directory", self.kubelet.plugins]
+        words += ["--plugin-directory", self.kubelet.plugins, "--live-dir", self.dir / "live"]
         for arg in args:
             words += ["--device", json.dumps(arg)] if isinstance(arg, dict) else [arg]
         return [*AGENT, *map(str, words)]
@@ -58,7 +58,6 @@ class Node(Host):
         measuring = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
         # A scratch host has no cgroups.
         usual = {"PATH": f"{self.bin}:{os.environ['PATH']}", "PYTHONWARNINGS": "default", "DEVICE_AGENT_UNFENCED": "1"}
-        usual["DEVICE_AGENT_LIVE_DIR"] = str(self.dir / "live")
         return usual | measuring | (env or {})
 
     def spawn(self, command, **options):

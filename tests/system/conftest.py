@@ -45,4 +45,4 @@ def rig(node):
 def config(node):
     """A config file for an agent that can serve live devices."""
     need_device_files(node.dir)
-    return Config(node, "--live-dir", node.dir / "live", "--boot-grace-seconds=0")
+    return Config(node, "--boot-grace-seconds=0")

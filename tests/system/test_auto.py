@@ -69,7 +69,7 @@ def test_entries_come_first_and_what_they_exclude_stays_with_the_host(node, entr
 
 @pytest.mark.slow
 def test_a_name_comes_with_its_hardware_and_stays_for_its_holder(node):
-    node.start("--preset=auto", "--boot-grace-seconds=0", "--live-dir", node.dir / "live")
+    node.start("--preset=auto", "--boot-grace-seconds=0")
     assert node.get("/readyz") == (200, "ok\n")
     assert (names(node), node.status()["undecided"]) == (set(), [])
     assert not (node.dir / "live").exists()
@@ -111,7 +111,7 @@ def test_a_held_stick_is_given_to_nobody_else_as_it_changes_hands(node, how):
 def test_a_live_coral_stays_in_its_pod_when_an_entry_takes_it(node):
     need(REAL_NODES, "mknod")
     node.plug("1-1", "1a6e:089a", 4)
-    config = Config(node, "--live-dir", node.dir / "live")
+    config = Config(node)
     config.write(presets=["auto"])
     config.start()
     node.offers(**{"coral-usb": 1})

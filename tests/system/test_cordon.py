@@ -103,7 +103,7 @@ def test_sub_resources_and_slots(node, api, user):
 def test_a_live_holder_keeps_seeing_it(node, api, user, live):
     need(REAL_NODES, "the right to make device nodes")
     config = {"name": "stick", "groups": [{"count": 2, "live": live, "match": {"subsystem": "tty"}}]}
-    start(node, api, config, "--live-dir", node.dir / "live", stick=2)
+    start(node, api, config, stick=2)
     folder = Path(node.kubelet.admit("z", NAME)["mounts"][0]["host_path"])
     user.run("cordon", "n1", "A")
     node.offers(stick=0)

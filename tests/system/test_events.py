@@ -189,7 +189,7 @@ def test_events_and_labels_under_dra(node):
 def coral(node, api):
     need(REAL_NODES, "mknod")
     node.plug("1-1", "1a6e:089a", 4)
-    start(node, api, "--preset=auto", MARK, "--live-dir", node.dir / "live")
+    start(node, api, "--preset=auto", MARK)
     node.offers(**{"coral-usb": 1})
     until(lambda: counts(api, "pi") == {"DeviceFound": 1})
 

@@ -16,7 +16,7 @@ IDS = "10c4:ea60"
 
 
 def start(node, env):
-    node.start(LIVE, FIXED, "--preset=coral-usb", "--live-dir", node.dir / "live", env=env)
+    node.start(LIVE, FIXED, "--preset=coral-usb", env=env)
     until(lambda: node.get("/readyz")[0] == 200)
 
 

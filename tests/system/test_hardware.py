@@ -88,7 +88,7 @@ RISKY = {"bus/usb/001/005 hidraw1 input/event4", "sda sda1", "ttyS0", "uinput", 
 
 def test_every_kind_is_listed_with_an_entry_that_offers_just_it(node):
     fill(node)
-    config = Config(node, "--live-dir", node.dir / "live")
+    config = Config(node)
     config.start({"preset": "zigbee"})
     node.offers(zigbee=1)
     items = by_nodes(node)

@@ -65,7 +65,7 @@ def test_a_live_holder_keeps_its_label_while_its_device_is_away(node, api, live)
     stick["groups"][0]["live"] = live
     node.plug("1-2", "10c4:ea60", 2, 0, serial="A1")
     node.mknod("/dev/fuse")
-    start(node, api, stick, FUSE, "--live-dir", node.dir / "live")
+    start(node, api, stick, FUSE)
     node.offers(stick=1)
     node.kubelet.admit("zigbee", "devic.es/stick")
     until(lambda: api.node["labels"] == true("stick", "fuse"))

@@ -62,9 +62,7 @@ def test_under_dra_two_claims_of_one_pod_have_both(node, config):
     rig = Rig(node)
     try:
         config.write(UPS, {"name": "sdr", "groups": [SECOND["live"]]})
-        for claim, device in zip(
-            "ab", rig.start("--config", config.path, "--live-dir", node.dir / "live", devices=2), strict=True
-        ):
+        for claim, device in zip("ab", rig.start("--config", config.path, devices=2), strict=True):
             rig.allocate(claim, device)
             rig.api.claims[claim]["status"]["reservedFor"][0] |= {"name": "pod", "uid": "uid-pod"}
             rig.prepare(claim)

@@ -22,7 +22,7 @@ WAYS = {
 
 
 def start(node, *resources):
-    node.start(*resources, "--live-dir", node.dir / "live")
+    node.start(*resources)
 
 
 @pytest.fixture

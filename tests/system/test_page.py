@@ -186,7 +186,7 @@ def test_a_lost_device_needs_attention_after_its_pod_has_gone(node, page):
 
 def test_a_live_device_says_so_and_is_not_green_while_it_is_off(node, page):
     printer = {"name": "printer", "groups": [{"live": "all", "match": {"subsystem": "tty"}}]}
-    node.start(printer, f"--live-dir={node.dir}/live")
+    node.start(printer)
     node.offers(printer=1)
     page.open(node)
     page.shows("Away", "live", "Nothing that fits is plugged in", selector=".device")

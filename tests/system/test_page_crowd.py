@@ -145,7 +145,7 @@ def test_the_filter_finds_usb_ids(crowd, page):
 
 def test_a_device_with_no_name_of_its_own_has_its_presets(node, page):
     node.plug("1-3", "1a6e:089a", 5)
-    node.start("--preset=coral-usb", f"--live-dir={node.dir}/live")
+    node.start("--preset=coral-usb")
     page.open(node)
     until(lambda: page.text(".device h3"), equals="Coral USB Accelerator")
 

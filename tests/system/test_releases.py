@@ -45,7 +45,7 @@ class Upgrade:
 
     def start(self, *, is_upgraded=True):
         flags = [flag for flag in self.rig.flags if self.api == "dra" or flag != "--api=dra"]
-        config = Config(self.node, *flags, *flags_of(self.release, self.node))
+        config = Config(self.node, *flags, *flags_of(self.release))
         config.start(*config_of(self.release, is_edited=True, is_upgraded=is_upgraded))
         if self.api == "dra":
             self.rig.register()

@@ -142,7 +142,7 @@ def test_a_live_all_pod_whose_printer_is_on_another_node(node, cluster):
     need(REAL_NODES, "mknod")
     node.plug("1-1", "1a86:7523", 4, 0)
     entry = {"name": "printer", "groups": [{"match": {"subsystem": "tty"}, "live": "all"}]}
-    node.start("--device", json.dumps(entry), "--live-dir", node.dir / "live")
+    node.start("--device", json.dumps(entry))
     cellar = until(lambda: (status := node.status())["devices"] and status["devices"][0]["nodes"] and status)
     node.unplug("1-1")
     until(lambda: node.status()["devices"][0]["state"] == "Away")

@@ -18,7 +18,7 @@ def start(node):
     # An ordinary user's agent has a stand-in for mknod, which always works.
     need_root()
     need(not subprocess.run([*IN_LXC, "true"], check=False).returncode, "user namespaces", in_ci=False)
-    return lambda *args, launcher=IN_LXC: node.start(*args, "--live-dir", node.dir / "live", launcher=launcher)
+    return lambda *args, launcher=IN_LXC: node.start(*args, launcher=launcher)
 
 
 def paths_of(reply):
