@@ -21,7 +21,7 @@ from .config.settings import Settings
 from .config.tree import ConfigError
 from .discovery.task import Discovery
 from .grants.task import Places
-from .host.events import FolderWatch, follow_uevents
+from .host.events import FolderWatch
 from .ledger.feed import NodeFeed
 from .ledger.files import LedgerFiles
 from .ledger.held_files import HeldFiles
@@ -101,6 +101,8 @@ class Service:
 
     def _follow_changes(self, tasks: asyncio.TaskGroup, discovery: Discovery, selection: Selection) -> None:
         """Starts the tasks that follow the hardware, the config and the Node."""
+        # Only now, as the registration would wait for pyudev.
+        from .host.uevents import follow_uevents
 
         def apply(new: Settings) -> None:
             logs.set_up(new.log_level, new.log_format, sys.stdout)

@@ -12,7 +12,6 @@ from .decode import Decoder, lowered, problem, suggestion
 from .entries import read_entries, withheld
 from .settings import VARIABLES, Settings
 from .spelling import Proofreader
-from .toml import from_toml
 from .tree import MAX_BYTES, ConfigError, Item, Keys, decode_text, from_yaml, items_in
 
 _FOLDERS = ("/etc/generic-device-plugin", ".")
@@ -139,7 +138,12 @@ def _restricted_names(listed: list[Item], settings: Settings) -> tuple[str, ...]
 
 def _file_keys(path: str, data: bytes, decoder: Decoder, is_toml: bool) -> Keys:
     text = decode_text(data, path)
-    tree = from_toml(text, path) if is_toml else from_yaml(text, path, decoder.warnings)
+    if is_toml:
+        from .toml import from_toml
+
+        tree = from_toml(text, path)
+    else:
+        tree = from_yaml(text, path, decoder.warnings)
     if tree.value is None:
         return {}
     if isinstance(tree.value, list):

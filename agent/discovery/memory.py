@@ -4,7 +4,8 @@
 2. Where events do not say what has changed, its stamp decides: two `stat` calls, where reading it takes dozens.
 3. One that has only just come has no stamp and is always read again, since its driver settles after the file is there.
 4. What no resource has a use for, such as a console, is left out for as long as its link in sysfs stays.
-5. `forget` has the next scan read all the rest, and so catches what neither an event nor a stamp shows.
+5. A preset's glob in /dev is followed again when an event has named a file that it may find, or has found.
+6. `forget` has the next scan read all the rest, and so catches what neither an event nor a stamp shows.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
@@ -17,6 +18,7 @@ from ..host.udev import Setups
 from ..matching.candidates import Candidates
 from ..matching.identity import Serial
 from ..matching.matching import Found
+from ..model import glob
 from ..model.facts import Entry, Facts
 from ..model.spec import Resource
 
@@ -51,6 +53,8 @@ class Memory:
         # By the id of a listed entry: that entry, which keeps the id in use, and the same with its details.
         self._details: dict[int, tuple[Entry, Entry]] = {}
         self._last_details = self._details
+        # By glob: a token that stands for its last answer, and the names of the files that it led to.
+        self._globs: dict[str, tuple[Hashable, set[str]]] = {}
         self._resources: Sequence[Resource] = ()
         self._root: HostRoot | None = None
         # The names of the files that have changed since the last whole scan, or None if any may have.
@@ -75,6 +79,7 @@ class Memory:
 
     def forget_hardware(self, folder: str) -> None:
         """Forgets the device files at or below this folder of sysfs."""
+        self._globs = {}
         for listed in list(self._lists.values()):
             for link, kept in list(listed.kept.items()):
                 if kept.entry and any(above.path == folder for above in kept.entry.chain):
@@ -133,6 +138,17 @@ class Memory:
                 new.kept[link] = _Kept(links[link], mark, entry, entry.resolved, dev_links.get(entry.resolved), names)
         lists[name] = new
         return [kept.entry for kept in list(new.kept.values()) if kept.entry]
+
+    def version_of(self, pattern: str) -> Hashable:
+        """For a glob in /dev. It is the one that `keep_matches` was last given, unless the answer may have changed."""
+        if self.changed is None or pattern not in self._globs:
+            return object()
+        version, found = self._globs[pattern]
+        fits = glob.translate(pattern.rpartition("/")[2]).fullmatch
+        return object() if any(name in found or fits(name) for name in self.changed) else version
+
+    def keep_matches(self, pattern: str, version: Hashable, entries: Sequence[Entry]) -> None:
+        self._globs[pattern] = version, {entry.name for entry in entries}
 
     def details_of(self, entry: Entry) -> Entry | None:
         """Returns what the last scan kept for this very object."""

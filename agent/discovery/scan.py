@@ -76,6 +76,7 @@ class _Look:
             resource.name for resource in resources for match in resource.all_matches if match.properties
         }
         self._portable = {resource.name for resource in resources if resource.portable}
+        self._presets = {resource.name for resource in resources if resource.auto and resource.preset}
         self._records = Records(root)
         self.has_udev = os.path.isdir(root.local(UDEV_DATA))
         self.waits: dict[str, Wait] = {}
@@ -102,16 +103,16 @@ class _Look:
         for pattern in (pattern for pattern in users if not idle.issuperset(users[pattern])):
             library = nvml.library if nvml and nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        # A driver's files take long to find, and no change in /dev concerns them.
-        versions = {pattern: self._memory.round for pattern in arguments if pattern.startswith(_DRIVERS_FILES)}
-        usual = (words for pattern, words in arguments.items() if pattern not in versions)
+        versions = {pattern: self._version_of(pattern, users[pattern], pattern in opened) for pattern in arguments}
+        usual = (words for pattern, words in arguments.items() if not versions[pattern])
         self._reads.start_together({_read_key(self._glob, words): partial(self._glob, *words) for words in usual})
         paths: dict[str, tuple[Entry, ...]] = dict.fromkeys(users, ())
         refused = {}
         for pattern in arguments:
             names = users[pattern]
-            answer = self._ask(pattern, names, self._glob, *arguments[pattern], version=versions.get(pattern))
+            answer = self._ask(pattern, names, self._glob, *arguments[pattern], version=versions[pattern])
             if isinstance(answer, tuple):
+                self._memory.keep_matches(pattern, versions[pattern], answer)
                 attributes = set[str]().union(*(self._excluding[name] for name in names))
                 detailed = (self._detailed(entry, names, attributes) for entry in answer)
                 paths[pattern] = tuple(self._with_udev(entry, names) for entry in detailed)
@@ -168,6 +169,15 @@ class _Look:
         answer = self._reads.ask(read_key, lambda: work(*arguments), version)
         self._note_wait(read_key, what, users, first=answer is None)
         return answer
+
+    def _version_of(self, pattern: str, users: Collection[str], is_opened: bool) -> Hashable:
+        """A glob is followed again when this changes. With None, each scan follows it."""
+        # A driver's files take long to find, and no change in /dev concerns them.
+        if pattern.startswith(_DRIVERS_FILES):
+            return self._memory.round
+        # A user's own glob may lead into a mount, which comes with no event.
+        is_plain = pattern.startswith("/dev/") and not is_opened and not self._excludes_by_property
+        return self._memory.version_of(pattern) if is_plain and self._presets.issuperset(users) else None
 
     def _if_wanted(self, entry: Entry) -> Entry:
         if known := self._memory.details_of(entry):

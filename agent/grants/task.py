@@ -81,7 +81,7 @@ class GrantFiles:
         self._gone: frozenset[Stamp] = frozenset()
         self._folders: set[str] = set()
         self._host_has_changed = False
-        self._wake = Wake()
+        self._wake, self._hurry = Wake(), Wake()
         # Each is set after the next round.
         self._waiting: list[asyncio.Event] = []
         self._is_behind = True
@@ -101,6 +101,7 @@ class GrantFiles:
             return True
         self._waiting.append(done := asyncio.Event())
         self._wake.set()
+        self._hurry.set()
         return await within(seconds, done.wait())
 
     async def refusal(self, resource: str) -> str | None:
@@ -124,6 +125,10 @@ class GrantFiles:
         retry, review_at = Backoff(0.5, 5), 0.0
         while True:
             await self._wake.next(max(0, review_at - time.monotonic()))
+            if not self._waiting and not self._last_plan:
+                # While no pod has files, a round seldom has anything to do, so the kubelet's calls go first.
+                await self._hurry.next(0.02)
+            self._wake.clear()
             waiting, self._waiting = self._waiting, []
             had_failed, is_review = self._has_failed, time.monotonic() >= review_at
             await self._round(is_review)

@@ -6,7 +6,7 @@ udev.py                             udev's records, and whether it is done with 
 hwdb.py                             the names that udev has found for a USB or PCI device
 ioctl.py, wedges.py                 requests to a driver, such as whether it has given up on a GPU
 network.py                          enters the network namespace of the host, or of a pod
-events.py                           when to look again
+events.py, uevents.py               when to look again, by inotify and by the kernel's events
 state_folder.py, state_file.py      the state folder, and one JSON file in it
 files.py                            the one way to make a file
 """

@@ -50,7 +50,7 @@ class UsbSpec(Spec, frozen=True):
     serial: Annotated[str, "The exact serial number.", checks.plain] = ""
 
 
-class Match(Spec, frozen=True):
+class Match(Spec, frozen=True, dict=True):
     strict: ClassVar[bool] = True
 
     subsystem: Annotated[str | None, "Which nodes to hand out: tty, video4linux, drm, usb, net...", checks.pattern] = (

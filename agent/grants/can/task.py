@@ -50,6 +50,8 @@ class Interfaces:
             await self.look()
             pause = min(self._next_search - time.monotonic(), 1 if self._mover.moved else math.inf)
             await self.wake.next(None if pause == math.inf else max(0, pause))
+            # The kubelet's calls go first.
+            await asyncio.sleep(0.01)
 
     async def look(self, *, at_all_pods: bool = False) -> None:
         """Restores what has come back, and moves what is due. A pod with its interface may have a new sandbox."""

@@ -40,7 +40,7 @@ def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Susp
     """The likeliest come first. `taken` holds the places of the hardware that the group found."""
     nodes, raw = hardware.nodes, hardware.usb
     explain = partial(_node_miss, match, hardware.facts)
-    if match.vendor:
+    if match.vendor and nodes.like("vendor", match.vendor):
         same = common([nodes.of_kind(match), *_passing(match, nodes, _IDS)])
         yield Suspects(nodes, same - nodes.fitting(match) - nodes.at(taken), explain)
     if (match.vendor or match.product) and match.subsystem not in BUSES_WITHOUT_NODES:

@@ -31,13 +31,19 @@ def place_of(entry: Entry) -> str:
 
 
 def patterns_of(match: Match) -> dict[str, str]:
-    """Returns all that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
-    plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
-    return {
-        **{key: pattern for key, pattern in plain.items() if pattern is not None},
-        **{f"attribute {name}": pattern for name, pattern in match.attributes.items()},
-        **{f"property {name}": properties.in_order(name, pattern) for name, pattern in match.properties.items()},
-    }
+    """Returns all that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`.
+
+    It is kept with the match, like a cached property, since each survey asks for it several times.
+    """
+    kept: dict[str, dict[str, str]] = vars(match)
+    if "patterns" not in kept:
+        plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
+        kept["patterns"] = {
+            **{key: pattern for key, pattern in plain.items() if pattern is not None},
+            **{f"attribute {name}": pattern for name, pattern in match.attributes.items()},
+            **{f"property {name}": properties.in_order(name, pattern) for name, pattern in match.properties.items()},
+        }
+    return kept["patterns"]
 
 
 def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[str, list[str]] | None:
@@ -103,7 +109,13 @@ class Index:
         self._likes: dict[tuple[str, str], set[int]] = {}
 
     def fitting(self, match: Match) -> set[int]:
-        return common([self.of_kind(match), *(self.like(*pair) for pair in patterns_of(match).items())])
+        found = self.of_kind(match)
+        for key, pattern in patterns_of(match).items():
+            # Most of the presets' matches are for hardware that the node does not have.
+            if not found:
+                break
+            found = found & self.like(key, pattern)
+        return found
 
     def of_kind(self, match: Match) -> set[int]:
         kind = match.subsystem, _needs_hardware(match)

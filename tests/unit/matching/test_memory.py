@@ -92,8 +92,8 @@ class Changes:
     def make_some(self):
         for _ in range(self.chance.randint(1, 3)):
             self.step += 1
-            change = self.chance.choice([self.plug, self.plug, self.chmod, self.record, self.link, self.virtual])
-            change(self.chance.randrange(4))
+            changes = self.plug, self.plug, self.chmod, self.record, self.link, self.virtual, self.fuse
+            self.chance.choice(changes)(self.chance.randrange(4))
 
     def plug(self, number):
         if number in self.plugged:
@@ -121,6 +121,14 @@ class Changes:
         if self.chance.random() < 0.8:
             self.host.link(link, f"/dev/ttyUSB{self.chance.randrange(4)}")
 
+    def fuse(self, number):
+        """A preset's path, as a device file, as a link to one that comes and goes, or absent."""
+        self.host.at("/dev/fuse").unlink(missing_ok=True)
+        if number == 0:
+            self.host.mknod("/dev/fuse")
+        elif number < 3:
+            self.host.link("/dev/fuse", f"/dev/ttyUSB{number}")
+
     def virtual(self, number):
         kind, name = self.chance.choice([("tty", f"tty{self.step}"), ("net", f"net{self.step}")])
         attributes = {"node": name} if kind == "tty" else {"type": 280 if number % 2 else 1}
@@ -134,6 +142,7 @@ def test_a_scan_that_goes_by_real_events_finds_what_a_full_one_finds(host, seed)
         matching("b", subsystem="usb", vendor="0403"),
         matching("c", subsystem="net", attributes={"type": "280"}),
         paths("d", "/dev/own*") | {"portable": True},
+        {"preset": "fuse", "auto": True},
     ]
     host.at("/run/udev/data/x")
     scanner, changes = Scanner(host, *entries), Changes(host, seed)
@@ -170,6 +179,15 @@ def test_a_hotplug_looks_at_no_other_device(crowded, reads):
     assert len(scanner.again({"ttyUSB99", "099"}).nodes) == STICKS + 1
     assert {path.split("/")[6] for path in reads if "/usb1/1-" in path} == {"1-99"}
     assert {path for path in reads if path.startswith("/dev/")} == {"/dev/ttyUSB99", "/dev/bus/usb/001/099"}
+
+
+def test_a_presets_path_is_left_alone_until_an_event_names_it(host):
+    scanner = Scanner(host, {"preset": "fuse", "auto": True}, paths("own", "/dev/fuse*"))
+    scanner.again()
+    host.mknod("/dev/fuse")
+    found = scanner.again({"ttyUSB0"}).paths
+    assert (len(found["/dev/fuse"]), len(found["/dev/fuse*"])) == (0, 1)
+    assert len(scanner.again({"fuse"}).paths["/dev/fuse"]) == 1
 
 
 def test_consoles_and_pods_interfaces_are_read_once_and_count_only_where_a_match_may_fit(host, reads):
