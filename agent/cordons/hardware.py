@@ -7,6 +7,7 @@ hardware is the cordoned one, it counts as that.
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -152,6 +153,7 @@ def _pci_id(seen: Mapping[str, str]) -> str:
     return _id(f"pci-{seen.get('vendor', '')}-{seen.get('product', '')}", seen["pciAddress"])
 
 
+@lru_cache(maxsize=1024)
 def _id(kind: str, identity: str) -> str:
     """The result is fit for an annotation's name."""
     return f"{re.sub('[^a-z0-9]+', '-', kind.lower())[:16].strip('-')}-{digest(identity, 16)}"

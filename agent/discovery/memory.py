@@ -119,7 +119,7 @@ class Memory:
         # A read that was held up must not bring back what has been forgotten since.
         lists, changed = self._lists, self.changed
         old, new = lists.get(name, _List()), _List()
-        new.left_out.update(old.left_out.items() & links.items())
+        new.left_out.update({link: inode for link, inode in old.left_out.items() if links.get(link) == inode})
 
         def is_current(link: str, kept: _Kept) -> bool:
             if kept.stamp is None or kept.inode != links[link] or kept.dev_links != dev_links.get(kept.path):
@@ -149,6 +149,9 @@ class Memory:
 
     def keep_matches(self, pattern: str, version: Hashable, entries: Sequence[Entry]) -> None:
         self._globs[pattern] = version, {entry.name for entry in entries}
+        # Any file may come into a folder that was found.
+        if any(entry.kind == "folder" for entry in entries):
+            del self._globs[pattern]
 
     def details_of(self, entry: Entry) -> Entry | None:
         """Returns what the last scan kept for this very object."""

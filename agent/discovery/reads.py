@@ -57,17 +57,19 @@ class TimedReads:
         self._reads = {key: read for key, read in self._reads.items() if key in self._asked or read.is_running}
         self._asked = set()
 
-    def start_together(self, parts: Mapping[Hashable, Callable[[], object]]) -> None:
+    def start_together(
+        self, parts: Mapping[Hashable, Callable[[], object]], versions: Mapping[Hashable, Hashable] = {}
+    ) -> None:
         """Starts parts that `ask` is about to be called for. Waking a thread for each would take longer than most do.
 
         So one thread does them in turn. Those that it has not reached in a moment are left to `ask`.
         """
-        version = ("scan", self._generation)
+        wanted = {key: versions.get(key) or ("scan", self._generation) for key in parts}
         reads = {key: self._reads.setdefault(key, _Read()) for key in parts}
         futures: dict[Hashable, Future[Any]] = {}
         for key, read in reads.items():
             read.collect()
-            if not read.running and read.version != version:
+            if not read.running and read.version != wanted[key]:
                 futures[key] = Future()
         if not futures:
             return
@@ -77,7 +79,7 @@ class TimedReads:
         started = {key: future for key, future in futures.items() if not future.cancel()}
         for key, future in started.items():
             read = reads[key]
-            read.running, read.version, read.due = future, version, read.due or began
+            read.running, read.version, read.due = future, wanted[key], read.due or began
             self._wait(future)
 
     def ask(self, key: Hashable, work: Callable[[], T], version: Hashable = None) -> T | None:

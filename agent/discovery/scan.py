@@ -79,6 +79,8 @@ class _Look:
         self._presets = {resource.name for resource in resources if resource.auto and resource.preset}
         self._records = Records(root)
         self.has_udev = os.path.isdir(root.local(UDEV_DATA))
+        if memory.records:
+            root.consult(UDEV_DATA)
         self.waits: dict[str, Wait] = {}
         self.complete = True
 
@@ -103,9 +105,13 @@ class _Look:
         for pattern in (pattern for pattern in users if not idle.issuperset(users[pattern])):
             library = nvml.library if nvml and nvidia_driver.follows_driver(pattern) else ""
             arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        versions = {pattern: self._version_of(pattern, users[pattern], pattern in opened) for pattern in arguments}
-        usual = (words for pattern, words in arguments.items() if not versions[pattern])
-        self._reads.start_together({_read_key(self._glob, words): partial(self._glob, *words) for words in usual})
+        versions = {pattern: self._version_of(pattern, users[pattern]) for pattern in arguments}
+        keys = {pattern: _read_key(self._glob, arguments[pattern]) for pattern in arguments}
+        quick = [pattern for pattern in arguments if not pattern.startswith(_DRIVERS_FILES)]
+        self._reads.start_together(
+            {keys[pattern]: partial(self._glob, *arguments[pattern]) for pattern in quick},
+            {keys[pattern]: versions[pattern] for pattern in quick},
+        )
         paths: dict[str, tuple[Entry, ...]] = dict.fromkeys(users, ())
         refused = {}
         for pattern in arguments:
@@ -129,7 +135,7 @@ class _Look:
             return (), ()
         answer = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property)
         entries, problems = answer or ((), ())
-        return tuple(self._with_udev(self._if_wanted(entry)) for entry in entries), problems
+        return tuple(map(self._completed, entries)), problems
 
     def nodes(self) -> tuple[Entry, ...]:
         matches = {
@@ -146,7 +152,7 @@ class _Look:
             # For /dev/vfio/vfio.
             subsystems.add("misc")
         entries = self._ask("the list of devices in sysfs", users, self._nodes, frozenset(subsystems), properties)
-        return tuple(self._with_udev(self._if_wanted(entry)) for entry in entries or ())
+        return tuple(map(self._completed, entries or ()))
 
     def pci(self, address: str) -> tuple[SysDir, ...]:
         users = [resource.name for resource in self._resources if resource.uses_nvml]
@@ -170,22 +176,26 @@ class _Look:
         self._note_wait(read_key, what, users, first=answer is None)
         return answer
 
-    def _version_of(self, pattern: str, users: Collection[str], is_opened: bool) -> Hashable:
+    def _version_of(self, pattern: str, users: Collection[str]) -> Hashable:
         """A glob is followed again when this changes. With None, each scan follows it."""
         # A driver's files take long to find, and no change in /dev concerns them.
         if pattern.startswith(_DRIVERS_FILES):
             return self._memory.round
         # A user's own glob may lead into a mount, which comes with no event.
-        is_plain = pattern.startswith("/dev/") and not is_opened and not self._excludes_by_property
+        is_plain = pattern.startswith("/dev/") and not self._excludes_by_property
         return self._memory.version_of(pattern) if is_plain and self._presets.issuperset(users) else None
 
-    def _if_wanted(self, entry: Entry) -> Entry:
+    def _completed(self, entry: Entry) -> Entry:
+        """With its details, if a resource may want it. Of those, only a USB device's strings never change."""
         if known := self._memory.details_of(entry):
             return known
-        if takers := self._candidates.takers(entry):
-            return self._kept(entry, takers, set[str]().union(*takers.values()))
-        self._memory.keep_details(entry, entry)
-        return entry
+        takers = self._candidates.takers(entry)
+        attributes = set[str]().union(*takers.values())
+        completed = self._with_udev(self._detailed(entry, takers, attributes) if takers else entry)
+        is_whole = self.complete and not any(folder.unreadable for folder in completed.chain)
+        if (not takers or is_whole) and attributes.issubset(USB_STRINGS) and not completed.in_setup:
+            self._memory.keep_details(entry, completed)
+        return completed
 
     def _with_udev(self, entry: Entry, users: Collection[str] | None = None) -> Entry:
         """Whether udev is done with it, and its links. Without `users`, they are those whose matches it may fit."""
@@ -219,14 +229,6 @@ class _Look:
     def _follow_record(self, entry: Entry) -> None:
         self._root.consult(UDEV_DATA)
         self._memory.records.add(record_of(entry))
-
-    def _kept(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
-        """With its details. Of those, only a USB device's strings are known not to change while it stays."""
-        detailed = self._detailed(entry, users, attributes)
-        is_whole = self.complete and not any(folder.unreadable for folder in detailed.chain)
-        if is_whole and all(name in USB_STRINGS for name in attributes):
-            self._memory.keep_details(entry, detailed)
-        return detailed
 
     def _detailed(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
         if not self._going_by_properties.isdisjoint(users):

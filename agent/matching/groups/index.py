@@ -82,6 +82,8 @@ def _values(entry: Entry, key: str) -> list[str]:
     kind, _, name = key.partition(" ")
     if kind == "driver":
         values = [folder.driver for folder in entry.chain]
+    elif kind == "subsystem":
+        values = [folder.subsystem or "" for folder in entry.chain[:1]]
     elif kind == "attribute":
         values = [folder.attributes.get(name) for folder in entry.chain]
     elif kind == "property":
@@ -94,6 +96,14 @@ def _values(entry: Entry, key: str) -> list[str]:
 def _forms(value: str) -> tuple[str, str]:
     # Some devices pad their strings with blanks, and a config may have been written to suit.
     return value, value.strip()
+
+
+def _all_forms(entry: Entry, key: str) -> tuple[str, ...]:
+    """They are kept with the entry, which is the same object in each scan for as long as its device stays."""
+    kept: dict[str, tuple[str, ...]] = vars(entry)
+    if (name := f"forms of {key}") not in kept:
+        kept[name] = tuple({form for value in _values(entry, key) for form in _forms(value)})
+    return kept[name]
 
 
 class Index:
@@ -120,7 +130,12 @@ class Index:
     def of_kind(self, match: Match) -> set[int]:
         kind = match.subsystem, _needs_hardware(match)
         if kind not in self._kinds:
-            self._kinds[kind] = self.where(lambda entry: _is_of_kind(entry, *kind) and _may_pick(entry, kind[0]))
+            is_by_name = match.subsystem and match.subsystem not in BUSES_WITHOUT_NODES
+            numbers = self.like("subsystem", match.subsystem or "") if is_by_name else range(len(self.entries))
+            entries = ((number, self.entries[number]) for number in numbers)
+            self._kinds[kind] = {
+                number for number, entry in entries if _is_of_kind(entry, *kind) and _may_pick(entry, match.subsystem)
+            }
         return self._kinds[kind]
 
     def like(self, key: str, pattern: str) -> set[int]:
@@ -156,10 +171,8 @@ class Index:
         if key not in self._keys:
             found = self._keys[key] = defaultdict(set)
             for number, entry in enumerate(self.entries):
-                values = uuids_of(entry, self._facts) if key == "uuid" else _values(entry, key)
-                for value in values:
-                    for form in _forms(value):
-                        found[form].add(number)
+                for form in uuids_of(entry, self._facts) if key == "uuid" else _all_forms(entry, key):
+                    found[form].add(number)
         return self._keys[key]
 
 

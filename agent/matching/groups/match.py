@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ...model import interfaces
 from ...model.device import Device, Node, Skip, attributes_of, container_path
@@ -154,6 +155,7 @@ def role_of(entry: Entry) -> str:
     return role_by_name(entry.name) + (META if looks_like_metadata(entry) else "")
 
 
+@lru_cache(maxsize=1024)
 def role_by_name(name: str) -> str:
     """Of a character device: its name without the number."""
     stem = re.sub(r"[0-9]+", "", name, count=1)
