@@ -63,6 +63,8 @@ def test_pod_lines_have_the_counter_and_the_copy_button_resets(small, page):
 
 
 def test_silent_agent_is_announced_once_and_in_view(small, page):
+    # The count of unoffered hardware comes last, and is announced too.
+    until(lambda: "…" not in page.text("#summary"))
     page.run("""
         window.announced = []
         for (const region of document.querySelectorAll('[role=status], [role=alert]')) {
