@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..matching.main_file import rank
-from ..model.device import Device, Node
+from ..model.device import Device
 from ..model.facts import Entry
 from ..model.spec import Resource
 
@@ -16,11 +16,6 @@ def about(resource: Resource, name: str, devices: Sequence[tuple[Device, Sequenc
     rows = [_facts(resource, name, device, paths) for device, paths in devices]
     words = dict.fromkeys(word for row in rows for word in row if row[word])
     return {word: ",".join(row.get(word, "") for row in rows) for word in words}
-
-
-def name_inside(node: Node) -> str:
-    """An interface is in no container, and has the name that it has on the host."""
-    return node.entry.name if node.entry.kind == "interface" else node.container_path
 
 
 def _facts(resource: Resource, name: str, device: Device, paths: Sequence[str]) -> dict[str, str]:
