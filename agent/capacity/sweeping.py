@@ -3,7 +3,7 @@
 import time
 
 from ..cluster.api import Json
-from ..model.stick_names import is_for_a_stick
+from ..model.names import is_for_a_stick
 from ..runtime.activity import Activity
 
 # A few stay: the kubelet refuses a pod that asks for a name at 0, but starts it with no device if the Node lacks it.

@@ -4,6 +4,7 @@ While a pod waits, what was read is used again, and the more there was to read, 
 what was read in its own round: see `confirm`.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Collection
@@ -15,31 +16,33 @@ from ..cluster.api import Api, ApiError
 from ..cluster.objects import Metadata, Node, Pod, Terms, amount
 from ..cluster.placement import obstacle, selects
 from ..cluster.watch import Watch, read_all
-from ..model import stick_names
 from ..model.view import NodeView
-from .arrivals import Arrivals, Key
-from .loads import Load, Loads
+from . import notices
+from .gains import Gains, Key
+from .loads import Loads
 from .picture import Picture
+from .stays import Arrival
 from .successor import Lot, Need, lots_here, needs_of
 
 # What was read of N nodes is used again for N times this long.
 SECONDS_PER_NODE = 0.5
-# How soon after its start an agent's devices show at the earliest, and at the latest.
-_SHOWN_SOONEST, _SHOWN_LATEST = 5, 120
+# A node's notice of a device comes at most about this long after the device shows.
+NOTICE_SECONDS = 0.5
 
 
 class _Node(Node, frozen=True):
     def trimmed(self) -> Self:
-        metadata = self.metadata
-        return replace(self, metadata=Metadata(name=metadata.name, uid=metadata.uid, labels=metadata.labels))
+        whole = self.metadata
+        told = {key: text for key, text in whole.annotations.items() if key.startswith(notices.PREFIX)}
+        return replace(self, metadata=Metadata(name=whole.name, uid=whole.uid, labels=whole.labels, annotations=told))
 
 
 class Census:
     """The census under the device-plugin API, where a Node only counts its devices."""
 
-    def __init__(self, api: Api, node: str, arrivals: Arrivals) -> None:
-        self._api, self._node, self._arrivals = api, node, arrivals
-        self._picture: Picture[Any] = Picture(Watch(api, _Node, "/api/v1/nodes"), self._amounts, arrivals)
+    def __init__(self, api: Api, node: str, gains: Gains) -> None:
+        self._api, self._node = api, node
+        self._picture: Picture[Any] = Picture(Watch(api, _Node, "/api/v1/nodes"), self._amounts, gains)
         self._nodes: dict[str, Node] = {}
         self._loads = Loads(api)
         self._round_began = self._read_at = -math.inf
@@ -54,12 +57,9 @@ class Census:
 
         def on_change(keys: set[Key]) -> None:
             self._note_changed(keys)
-            on_news()
+            asyncio.get_running_loop().call_later(NOTICE_SECONDS, on_news)
 
-        try:
-            await self._picture.follow(on_change)
-        finally:
-            self._arrivals.keep_only(self._node)
+        await self._picture.follow(on_change)
 
     def rest(self) -> None:
         self._loads.forget_before(math.inf)
@@ -102,35 +102,13 @@ class Census:
         offering = [node for node in nodes if amount(self._nodes[node].status.allocatable.get(need.name, 0))]
         lots = {}
         for name, load in (await self._loads.of(offering)).items():
-            node = self._nodes[name]
-            free = max(0, amount(node.status.allocatable[need.name]) - load.taken[need.name])
-            lots[name] = [Lot((name, need.name, ""), free, returned=self._returned(need, node, load))]
+            free = amount(self._nodes[name].status.allocatable[need.name]) - load[need.name]
+            lots[name] = [Lot((name, need.name, ""), max(0, free))]
         return lots
 
-    def _returned(self, need: Need, node: Node, load: Load) -> int:
-        """How many of the node's units it may have had before the picture, though they were away just then.
-
-        A Node keeps each name that it has had, at 0. So it still has the name of a stick that is away.
-        """
-        if not (pictured := self._picture.first.get(node.metadata.uid or node.metadata.name)):
-            return 0
-        then, now = _capacity(pictured), _capacity(node)
-        sticks = [name for name in now if stick_names.is_for_a_stick(name, need.resource)]
-        is_from_restart = not pictured.is_ready or self._came_with_restart((node.metadata.name, need.name, ""), load)
-        if then.get(need.name) == 0 and is_from_restart:
-            # An agent that has just started puts no stick first, so all of the units must be those of a new one.
-            is_all_new = any(name not in then and now[name] >= now[need.name] for name in sticks)
-            return 0 if is_all_new else now[need.name]
-
-        def is_own(name: str) -> bool:
-            return any(stick_names.could_be_for(name, need.resource, device.attributes) for device in need.held)
-
-        return sum(now[name] for name in sticks if then.get(name) == 0 and not is_own(name))
-
-    def _came_with_restart(self, key: Key, load: Load) -> bool:
-        """Whether the picture lacks these units only because their node's agent had yet to start."""
-        arrived = time.time() - (time.monotonic() - self._arrivals.arrived_at(key))
-        return load.plugins_started > max(self._picture.taken_at - _SHOWN_SOONEST, arrived - _SHOWN_LATEST)
+    def arrivals_on(self, node: str) -> list[Arrival] | None:
+        """Returns None where that node's agent does not tell of them."""
+        return notices.arrivals_in(self._nodes[node].metadata.annotations)
 
     def _note_changed(self, keys: set[Key]) -> None:
         for node, _, _ in keys:
@@ -143,7 +121,7 @@ class Census:
 
     async def _read_anew(self) -> None:
         self._forget()
-        # Set first, so that a change during the read can take it back.
+        # Set first, as the read may lack a change that comes during it.
         self._read_at = time.monotonic()
         try:
             await self._read()

@@ -20,6 +20,7 @@ from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
 from ..runtime.threads import aside
 from ..runtime.wake import Wake
+from .notices import Notices
 from .prospects import Prospects, wait_for, warnings_of
 from .rules import Timetable, Trouble, is_settled
 from .starts import Start
@@ -56,7 +57,8 @@ class Healer:
         reader = api.as_node(view.node) if settings.heal_as_node else api
         self._watch = Watch(reader, Pod, "/api/v1/pods", cached=True, fieldSelector=f"spec.nodeName={view.node}")
         self._timetable = Timetable()
-        self._prospects = Prospects(api, view, settings.domain, activity)
+        self._notices = Notices(api, view.node, activity, settings)
+        self._prospects = Prospects(api, view, settings.domain, self._notices.stays)
         loss = "a restart forgets which device numbers the containers have"
         self._file = StateFile(f"{settings.state_dir}/starts.json", _StartsFile, loss=loss)
         self._retry = Backoff(1, 60)
@@ -74,7 +76,9 @@ class Healer:
     async def run(self) -> None:
         if stored := await aside(self._file.read):
             self._timetable.starts.known = stored.starts.copy()
+        await self._notices.recall()
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._notices.run(self._feed.warn))
             tasks.create_task(self._watch.follow(self._on_pods, self._on_pods_unreadable, Backoff(0.5, 15)))
             tasks.create_task(self._prospects.follow(self._on_news))
             tasks.create_task(self._file.keep_stored(partial(self._feed.warn, "heal file")))
@@ -119,7 +123,8 @@ class Healer:
     def _due(self) -> list[Trouble]:
         now, pods = time.monotonic(), self._watch.items
         due = self._timetable.due(self._view, pods.values(), now)
-        self._prospects.note(self._view, self._timetable.oldest, now)
+        self._prospects.note(self._view, is_calm=self._timetable.is_calm)
+        self._notices.note(self._view)
         if not self._watch.current:
             return []
         self._timetable.starts.keep(pods)

@@ -1,13 +1,9 @@
 """What the pods of other nodes take of each resource. Listing pods is what costs the API server most."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Collection
-from pathlib import PurePosixPath
 from urllib.parse import urlencode
-
-from msgspec import Struct
 
 from ..cluster.api import Api, ApiError
 from ..cluster.objects import Pod
@@ -16,22 +12,7 @@ from ..cluster.watch import pages
 # For more nodes than these, one list of the cluster's pods is cheaper than one for each.
 _FEW_NODES = 16
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-# A pod that mounts one of the kubelet's folders of these names is a device plugin or a DRA driver.
-_PLUGIN_FOLDERS = ("device-plugins", "plugins_registry")
-
-
-class Load(Struct):
-    taken: Counter[str]
-    # When the last of the node's plugins started, in seconds since 1970.
-    plugins_started: float = -math.inf
-
-    def add(self, pod: Pod) -> None:
-        self.taken.update(pod.limits)
-        folders = (PurePosixPath(volume.host_path.path).name for volume in pod.spec.volumes if volume.host_path)
-        if any(folder in _PLUGIN_FOLDERS for folder in folders):
-            # The kubelet may report that it runs only after its devices have shown.
-            starts = [pod.running_since(container) or time.time() for container in pod.spec.containers]
-            self.plugins_started = max([self.plugins_started, *starts])
+Load = Counter[str]
 
 
 class Loads:
@@ -60,14 +41,14 @@ class Loads:
         return len(self._known)
 
     async def _read(self, nodes: list[str], selector: str) -> dict[str, Load]:
-        began, loads = time.monotonic(), {node: Load(Counter()) for node in nodes}
+        began, loads = time.monotonic(), {node: Load() for node in nodes}
         # The server's cache finds one node's pods at once, but answers for all of them without pages.
         cached = {"resourceVersion": "0"} if len(nodes) == 1 else {}
         try:
             async for page in pages(self._api, f"/api/v1/pods?{urlencode({'fieldSelector': selector} | cached)}", Pod):
                 for pod in page.items or ():
                     if pod.spec.node_name in loads and not pod.ended:
-                        loads[pod.spec.node_name].add(pod)
+                        loads[pod.spec.node_name].update(pod.limits)
         except ApiError as error:
             # With --heal-as-node, a Node is taken at its word.
             if error.status != 403:

@@ -1,7 +1,6 @@
 """What the other nodes offer: a picture that is taken when a pod's trouble begins, and each change after it.
 
-An agent with nothing to heal reads no other node. So it cannot know what a node had before the picture, and whatever
-the picture shows counts as having always been there.
+Whatever the picture shows counts as having always been there.
 """
 
 import math
@@ -12,20 +11,15 @@ from typing import Generic, TypeVar
 from ..cluster.objects import Stored
 from ..cluster.watch import Watch
 from ..runtime.backoff import Backoff
-from .arrivals import Arrivals, Key
+from .gains import Gains, Key
 
 T = TypeVar("T", bound=Stored)
-# A stick that is moved may show on its new node before the agent on the old one has noticed the loss.
-_LEAD_SECONDS = 1
 
 
 class Picture(Generic[T]):
-    def __init__(self, watch: Watch[T], amounts_of: Callable[[T], dict[Key, int]], arrivals: Arrivals) -> None:
+    def __init__(self, watch: Watch[T], amounts_of: Callable[[T], dict[Key, int]], gains: Gains) -> None:
         self.watch = watch
-        # The objects as they were then, by UID, and that time in seconds since 1970. Infinite while there is none.
-        self.first: dict[str, T] = {}
-        self.taken_at = math.inf
-        self._amounts_of, self._arrivals = amounts_of, arrivals
+        self._amounts_of, self._gains = amounts_of, gains
         self._latest: dict[str, T] = {}
         self._last_look = -math.inf
 
@@ -41,15 +35,13 @@ class Picture(Generic[T]):
             await self.watch.follow(on_event, lambda error: None, Backoff(0.5, 60))
         finally:
             self.watch.items.clear()
-            self.first, self._latest, self.taken_at = {}, {}, math.inf
+            self._gains.clear()
+            self._latest, self._last_look = {}, -math.inf
 
     def _note_changes(self) -> set[Key]:
         items, now = self.watch.items, time.monotonic()
-        if self.taken_at == math.inf:
-            self.first, self.taken_at, at = items.copy(), time.time(), -math.inf
-        else:
-            # What came while the watch was failing may be as old as the last look.
-            at = self._last_look if self.watch.failures else now
+        # What came before the first look, or while the watch was failing, may be as old as the last look.
+        at = self._last_look if self.watch.failures or self._last_look == -math.inf else now
         self._last_look = now
         before: dict[Key, int] = {}
         after: dict[Key, int] = {}
@@ -60,4 +52,4 @@ class Picture(Generic[T]):
             if uid in items:
                 self._latest[uid] = items[uid]
                 after |= self._amounts_of(items[uid])
-        return self._arrivals.note_change(before, after, at, _LEAD_SECONDS)
+        return self._gains.note_change(before, after, at)

@@ -8,15 +8,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from ..cluster.api import Api, ApiError
 from ..cluster.objects import Pod
 from ..model.view import DeviceView, NodeView, WaitCode, WaitView
-from ..runtime.activity import Activity
 from ..runtime.wake import within
-from .arrivals import Arrivals
 from .budgets import Budgets
 from .census import Census
 from .data import data_of
-from .rules import Trouble, is_settled
+from .gains import Gains
+from .newness import Newness
+from .rules import Trouble
 from .slices import SliceCensus
-from .successor import NEWCOMER_SECONDS, Need, Successors, Verdict, possible_nodes
+from .stays import Stays
+from .successor import Need, Successors, Verdict, possible_nodes
 
 # By then the scheduler has placed a successor, also one that is made only after its predecessor's grace period.
 _PLACED_SECONDS = 90
@@ -25,13 +26,13 @@ _LINGER_SECONDS = 20
 
 
 class Prospects:
-    def __init__(self, api: Api, view: NodeView, driver: str, activity: Activity) -> None:
-        self._api, self._activity, self._arrivals = api, activity, Arrivals()
-        self._budgets = Budgets(api)
-        self._successors = Successors(view.node, self._arrivals, agents_choose=view.api != "dra")
-        self._census = Census(api, view.node, self._arrivals)
+    def __init__(self, api: Api, view: NodeView, driver: str, stays: Stays) -> None:
+        self._api, self._budgets, gains = api, Budgets(api), Gains()
+        self._census = Census(api, view.node, gains)
         if view.api == "dra":
-            self._census = SliceCensus(api, view.node, self._arrivals, driver)
+            self._census = SliceCensus(api, view.node, gains, driver)
+        newness = Newness(view.node, stays, gains, self._census.arrivals_on)
+        self._successors = Successors(newness.count, agents_choose=view.api != "dra")
         # Exactly one is set: whether some pod has trouble with its device.
         self._troubled, self._calm = asyncio.Event(), asyncio.Event()
         self._view: NodeView | None = None
@@ -50,30 +51,18 @@ class Prospects:
                     await self._calm.wait()
                 following.cancel()
 
-    def note(self, view: NodeView, oldest_trouble: float | None, now: float) -> None:
-        """It must see every view."""
-        if oldest_trouble is None:
+    def note(self, view: NodeView, *, is_calm: bool) -> None:
+        """It must see every view. `is_calm` says that no pod has trouble with its device."""
+        if is_calm:
             self._successors.forget()
             self._troubled.clear()
             self._calm.set()
         else:
             self._calm.clear()
             self._troubled.set()
-        if view is self._view:
-            return
-        self._view = view
-        self._census.note(view)
-        self._arrivals.forget(oldest_trouble or now)
-        particular = [device for device in view.devices if device.present and not device.interchangeable]
-        for resource in view.every_resource:
-            if not resource.parent and is_settled(view, resource.name):
-                devices = [device for device in particular if device.resource == resource.name]
-                self._arrivals.note(resource.name, {(view.node, *device.key): device.slots for device in devices}, now)
-        newcomers = [
-            (self._arrivals.arrived_at((view.node, *device.key)) + NEWCOMER_SECONDS, *device.key)
-            for device in particular
-        ]
-        self._activity.newcomers = sorted(newcomers, reverse=True)
+        if view is not self._view:
+            self._view = view
+            self._census.note(view)
 
     def has_seen(self, device: DeviceView) -> bool:
         """Whether it has been there since the agent started."""

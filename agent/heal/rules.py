@@ -232,9 +232,9 @@ class Timetable:
         return list(due.values())
 
     @property
-    def oldest(self) -> float | None:
-        """When the oldest trouble with a device began. A refused pod has none."""
-        return min((moment for (_, _, device_id, _), moment in self._since.items() if device_id), default=None)
+    def is_calm(self) -> bool:
+        """Whether no pod has trouble with a device. A refused pod has none."""
+        return not any(device_id for _, _, device_id, _ in self._since)
 
     def since(self, uid: str) -> dict[str, float]:
         """When the pod's troubles began, by resource."""

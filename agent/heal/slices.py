@@ -1,6 +1,7 @@
 """The census under DRA, where slices describe each device, and claims say which are taken."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
@@ -15,9 +16,8 @@ from ..cluster.placement import is_tolerated
 from ..cluster.watch import Watch, pages, read_all
 from ..dra import attributes, naming
 from ..model.view import NodeView
-from .arrivals import Arrivals, Key
-from .census import SECONDS_PER_NODE, Census
-from .loads import Load
+from .census import NOTICE_SECONDS, SECONDS_PER_NODE, Census
+from .gains import Gains, Key
 from .picture import Picture
 from .successor import Lot, Need, held_by, needs_of
 
@@ -71,16 +71,17 @@ class _TaintRule(Stored, frozen=True):
 
 
 class SliceCensus(Census):
-    def __init__(self, api: Api, node: str, arrivals: Arrivals, driver: str) -> None:
-        super().__init__(api, node, arrivals)
+    def __init__(self, api: Api, node: str, gains: Gains, driver: str) -> None:
+        super().__init__(api, node, gains)
         self._driver = driver
         watch = Watch(api, _Slice, f"{_GROUP}/resourceslices", fieldSelector=f"spec.driver={driver}")
-        self._picture = Picture(watch, self._amounts, arrivals)
+        self._picture = Picture(watch, self._amounts, gains)
         # By pool: its devices by name, and the names of those that a claim has.
         self._devices: dict[str, dict[str, _Device]] = {}
         self._taken: dict[str, set[str]] = {}
         # The resources that a successor needs. A change in another resource's pool calls for no new list.
         self._needed: set[str] = set()
+        self._changed_at = -math.inf
         self._taint_rules: tuple[_TaintRule, ...] = ()
         self._claims: dict[tuple[str, str], ResourceClaim] = {}
         # By DeviceClass: its resource and capabilities. The view drops a name with the last device that has it.
@@ -123,19 +124,7 @@ class SliceCensus(Census):
         if not need.held:
             return await super().lots(need, nodes)
         self._needed.add(need.resource)
-        lots = {node: found for node in nodes if (found := self._lots_on(need, node))}
-        # The kubelet deletes a node's slices while its driver is away.
-        pictured = {stored.spec.node_name for stored in self._picture.first.values() if stored.spec.devices}
-        unseen = [node for node in lots if node not in pictured] if need.is_particular else []
-        for node, load in (await self._loads.of(unseen)).items():
-            lots[node] = [replace(lot, returned=self._may_have_returned(need, lot, load)) for lot in lots[node]]
-        return lots
-
-    def _may_have_returned(self, need: Need, lot: Lot, load: Load) -> bool:
-        _, pool, name = lot.key
-        known = _strings(self._devices[pool][name])
-        is_own = bool(known.get("serial")) and need.holds_one_like(known)
-        return not is_own and self._came_with_restart(lot.key, load)
+        return {node: found for node in nodes if (found := self._lots_on(need, node))}
 
     def _lots_on(self, need: Need, node: str) -> list[Lot]:
         pool = naming.pool_name(self._driver, node, need.resource)
@@ -148,20 +137,24 @@ class SliceCensus(Census):
                 continue
             if not all(attributes.has(self._driver, device.attributes, wanted) for wanted in need.capabilities):
                 continue
-            is_alike = need.holds_one_like(_strings(device))
+            known = _strings(device)
+            is_alike = need.holds_one_like(known)
             if is_alike or not need.names_serial:
                 is_sure = is_alike or not need.has_selectors
-                lots.append(Lot((node, pool, name), 1, is_sure, is_same=is_alike and goes_by_serial))
+                lots.append(Lot((node, pool, name), 1, is_sure, is_alike and goes_by_serial, known.get("id", "")))
         return lots
 
     def _note_changed(self, keys: set[Key]) -> None:
         super()._note_changed(keys)
         for node, pool, _ in keys:
             if any(pool == naming.pool_name(self._driver, node, resource) for resource in self._needed):
-                self._read_at = -math.inf
+                self._changed_at = time.monotonic()
 
     def _reuse(self, now: float) -> bool:
-        return now < self._read_at + len(self._nodes) * SECONDS_PER_NODE
+        return (
+            self._changed_at + NOTICE_SECONDS < self._read_at
+            and now < self._read_at + len(self._nodes) * SECONDS_PER_NODE
+        )
 
     async def _read(self) -> None:
         claims = await read_all(self._api, f"{_GROUP}/resourceclaims?", ResourceClaim)

@@ -5,19 +5,14 @@ successor must get, of each resource that is not interchangeable, its own device
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from ..cluster.objects import Pod, Toleration
 from ..model import names
 from ..model.view import DeviceView, NodeView
-from .arrivals import Arrivals, Key
-
-# For this long, a node's agent gives out the device that was last plugged in before its others. Other nodes' agents
-# count on that for two thirds of the time.
-NEWCOMER_SECONDS = 900
-_RELEASE_SECONDS = 60
+from .gains import Key
 
 
 class Need(Struct, frozen=True, kw_only=True):
@@ -58,12 +53,26 @@ class Lot(Struct, frozen=True):
     is_sure: bool = True
     # It is the very device that the pod holds.
     is_same: bool = False
-    # How many of the node's units seem new, but may only have come back.
-    returned: int = 0
+    # The device's ID. Empty where a Node only counts.
+    id: str = ""
 
 
 # Each need of a successor, with the units that could meet it, by node.
 Supply = Sequence[tuple[Need, Mapping[str, Sequence[Lot]]]]
+
+
+class New(Struct, frozen=True):
+    """Those of a node's free units that were plugged in since a loss."""
+
+    by_lot: dict[Key, int]
+    # How many of them that node's agent gives out before any other.
+    first: int
+    # Whether the numbers also have units that a pod has taken since.
+    has_taken: bool
+
+
+# It takes a need, a node, that node's lots, and when the trouble began.
+CountNew = Callable[[Need, str, Sequence[Lot], float], New]
 
 
 class _Promise(Struct, frozen=True):
@@ -119,15 +128,15 @@ def lots_here(need: Need, pod: Pod, view: NodeView) -> Iterator[Lot]:
         is_alike = bool(own) or need.holds_one_like(device.attributes)
         if is_alike or not need.names_serial:
             free = min(device.free, device.slots - device.used) + own
-            yield Lot((view.node, *device.key), free, is_sure=is_alike or not need.has_selectors, is_same=bool(own))
+            yield Lot((view.node, *device.key), free, is_alike or not need.has_selectors, bool(own), device.id)
 
 
 class Successors:
     """Judges pods, and keeps the room that the successors of deleted ones are about to take."""
 
-    def __init__(self, node: str, arrivals: Arrivals, *, agents_choose: bool) -> None:
+    def __init__(self, count_new: CountNew, *, agents_choose: bool) -> None:
         """Under DRA the scheduler chooses the device, and not the node's agent."""
-        self._node, self._arrivals, self._agents_choose = node, arrivals, agents_choose
+        self._count_new, self._agents_choose = count_new, agents_choose
         self._promised: list[_Promise] = []
         # By node and resource: how many new units the successors have followed there.
         self._followed: Counter[tuple[str, str]] = Counter()
@@ -146,7 +155,7 @@ class Successors:
         for node in possible_nodes(supply, nodes):
             for need, lots in supply:
                 began = since.get(need.resource)
-                if need.is_particular and not self._will_do(need, node, lots.get(node, ()), began, now):
+                if need.is_particular and not self._will_do(need, node, lots.get(node, ()), began):
                     return Verdict(risk=(need, node))
         return Verdict(fitting[0])
 
@@ -161,30 +170,27 @@ class Successors:
         """Call it once no pod is in trouble."""
         self._promised, self._followed = [], Counter()
 
+    def _promised_on(self, node: str, resource: str) -> int:
+        return sum(promise.count for promise in self._promised if (promise.node, promise.resource) == (node, resource))
+
     def _room(self, need: Need, node: str, lots: Sequence[Lot]) -> int:
-        promised = sum(
-            promise.count for promise in self._promised if promise.node == node and promise.resource == need.resource
-        )
         own = sum(lot.free for lot in lots if lot.is_same)
         others = sum(lot.free for lot in lots if lot.is_sure and not lot.is_same)
-        return own + max(0, others - promised)
+        return own + max(0, others - self._promised_on(node, need.resource))
 
-    def _will_do(self, need: Need, node: str, lots: Sequence[Lot], since: float | None, now: float) -> bool:
+    def _will_do(self, need: Need, node: str, lots: Sequence[Lot], since: float | None) -> bool:
         others = [lot for lot in lots if lot.free and not lot.is_same]
         if not others:
             return True
         if since is None:
             return False
-        # The device may have come from there lately, and that node counted it until its holder had been deleted.
-        came = (self._arrivals.arrived_at((self._node, *device.key)) + (device.heal_after or 0) for device in need.held)
-        counted_from = max(came) + _RELEASE_SECONDS
-        gains = {lot.key: max(0, self._arrivals.gained(lot.key, since, counted_from) - lot.returned) for lot in others}
-        followed = self._followed[node, need.resource]
-        if all(lot.free <= gains[lot.key] for lot in others) and sum(gains.values()) - followed >= need.count:
+        new = self._count_new(need, node, others, since)
+        spoken_for = self._followed[node, need.resource] if new.has_taken else self._promised_on(node, need.resource)
+        wanted = need.count + spoken_for
+        if all(lot.free <= new.by_lot[lot.key] for lot in others) and sum(new.by_lot.values()) >= wanted:
             return True
         # Beside older units, it gets a new one only for as long as that node's agent puts those first.
-        recent = (key for key in gains if now < self._arrivals.arrived_at(key) + NEWCOMER_SECONDS * 2 / 3)
-        return self._agents_choose and sum(gains[key] for key in recent) - followed >= need.count
+        return self._agents_choose and new.first >= wanted
 
 
 def possible_nodes(supply: Supply, nodes: Collection[str]) -> list[str]:

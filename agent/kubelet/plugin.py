@@ -108,7 +108,7 @@ class Plugin(api.DevicePluginBase):
         return mapping | {route: mapping[route]._replace(func=self._stream_lists)}
 
     async def get_preferred_allocation(self, message: api.PreferenceRequest) -> api.PreferenceReply:
-        now, book = time.monotonic(), self.book
+        now, book = time.time(), self.book
         first = [key for until, name, key in self._activity.newcomers if name == book.name and now < until]
         choices = []
         for container in message.containers:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from ..ledger.book import Book
 from ..ledger.files import LedgerFiles
 from ..ledger.ledger import Ledger
-from ..model.stick_names import is_for_a_stick
+from ..model.names import is_for_a_stick
 from ..runtime.activity import Activity
 from ..runtime.wake import Wake
 from . import rpc

@@ -7,6 +7,5 @@ gpu_memory.py, gpu_use.py     a GPU's memory as names to ask for, and what its d
 device.py, names.py, glob.py  what is offered, and what it is called
 view.py, changes.py           the picture that all readers get, and what changed in it
 titles.py                     what a person calls a piece of hardware
-stick_names.py                which of a resource's names stand for one stick
 states.py, text.py            each device's state and troubles in that picture, and text for people
 """

@@ -14,6 +14,11 @@ _KEPT = 54
 _LEGAL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 
+def is_for_a_stick(name: str, resource: str) -> bool:
+    """Whether the probe `serial` gives it. Unlike other names, there is no end to those."""
+    return name.startswith((f"{sub_prefix(resource)}sn-", f"{sub_prefix(resource)}usb-"))
+
+
 def digest(text: str, length: int = 8) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:length]
 

@@ -86,7 +86,7 @@ class Activity:
         # Written by heal/: the pods that it has deleted, by cause, and those that it leaves as they are.
         self.healed: Counter[str] = Counter()
         self.waits: tuple[WaitView, ...] = ()
-        # The devices that a pod may be following here, newest first: until when, the resource, and the key.
+        # The devices that a pod may be following here, newest first: until what time, the resource, and the key.
         self.newcomers: list[tuple[float, str, str]] = []
         # The UIDs of this node's pods that have not ended and are not being deleted. None unless a watch tells.
         self.lasting_pods: frozenset[str] | None = None

@@ -60,7 +60,8 @@ events: false
 nodeLabels: false
 
 # Lets each agent delete those pods of its node that have lost their device, if a new pod would get one
-# that will do. The agents can then read every pod and Node in the cluster. Needs Kubernetes 1.30.
+# that will do. The agents can then read every pod and Node in the cluster, and each writes one annotation on its
+# own Node. Needs Kubernetes 1.30.
 heal: false
 # With heal, lets each agent read only its own node's pods. Needs Kubernetes 1.36, for constrained impersonation.
 healAsNode: false

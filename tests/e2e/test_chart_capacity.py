@@ -61,11 +61,12 @@ def test_it_may_set_its_own_resources(patch: Patch) -> None:
         ({"status": {"allocatable": {"pods": "1"}}}, "only the amounts of the resources"),
         ({"status": {"capacity": {"memory": None}}}, "only the amounts of the resources"),
         ({"status": {"capacity": None}}, "only the amounts of the resources"),
-        ({"status": {"conditions": None}}, "only status.capacity"),
-        ({"status": {"nodeInfo": {"osImage": "other"}}}, "only status.capacity"),
-        ({"metadata": {"labels": {"role": "database"}}}, "only status.capacity"),
-        ({"metadata": {"annotations": None}}, "only status.capacity"),
-        ({"metadata": {"finalizers": ["example.com/keep"]}}, "only status.capacity"),
+        ({"status": {"conditions": None}}, "only annotations, status.capacity"),
+        ({"status": {"nodeInfo": {"osImage": "other"}}}, "only annotations, status.capacity"),
+        ({"metadata": {"labels": {"role": "database"}}}, "only annotations, status.capacity"),
+        ({"metadata": {"annotations": None}}, "only the annotations"),
+        ({"metadata": {"annotations": {"device-agent/arrivals.v1.a": "[]"}}}, "only with heal"),
+        ({"metadata": {"finalizers": ["example.com/keep"]}}, "only annotations, status.capacity"),
     ],
 )
 def test_it_may_change_nothing_else(patch: Patch, body: Object, message: str) -> None:

@@ -10,11 +10,12 @@ from tests.e2e.lab import NODE, Cluster, Failed, Object, deployment, pod, statef
 
 Send = Callable[..., Object]
 WAKE = {"metadata": {"annotations": {"device-agent/woken": "now"}}}
+TELL = {"metadata": {"annotations": {"device-agent/arrivals.v1.a": "[]"}}}
 
 
 @pytest.fixture(scope="module")
 def send(session_cluster: Cluster) -> Iterator[Send]:
-    """Takes a method, the app label of a pod, and a body."""
+    """Takes a method, the app label of a pod or the name of a Node, and a body."""
     cluster = session_cluster
     kinds = ("ServiceAccount", "ClusterRole", "Validating")
     objects = [each for each in render(heal=True, api="dra") if each["kind"].startswith(kinds)]
@@ -38,17 +39,19 @@ def send(session_cluster: Cluster) -> Iterator[Send]:
     nodeless_token = cluster.kubectl(*ask).strip()
 
     def send(method: str, app: str, body: Object | None = None, bound: bool = True, subresource: str = "") -> Object:
-        path = f"/api/v1/namespaces/default/pods/{names[app]}/{subresource}".rstrip("/") + "?dryRun=All"
+        target = f"namespaces/default/pods/{names[app]}" if app in names else f"nodes/{app}"
+        path = f"/api/v1/{target}/{subresource}".rstrip("/") + "?dryRun=All"
         return cluster.request(method, path, body or {"dryRun": ["All"]}, own_token if bound else nodeless_token)
 
-    def confined() -> bool:
+    def confined(*request, **keys) -> bool:
         try:
-            send("DELETE", "bare")
+            send(*request, **keys)
         except Failed as error:
             return "ValidatingAdmissionPolicy" in str(error)
         return False
 
-    until(confined, "the policy to apply")
+    until(lambda: confined("DELETE", "bare"), "the pods' policy to apply")
+    until(lambda: confined("PATCH", "other", TELL, subresource="status"), "the Nodes' policy to apply")
     yield send
     cluster.kubectl("delete", "deployments,replicasets", "--all")
     cluster.kubectl("delete", "pods", "--field-selector=spec.nodeName=other", "--force")
@@ -110,6 +113,25 @@ def test_it_may_change_nothing_else(send: Send, body: Object) -> None:
 def test_it_has_no_subresource(send: Send, method: str, subresource: str) -> None:
     with pytest.raises(Failed, match=f'resource "pods/{subresource}"'):
         send(method, "own", subresource=subresource)
+
+
+def test_it_may_tell_of_arrivals_on_its_node(send: Send) -> None:
+    assert send("PATCH", NODE, TELL, subresource="status")["metadata"]["annotations"]["device-agent/arrivals.v1.a"]
+
+
+@pytest.mark.parametrize(
+    ("node", "body", "message"),
+    [
+        ("other", TELL, "only the Node that it runs on"),
+        (NODE, {"metadata": {"annotations": {"device-agent/cordon.a": "{}"}}}, "only the annotations"),
+        (NODE, {"metadata": {"annotations": None}}, "only the annotations"),
+        (NODE, {"metadata": {"labels": {"role": "database"}}}, "only annotations, status"),
+        (NODE, {"status": {"capacity": {"devic.es/dri": "1"}}}, "only with publishCapacity"),
+    ],
+)
+def test_it_may_change_nothing_else_of_a_node(send: Send, node: str, body: Object, message: str) -> None:
+    with pytest.raises(Failed, match=message):
+        send("PATCH", node, body, subresource="status")
 
 
 @pytest.mark.usefixtures("tools")

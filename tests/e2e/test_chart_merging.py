@@ -102,5 +102,4 @@ def test_an_added_entry_gets_its_mounts_and_is_checked(tmp_path: Path) -> None:
 def test_the_values_need_no_change_for_dra(file: Path) -> None:
     objects = render(f"--values={file}", "--set=api=dra")
     assert "--publish-capacity" not in pod_spec(objects)["containers"][0]["args"]
-    assert "device-agent-capacity" not in [found["metadata"]["name"] for found in objects]
     assert call(AGENT, "check", "-", input=file.read_text() + "api: dra\n").startswith("ok: ")

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -60,9 +60,29 @@ def cluster(session_cluster: Cluster, pair: Pair) -> Iterator[Cluster]:
     for worker in pair:
         ready_agent(cluster, node=worker.name)
     cluster.wait_allocatable({H264: 2, HEVC: 2, ZIGBEE: 1, NULL: 100}, pair[0].name)
+    cluster.wait_allocatable({ZIGBEE: 0}, pair[1].name)
     yield cluster
     cluster.kubectl("delete", "deployments,statefulsets,replicasets,pods", "--all")
     cluster.kubectl("delete", "--raw", "/api/v1/namespaces/default/events")
+
+
+@contextmanager
+def stick_away(worker: Worker) -> Iterator[None]:
+    worker.host.unplug("1-1")
+    try:
+        yield
+    finally:
+        plug_stick(worker)
+
+
+@contextmanager
+def thread_radio(cluster: Cluster, worker: Worker) -> Iterator[None]:
+    worker.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
+    try:
+        cluster.wait_allocatable({ZIGBEE: 1}, worker.name)
+        yield
+    finally:
+        worker.host.unplug("1-4")
 
 
 def healed(cluster: Cluster) -> str:
@@ -137,25 +157,22 @@ def test_a_pod_waits_for_its_stick_and_follows_it_there_and_back(cluster: Cluste
     first, second = pair
     cluster.apply(deployment("hub", {ZIGBEE: 1}))
     before = wait_running(cluster, 1)
-    first.host.unplug("1-1")
-    waits(cluster, first, "no-room")
-    assert running(cluster) == before
-    assert "no node that it may run on" in until(lambda: events(cluster, "PodNotHealed"))[0]["message"]
-    assert "--heal leaves the pod" in cluster.run(AGENT, "why", "deploy/hub")
-    assert "Missing" in cluster.run(AGENT, "status")
+    with stick_away(first):
+        waits(cluster, first, "no-room")
+        assert running(cluster) == before
+        assert "no node that it may run on" in until(lambda: events(cluster, "PodNotHealed"))[0]["message"]
+        assert "--heal leaves the pod" in cluster.run(AGENT, "why", "deploy/hub")
+        assert "Missing" in cluster.run(AGENT, "status")
 
-    plug_stick(second)
-    try:
-        before = wait_running(cluster, 1, after=before)
-        assert only_pod(cluster, "hub")["spec"]["nodeName"] == second.name
-        assert "has been away" in healed(cluster)
-        until(lambda: cluster.get("node", first.name)["status"]["capacity"][ZIGBEE] == "0", "the first to let go")
-    finally:
-        second.host.unplug("1-1")
-    try:
+        plug_stick(second)
+        try:
+            before = wait_running(cluster, 1, after=before)
+            assert only_pod(cluster, "hub")["spec"]["nodeName"] == second.name
+            assert "has been away" in healed(cluster)
+            until(lambda: cluster.get("node", first.name)["status"]["capacity"][ZIGBEE] == "0", "the first to let go")
+        finally:
+            second.host.unplug("1-1")
         waits(cluster, second, "no-room")
-    finally:
-        plug_stick(first)
     wait_running(cluster, 1, after=before)
     assert only_pod(cluster, "hub")["spec"]["nodeName"] == first.name
     assert refusals(cluster) == []
@@ -223,23 +240,27 @@ def test_the_successor_of_a_holder_whose_stick_is_no_longer_offered_waits(cluste
 
 def test_a_pod_is_not_moved_to_another_radio(cluster: Cluster, pair: Pair) -> None:
     first, second = pair
-    second.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
-    try:
-        cluster.wait_allocatable({ZIGBEE: 1}, second.name)
-        cluster.kubectl("cordon", second.name)
-        cluster.apply(deployment("hub", {ZIGBEE: 1}))
-        before = wait_running(cluster, 1)
-        cluster.kubectl("uncordon", second.name)
-        first.host.unplug("1-1")
-        try:
+    cluster.apply(deployment("hub", {ZIGBEE: 1}))
+    before = wait_running(cluster, 1)
+    with thread_radio(cluster, second):
+        with stick_away(first):
             assert second.name in waits(cluster, first, "other-hardware")[0]["reason"]
-        finally:
-            plug_stick(first)
         until(lambda: not status_of(cluster, first)["waits"], "the trouble to end")
         assert running(cluster) == before
-    finally:
-        cluster.kubectl("uncordon", second.name)
-        second.host.unplug("1-4")
+
+
+def test_a_pod_is_not_moved_to_a_radio_that_was_away_at_the_loss(cluster: Cluster, pair: Pair) -> None:
+    first, second = pair
+    cluster.apply(deployment("hub", {ZIGBEE: 1}))
+    before = wait_running(cluster, 1)
+    with thread_radio(cluster, second):
+        pass
+    cluster.wait_allocatable({ZIGBEE: 0}, second.name)
+    with stick_away(first):
+        waits(cluster, first, "no-room")
+        with thread_radio(cluster, second):
+            assert second.name in waits(cluster, first, "other-hardware")[0]["reason"]
+    assert running(cluster) == before
 
 
 def test_the_holders_of_a_live_stick_wait_for_it_and_no_new_pod_gets_it(cluster: Cluster, pair: Pair) -> None:

@@ -14,7 +14,7 @@ from tests.e2e.mishaps import (
     wait_running,
     waits,
 )
-from tests.e2e.workers import ON_WORKERS, Workers
+from tests.e2e.workers import ON_WORKERS, Worker, Workers
 
 
 def by_serial(serial: str) -> list[Object]:
@@ -30,6 +30,10 @@ def by_serial(serial: str) -> list[Object]:
     ]
 
 
+def plug_radio(worker: Worker) -> None:
+    worker.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
+
+
 def test_a_pod_goes_only_to_hardware_that_will_do(cluster: Cluster, workers: Workers) -> None:
     first, second = workers.add(equip, None)
     install_unattended(cluster, api="dra", publishCapacity=False)
@@ -43,7 +47,7 @@ def test_a_pod_goes_only_to_hardware_that_will_do(cluster: Cluster, workers: Wor
         return only_pod(cluster, app)["spec"].get("nodeName")
 
     # The second has another radio, and a GPU that lacks the codec.
-    second.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
+    plug_radio(second)
     second.gpu(128, ["VAProfileHEVCMain"])
     break_gpu(first)
     waits(cluster, first, "no-room")
@@ -51,13 +55,24 @@ def test_a_pod_goes_only_to_hardware_that_will_do(cluster: Cluster, workers: Wor
     second.gpu(129, ["VAProfileH264High"])
     until(lambda: node_of("player") == second.name, "the player to move")
 
+    # The radio is away at the loss, and is not new when it is back. The stick that moves there is.
+    second.host.unplug("1-4")
+    until(lambda: "THREAD" not in cluster.kubectl("get", "resourceslices", "-o", "json"), "the radio to go")
     first.host.unplug("1-1")
+    waits(cluster, first, "no-room")
+    plug_radio(second)
     assert waits(cluster, first, "other-hardware")[0]["podUid"] in before
+    second.host.unplug("1-4")
+    plug_stick(second)
+    until(lambda: node_of("hub") == second.name, "the hub to follow its stick")
     cluster.kubectl("delete", "deployment", "hub")
     until(lambda: not cluster.pods(labels="app=hub"), "the pod to go")
 
     # A claim that names its stick can get no other, so it is followed past that radio.
+    second.host.unplug("1-1")
+    plug_radio(second)
     plug_stick(first)
+    until(lambda: "THREAD" in cluster.kubectl("get", "resourceslices", "-o", "json"), "the second to have seen both")
     cluster.apply(*by_serial("A1"))
     wait_running(cluster, 2)
     first.host.unplug("1-1")

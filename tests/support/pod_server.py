@@ -24,12 +24,12 @@ class PodServer(ApiServer):
         # Who each list of pods was asked for as, and the node that each was of. That is empty for all nodes.
         self.impersonated, self.pod_lists = [], []
 
-    def offer(self, name, amounts, labels=None, ready=True, **spec):
+    def offer(self, name, amounts, labels=None, ready=True, annotations=None, **spec):
         """Adds or replaces a further Node."""
         counts = {resource: str(count) for resource, count in amounts.items()}
         status = {"capacity": counts, "allocatable": counts, "conditions": [{"type": "Ready", "status": str(ready)}]}
         with self.changed:
-            metadata = {"name": name, "uid": f"uid-of-{name}", "labels": labels or {}}
+            metadata = {"name": name, "uid": f"uid-of-{name}", "labels": labels or {}, "annotations": annotations or {}}
             self.others[name] = {"metadata": metadata, "spec": spec, "status": status}
             self.changed.notify_all()
 

@@ -39,12 +39,6 @@ def lose_stick(node, api):
     until(lambda: node.status()["waits"] and api.node_lists > 2)
 
 
-def plugin_on_nas(started):
-    plugin = sample_pods.pod("agent", node="nas", container="app", started=started)
-    plugin["spec"]["volumes"] = [{"name": "plugins", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}]
-    return plugin
-
-
 def test_with_nothing_to_heal_but_refused_pods_no_other_node_is_read(node, api, hub):
     api.put(sample_pods.refused("refused", STICK))
     gone(api, "refused")
@@ -74,38 +68,6 @@ def test_a_radio_that_became_free_during_the_wait_is_seen_before_the_deletion(no
     api.offer("nas", {STICK: 1})
     waits(node, "other-hardware")
     assert api.writes == []
-
-
-@pytest.mark.parametrize(("other", "own"), [("sn-A10", "sn-A1-if00"), ("usb-1a86-7523", "usb-10c4-ea60-at-1-3")])
-def test_a_radio_that_was_away_at_the_loss_is_known_by_its_name(node, api, hub, other, own):
-    other, own = f"{STICK}-{other}", f"{STICK}-{own}"
-    api.offer("nas", {STICK: 0, other: 0, own: 0})
-    lose_stick(node, api)
-    api.offer("nas", {STICK: 1, other: 1, own: 0})
-    waits(node, "other-hardware")
-    api.offer("nas", {STICK: 1, other: 0, own: 1})
-    gone(api, "a")
-
-
-@pytest.mark.parametrize("ready", [True, False], ids=["its agent had yet to start", "it was not ready"])
-def test_the_radio_of_a_node_that_was_restarting_at_the_loss_is_not_new(node, api, hub, ready):
-    api.offer("nas", {STICK: 0}, ready=ready)
-    lose_stick(node, api)
-    if ready:
-        api.put(plugin_on_nas(started=time.time()))
-    api.offer("nas", {STICK: 1})
-    waits(node, "other-hardware")
-    # A serial number that the Node has never had is new all the same.
-    api.offer("nas", {STICK: 1, f"{STICK}-sn-A1": 1})
-    gone(api, "a")
-
-
-def test_a_stick_is_followed_to_an_agent_that_ran_all_along(node, api, hub):
-    api.offer("nas", {STICK: 0})
-    api.put(plugin_on_nas(started=time.time() - 60))
-    lose_stick(node, api)
-    api.offer("nas", {STICK: 1})
-    gone(api, "a")
 
 
 def test_names_of_sticks_that_left_go_but_for_the_latest_and_a_held_one(node, api):

@@ -39,18 +39,25 @@ def test_routes(busy):
 
 def test_metrics(busy):
     busy.kubelet.restart()
-    busy.mknod("/dev/kvm")
-    busy.offers(kvm=100)
+    until(lambda: series(busy)["generic_device_plugin_restarts_total", "devic.es/kvm"])
+
+    def has_timed_a_hotplug():
+        """A scan that is under way may find the device before its event comes."""
+        busy.at("/dev/kvm").unlink(missing_ok=True)
+        busy.offers(kvm=0)
+        busy.mknod("/dev/kvm")
+        busy.offers(kvm=100)
+        return series(busy)[("device_agent_hotplug_delay_seconds_count",)]
+
+    until(has_timed_a_hotplug)
     until(lambda: busy.get("/readyz")[0] == 200)
     samples = series(busy)
     assert samples["generic_device_plugin_devices", "devic.es/kvm"] == 100
     assert samples["generic_device_plugin_allocations_total", "devic.es/dri-VAProfileH264High"] == 1
     assert samples["generic_device_plugin_allocations_total", "devic.es/kvm"] == 0
-    assert samples["generic_device_plugin_restarts_total", "devic.es/kvm"] >= 1
     assert samples["device_agent_slots_free", "devic.es/dri"] == 1
     assert samples["device_agent_probe_runs_total", "vaapi", "ok"] == 1
     assert samples["device_agent_probe_duration_seconds_count", "vaapi"] == 1
-    assert samples[("device_agent_hotplug_delay_seconds_count",)] >= 1
 
 
 def test_metrics_say_which_device_it_is_and_who_holds_it(node):

@@ -164,6 +164,7 @@ def left(cluster):
     labels = {"devic.es/dri": "true", "devic.es/changed": "no", "devic.es/users": "true"}
     marks = {
         "device-agent/labels": "devic.es/dri,devic.es/changed",
+        "device-agent/arrivals.v1.0a1b2c3d": "[]",
         CORDON: "{}",
         CORDON.replace("cordon", "drain"): "",
     }

@@ -1,6 +1,6 @@
 """The real healer in a made-up cluster, through random histories. A model that knows the truth judges each deletion.
 
-The model shares no code with the healer: it knows which piece of hardware each unit is, and what each container has.
+The judge shares no code with the healer: it knows which piece of hardware each unit is, and what each container has.
 """
 
 import asyncio
@@ -17,6 +17,8 @@ import msgspec
 from agent.cluster.api import ApiError
 from agent.config.settings import Settings
 from agent.heal.healer import Healer
+from agent.heal.notices import PREFIX
+from agent.heal.stays import Stays
 from agent.host import state_file
 from agent.model.view import HeldPathView, NodeView
 from agent.runtime.activity import Activity
@@ -35,6 +37,8 @@ class Unit:
     number: int
     plugged: float = -1
     broken: bool = False
+    # Each node that it has been on, with each unit that was on this one at the time, and when that had been plugged in.
+    met: set = field(default_factory=set, repr=False)
 
 
 @dataclass(eq=False)
@@ -58,6 +62,8 @@ class Pod:
 @dataclass
 class World:
     dice: random.Random
+    # Whether the other nodes' agents tell of their arrivals.
+    is_told: bool
     units: list[Unit] = field(default_factory=list)
     pods: list[Pod] = field(default_factory=list)
     down: set[str] = field(default_factory=set)
@@ -74,6 +80,7 @@ class World:
 
     def __post_init__(self):
         self.watches, self.changed = [], asyncio.Event()
+        self.stays = {name: Stays(time.time()) for name in NODES[1:] if self.is_told}
 
     # The truth
 
@@ -100,6 +107,9 @@ class World:
         """The other unit that its running container can open."""
         return next((u for u in self.units if (u.node, u.number) == ("pi", pod.has) and u is not pod.unit), None)
 
+    def is_missed(self, unit):
+        return any(pod.unit is unit and pod.node == "pi" and pod.troubled for pod in self.pods)
+
     def reaches_another_pods(self, pod):
         other = self.reached_by(pod)
         return pod.node == "pi" and other and any(p.unit is other and p.node == "pi" for p in self.pods)
@@ -116,6 +126,9 @@ class World:
             return "no successor can run"
         if pod.kind == "stick" and any(each is not unit and each.plugged < pod.troubled - 1 for each in options):
             return "its successor could get another radio"
+        known = (each for each in options if each is not unit and (self.is_told or each.node == "pi"))
+        if pod.kind == "stick" and any((each.node, unit, unit.plugged) in each.met for each in known):
+            return "its successor could get a radio that has only come back"
         return "its workload is deleted in a loop" if pod.workload in self.deleted else None
 
     def schedule(self):
@@ -164,6 +177,12 @@ class World:
         for pod in (each for each in self.pods if each.node == "pi"):
             is_well = pod.unit.node == "pi" and not pod.unit.broken and pod.has == pod.unit.number
             pod.troubled = None if is_well else pod.troubled or time.monotonic()
+        for unit in self.units:
+            unit.met |= {
+                (unit.node, here, here.plugged) for here in self.units if here.node == "pi" and not self.is_missed(here)
+            }
+        for name, stays in self.stays.items():
+            stays.note(self.view_of(name), time.time())
         self.is_stalled = True
         if is_noticed or not self.seen:
             self.scan()
@@ -171,6 +190,15 @@ class World:
             queue.set()
 
     # What the agent sees of it
+
+    def view_of(self, other):
+        taken = {pod.unit for pod in self.pods if pod.node == other}
+        devices = (
+            device(u.kind, u.name, free=int(u not in taken), interchangeable=u.kind == "gpu", heal_after=HEAL_AFTER)
+            for u in self.units
+            if u.node == other
+        )
+        return NodeView(node=other, resources=tuple(map(resource, KINDS)), devices=tuple(devices))
 
     def scan(self):
         devices = []
@@ -235,6 +263,8 @@ class World:
         }
         ready = [{"type": "Ready", "status": str(name not in self.down)}]
         metadata = {"name": name, "uid": name, "labels": {"name": name}}
+        if name in self.stays:
+            metadata["annotations"] = {PREFIX: msgspec.json.encode(self.stays[name].arrivals).decode()}
         return {"metadata": metadata, "status": {"capacity": counts, "allocatable": sound, "conditions": ready}}
 
     def pod(self, pod):
@@ -275,6 +305,8 @@ class World:
     async def request(self, method, path, body):
         if self.api_is_down:
             raise ApiError("it is down")
+        if method == "PATCH":
+            return
         pod = next((each for each in self.pods if path.endswith(f"/{each.name}")), None)
         if not pod or body["preconditions"]["resourceVersion"] != str(pod.version):
             raise ApiError("it has changed", 409)
@@ -289,7 +321,7 @@ async def live_through(seed, state):
     dice = random.Random(seed)
     # The watch's pauses are random too.
     random.seed(seed)
-    world = World(dice)
+    world = World(dice, is_told=seed % 4 > 0)
     for number, kind in enumerate(KINDS * 2):
         world.units.append(Unit(kind, f"unit{number}", "pi", number))
         world.pods.append(Pod(f"pod{number}", f"workload{number}", kind, dice.random() < 0.2, dice.random() < 0.3))
@@ -334,7 +366,9 @@ async def at_once(work):
 def test_no_deletion_unless_it_helps(monkeypatch, tmp_path):
     monkeypatch.setattr(state_file, "aside", at_once)
     monkeypatch.setattr("agent.heal.healer.aside", at_once)
+    monkeypatch.setattr("agent.heal.notices.aside", at_once)
     monkeypatch.setattr(time, "monotonic", lambda: Hurried.now)
+    monkeypatch.setattr(time, "time", lambda: 1e9 + Hurried.now)
     causes = []
     for seed in range(int(os.environ.get("EXAMPLES", "60"))):
         with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Hurried())) as runner:

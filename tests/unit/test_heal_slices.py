@@ -1,7 +1,6 @@
 """Under DRA, which devices of the cluster the healer counts on."""
 
 import asyncio
-import time
 
 import msgspec
 import pytest
@@ -9,9 +8,8 @@ import pytest
 from agent.cluster.api import ApiError
 from agent.cluster.objects import Pod
 from agent.dra.naming import device_name, pool_name
-from agent.heal.arrivals import Arrivals
+from agent.heal.gains import Gains
 from agent.heal.slices import SliceCensus
-from agent.heal.successor import Need
 from agent.model.view import NodeView
 from tests.support import sample_pods
 from tests.support.sample_views import device, holder, resource
@@ -35,7 +33,6 @@ class Cluster:
             {"spec": {"pool": {"name": pool_name(DRIVER, node, GPU)}, "devices": devices}} for node in ("pi", "nas")
         ]
         self.lists = {"v1/resourceclaims": [own, empty], "v1/resourceslices": slices, "v1/nodes": [], "v1/pods": []}
-        self.watched = asyncio.Event()
         if rule:
             self.lists["v1beta2/devicetaintrules"] = [{"spec": rule}]
 
@@ -44,11 +41,6 @@ class Cluster:
         if key not in self.lists:
             raise ApiError("not found", 404)
         return msgspec.convert({"items": self.lists[key]}, kind)
-
-    def watch(self, query, kind, seconds):
-        """It fails, so each change comes with a new list."""
-        self.watched.set()
-        raise ApiError("too old", 410)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +57,7 @@ class Cluster:
     ],
 )
 def test_a_tainted_device_is_no_room_for_a_successor(rule, tolerations, usable):
-    census = SliceCensus(Cluster(rule, tolerations), "pi", Arrivals(), DRIVER)
+    census = SliceCensus(Cluster(rule, tolerations), "pi", Gains(), DRIVER)
     gpu = device("gpu", claims=(holder("a", "gpu"),))
     view = NodeView(node="pi", api="dra", resources=(resource("gpu"),), devices=(gpu,))
     pod = msgspec.convert(sample_pods.pod("a", resourceClaimStatuses=[{"resourceClaimName": "own"}]), Pod)
@@ -74,27 +66,3 @@ def test_a_tainted_device_is_no_room_for_a_successor(rule, tolerations, usable):
     (need,) = census.needs(pod, view)
     lots = [*census.lots_here(need, pod, view), *asyncio.run(census.lots(need, ["nas"])).get("nas", [])]
     assert [lot.key[0] for lot in lots if lot.is_sure] == usable
-
-
-@pytest.mark.parametrize(("driver_started", "returned"), [(-600, 0), (0, 1)], ids=["plugged in", "back from a reboot"])
-def test_a_device_that_comes_with_its_drivers_start_is_not_new(driver_started, returned):
-    cluster, arrivals = Cluster(None, []), Arrivals()
-    driver = sample_pods.pod("agent", node="nas", container="app", started=time.time() + driver_started)
-    driver["spec"]["volumes"] = [{"name": "v", "hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}]
-    cluster.lists["v1/pods"] = [driver]
-    census = SliceCensus(cluster, "pi", arrivals, DRIVER)
-    need = Need(name=GPU, count=1, held=(device("gpu"),), resource=GPU)
-
-    async def lots_after_an_empty_picture():
-        slices, cluster.lists["v1/resourceslices"] = cluster.lists["v1/resourceslices"], []
-        news = asyncio.Event()
-        following = asyncio.create_task(census.follow(news.set))
-        await cluster.watched.wait()
-        cluster.lists["v1/resourceslices"] = [slices[1] | {"spec": slices[1]["spec"] | {"nodeName": "nas"}}]
-        await news.wait()
-        await census.begin()
-        lots = await census.lots(need, ["nas"])
-        following.cancel()
-        return lots["nas"]
-
-    assert [lot.returned for lot in asyncio.run(lots_after_an_empty_picture())] == [returned]

@@ -13,6 +13,7 @@ from msgspec import Struct
 from ...cluster import labels
 from ...cluster.objects import Node, amount
 from ...cordons.annotations import CORDON, DRAIN
+from ...heal import notices
 from .agents import Plugin
 
 _PEERS_NAME = re.compile(r"[^/]+/[a-z0-9-]+")
@@ -52,6 +53,7 @@ def on_node(node: Node, pods: Sequence[Plugin], ours: Ownership) -> Leftovers:
     listed = metadata.annotations.get(labels.ANNOTATION, "").split(",")
     own_labels = sorted(name for name in listed if metadata.labels.get(name) == "true")
     cordons = sorted(key for key in metadata.annotations if key.startswith((CORDON, DRAIN)))
+    told = sorted(key for key in metadata.annotations if key == labels.ANNOTATION or key.startswith(notices.PREFIX))
 
     names = sorted(name for name in status.capacity | status.allocatable if _is_extended(name))
     offered = {name for name in names if amount(status.allocatable.get(name, 0))}
@@ -62,7 +64,7 @@ def on_node(node: Node, pods: Sequence[Plugin], ours: Ownership) -> Leftovers:
     is_in_use = bool(served and cordons) or not offered.isdisjoint(own_labels)
     return Leftovers(
         labels=own_labels,
-        annotations=[*metadata.annotations.keys() & {labels.ANNOTATION}, *cordons],
+        annotations=[*told, *cordons],
         names=[name for name in mine if name not in counted],
         remembered=[name for name in mine if name in counted - offered],
         served=served,
