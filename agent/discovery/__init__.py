@@ -1,7 +1,8 @@
 """From the host to the inventory: when to look, and one look.
 
 task.py, survey.py         when to look at the host, and one look
-scan.py, details.py        read what the config asks about
+questions.py               what the config asks about
+scan.py, details.py        read that
 reads.py, memory.py        keep a scan from blocking, and from reading everything again
 scope.py                   how much of the host the next scan looks at
 identities.py              stores which USB device goes by which serial number

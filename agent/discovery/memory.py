@@ -15,12 +15,12 @@ from msgspec import Struct
 from ..host.root import HostRoot
 from ..host.sysfs import UDEV_DATA, record_of
 from ..host.udev import Setups
-from ..matching.candidates import Candidates
 from ..matching.identity import Serial
 from ..matching.matching import Found
 from ..model import glob
 from ..model.facts import Entry, Facts
 from ..model.spec import Resource
+from .questions import Questions
 
 
 class Matched(Struct, frozen=True):
@@ -35,10 +35,10 @@ class _Kept(Struct, frozen=True):
     inode: int
     stamp: Hashable
     entry: Entry | None
-    # The device file's path, its links in /dev, and the names by which an event would tell of it.
+    # The device file's path, its links in /dev, and the files whose events would tell of it.
     path: str = ""
     dev_links: list[str] | None = None
-    names: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 class _List(Struct, frozen=True):
@@ -53,23 +53,22 @@ class Memory:
         # By the id of a listed entry: that entry, which keeps the id in use, and the same with its details.
         self._details: dict[int, tuple[Entry, Entry]] = {}
         self._last_details = self._details
-        # By glob: a token that stands for its last answer, and the names of the files that it led to.
-        self._globs: dict[str, tuple[Hashable, set[str]]] = {}
-        self._resources: Sequence[Resource] = ()
+        # By glob: a token that stands for its last answer, and the files and folders that it led to.
+        self._globs: dict[str, tuple[Hashable, tuple[str, ...]]] = {}
         self._root: HostRoot | None = None
-        # The names of the files that have changed since the last whole scan, or None if any may have.
+        # The files that have changed since the last whole scan, or None if any may have.
         self.changed: frozenset[str] | None = None
         # Goes up with each scan for which any file may have changed.
         self.round = 1
-        self.candidates = Candidates(())
+        self.questions = Questions(())
         self.matched: Matched | None = None
         # The files in udev's database that some resource goes by.
         self.records: set[str] = set()
         self.setups = Setups()
 
-    def note(self, names: Set[str] | None) -> None:
-        """Takes the names of files that have changed in /dev or in udev's database. None stands for anything."""
-        self.changed = None if names is None or self.changed is None else self.changed | names
+    def note(self, files: Set[str] | None) -> None:
+        """Takes the files that have changed in /dev or in udev's database. None stands for anything."""
+        self.changed = None if files is None or self.changed is None else self.changed | files
         self.round += self.changed is None
 
     def forget(self) -> None:
@@ -95,8 +94,8 @@ class Memory:
 
     def begin(self, resources: Sequence[Resource]) -> bool:
         """Starts a scan. Returns whether it is for other resources than the last."""
-        if are_new := resources != self._resources:
-            self._resources, self.candidates, self.matched = resources, Candidates(resources), None
+        if are_new := resources != self.questions.resources:
+            self.questions, self.matched = Questions(resources), None
             self._lists = {}
             self.forget()
         self._last_details, self._details = self._details, {}
@@ -124,7 +123,7 @@ class Memory:
         def is_current(link: str, kept: _Kept) -> bool:
             if kept.stamp is None or kept.inode != links[link] or kept.dev_links != dev_links.get(kept.path):
                 return False
-            return stamp(link, kept.entry) == kept.stamp if changed is None else changed.isdisjoint(kept.names)
+            return stamp(link, kept.entry) == kept.stamp if changed is None else changed.isdisjoint(kept.files)
 
         for link in sorted(links.keys() - new.left_out.keys()):
             if (kept := old.kept.get(link)) and is_current(link, kept):
@@ -134,24 +133,25 @@ class Memory:
             elif (is_whole := not any(folder.unreadable for folder in entry.chain)) and not is_of_use(entry):
                 new.left_out[link] = links[link]
             else:
-                mark, names = stamp(link, entry) if is_whole else None, (entry.name, record_of(entry))
-                new.kept[link] = _Kept(links[link], mark, entry, entry.resolved, dev_links.get(entry.resolved), names)
+                mark = stamp(link, entry) if is_whole else None
+                files = entry.resolved, f"{UDEV_DATA}/{record_of(entry)}"
+                new.kept[link] = _Kept(links[link], mark, entry, entry.resolved, dev_links.get(entry.resolved), files)
         lists[name] = new
         return [kept.entry for kept in list(new.kept.values()) if kept.entry]
 
     def version_of(self, pattern: str) -> Hashable:
-        """For a glob in /dev. It is the one that `keep_matches` was last given, unless the answer may have changed."""
+        """For a glob in /dev. It is the one that `keep_found` was last given, unless the answer may have changed."""
         if self.changed is None or pattern not in self._globs:
             return object()
         version, found = self._globs[pattern]
         fits = glob.translate(pattern.rpartition("/")[2]).fullmatch
-        return object() if any(name in found or fits(name) for name in self.changed) else version
-
-    def keep_matches(self, pattern: str, version: Hashable, entries: Sequence[Entry]) -> None:
-        self._globs[pattern] = version, {entry.name for entry in entries}
+        names = (file.rpartition("/")[2] for file in self.changed)
         # Any file may come into a folder that was found.
-        if any(entry.kind == "folder" for entry in entries):
-            del self._globs[pattern]
+        is_touched = any(map(fits, names)) or any(f"{file}/".startswith(found) for file in self.changed)
+        return object() if is_touched else version
+
+    def keep_found(self, pattern: str, version: Hashable, entries: Sequence[Entry]) -> None:
+        self._globs[pattern] = version, tuple(f"{entry.resolved}/" for entry in entries)
 
     def details_of(self, entry: Entry) -> Entry | None:
         """Returns what the last scan kept for this very object."""

@@ -4,8 +4,7 @@ It reads with plain calls, as aiofiles is ten times slower than one thread for a
 """
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -15,21 +14,19 @@ from msgspec.structs import replace
 from ..host.root import HostRoot, TooManyPathsError
 from ..host.sysfs import UDEV_DATA, USB_STRINGS, Sysfs, record_of
 from ..host.udev import Records
-from ..matching.candidates import excluding_attributes
 from ..matching.groups.index import BUSES_WITHOUT_NODES, differences
 from ..model.facts import Entry, Facts, Nvml, SysDir, Topology, Wait
 from ..model.interfaces import INTERFACE_SUBSYSTEMS, is_virtual
 from ..model.spec import Resource
 from ..nvidia import devices as nvidia
 from ..nvidia import driver as nvidia_driver
-from ..nvidia import mps
 from . import kfd
 from .details import Details
 from .memory import Memory
+from .questions import Glob
 from .reads import STUCK_AFTER, TimedReads
 
 T = TypeVar("T")
-_DRIVERS_FILES = (nvidia.LIBRARIES, nvidia.PROGRAMS, nvidia.SHARED_FILES, nvidia.NAMED_LIBRARIES)
 
 
 def scan(
@@ -56,7 +53,7 @@ def scan(
         gpu_chains={gpu.pci_address: look.pci(gpu.pci_address) for gpu in gpus if gpu.pci_address},
         kfd=look.kfd(),
         mig_nodes=_mig_nodes(root) if nvml and nvidia.NODES[0] in paths else {},
-        held={path: entry for path in held_paths if (entry := look.held(path))},
+        held={path: entry for path in held_paths if (entry := look.held(path, paths))},
         waits=look.waits,
         complete=look.complete,
     )
@@ -64,19 +61,12 @@ def scan(
 
 class _Look:
     def __init__(self, root: HostRoot, reads: TimedReads, memory: Memory, resources: Sequence[Resource]) -> None:
-        self._root, self._reads, self._memory, self._resources = root, reads, memory, resources
+        self._root, self._reads, self._memory = root, reads, memory
         if memory.begin(resources):
             reads.begin(afresh=True)
+        self._asked = memory.questions
         self._sysfs = Sysfs(root)
         self._details = Details(root, self._sysfs, reads)
-        self._candidates = memory.candidates
-        self._excluding = {resource.name: excluding_attributes(resource) for resource in resources}
-        self._excludes_by_property = any(match.properties for resource in resources for match in resource.exclude)
-        self._going_by_properties = {
-            resource.name for resource in resources for match in resource.all_matches if match.properties
-        }
-        self._portable = {resource.name for resource in resources if resource.portable}
-        self._presets = {resource.name for resource in resources if resource.auto and resource.preset}
         self._records = Records(root)
         self.has_udev = os.path.isdir(root.local(UDEV_DATA))
         if memory.records:
@@ -86,84 +76,59 @@ class _Look:
 
     def paths(self, nvml: Nvml | None) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
         """The matches of each glob, and why there are none of some."""
-        users: dict[str, list[str]] = defaultdict(list)
-        # The globs whose folders must be opened.
-        opened = set()
-        for resource in self._resources:
-            for pattern in nvidia.NODES if any(group.nvidia for group in resource.groups) else ():
-                users[pattern].append(resource.name)
-            for pattern in mps.patterns(resource.mps) if resource.mps else ():
-                users[pattern].append(resource.name)
-            own = (spec for group in resource.groups for spec in group.paths)
-            for spec in (*own, *resource.extra_devices, *resource.mounts):
-                users[spec.path].append(resource.name)
-                if spec.type == "Device" and (spec.expand or resource.probes or resource.exclude):
-                    opened.add(spec.path)
-        # Until NVML has answered these have no GPU, and on most nodes it is never asked.
-        idle = set() if nvml else {resource.name for resource in self._resources if _needs_nvml(resource)}
-        arguments = {}
-        for pattern in (pattern for pattern in users if not idle.issuperset(users[pattern])):
-            library = nvml.library if nvml and nvidia_driver.follows_driver(pattern) else ""
-            arguments[pattern] = pattern, library, pattern in opened, self._excludes_by_property
-        versions = {pattern: self._version_of(pattern, users[pattern]) for pattern in arguments}
-        keys = {pattern: _read_key(self._glob, arguments[pattern]) for pattern in arguments}
-        quick = [pattern for pattern in arguments if not pattern.startswith(_DRIVERS_FILES)]
-        self._reads.start_together(
-            {keys[pattern]: partial(self._glob, *arguments[pattern]) for pattern in quick},
-            {keys[pattern]: versions[pattern] for pattern in quick},
-        )
-        paths: dict[str, tuple[Entry, ...]] = dict.fromkeys(users, ())
+        asked = self._asked
+        globs = [glob for glob in asked.globs if nvml or not glob.waits_for_nvml]
+        arguments, versions, quick = {}, dict[Hashable, Hashable](), {}
+        for glob in globs:
+            library = nvml.library if nvml and nvidia_driver.follows_driver(glob.pattern) else ""
+            arguments[glob.pattern] = glob.pattern, library, glob.is_opened, asked.excludes_by_property
+            key = _read_key(self._glob, arguments[glob.pattern])
+            versions[glob.pattern] = versions[key] = self._version_of(glob)
+            if not glob.is_drivers:
+                quick[key] = partial(self._glob, *arguments[glob.pattern])
+        self._reads.start_together(quick, versions)
+        paths: dict[str, tuple[Entry, ...]] = {glob.pattern: () for glob in asked.globs}
         refused = {}
-        for pattern in arguments:
-            names = users[pattern]
-            answer = self._ask(pattern, names, self._glob, *arguments[pattern], version=versions[pattern])
-            if isinstance(answer, tuple):
-                self._memory.keep_matches(pattern, versions[pattern], answer)
-                attributes = set[str]().union(*(self._excluding[name] for name in names))
-                detailed = (self._detailed(entry, names, attributes) for entry in answer)
-                paths[pattern] = tuple(self._with_udev(entry, names) for entry in detailed)
-            else:
+        for glob in globs:
+            pattern, users = glob.pattern, glob.users
+            answer = self._ask(pattern, users, self._glob, *arguments[pattern], version=versions[pattern])
+            if not isinstance(answer, tuple):
                 refused[pattern] = answer or "it has not answered yet"
+                continue
+            if glob.is_followed:
+                self._memory.keep_found(pattern, versions[pattern], answer)
+            detailed = (self._detailed(entry, users, glob.attributes) for entry in answer)
+            paths[pattern] = tuple(self._with_udev(entry, users) for entry in detailed)
         return paths, refused
 
     def usb(self) -> tuple[tuple[Entry, ...], tuple[str, ...]]:
         """The raw nodes, and the devices that could not be read."""
-        users = [
-            resource.name for resource in self._resources if any(group.usb or group.match for group in resource.groups)
-        ]
-        if not users:
+        if not (users := self._asked.usb_users):
             return (), ()
-        answer = self._ask("the list of USB devices", users, self._usb, self._excludes_by_property)
+        answer = self._ask("the list of USB devices", users, self._usb, self._asked.excludes_by_property)
         entries, problems = answer or ((), ())
         return tuple(map(self._completed, entries)), problems
 
     def nodes(self) -> tuple[Entry, ...]:
-        matches = {
-            resource.name: [match for group in resource.groups for match in group.match] for resource in self._resources
-        }
-        if not (users := [name for name in matches if matches[name]]):
+        asked = self._asked
+        if not (users := asked.node_users):
             return ()
-        every = [match for name in users for match in matches[name]]
-        properties = self._excludes_by_property or any(match.properties for match in every)
-        subsystems = {match.subsystem or "" for match in every}
-        if any(resource.has_probe("v4l2") for resource in self._resources):
-            subsystems |= {"video4linux", "media", "dma_heap"}
-        if "vfio" in subsystems:
-            # For /dev/vfio/vfio.
-            subsystems.add("misc")
-        entries = self._ask("the list of devices in sysfs", users, self._nodes, frozenset(subsystems), properties)
+        what = "the list of devices in sysfs"
+        entries = self._ask(what, users, self._nodes, asked.subsystems, asked.needs_properties)
         return tuple(map(self._completed, entries or ()))
 
     def pci(self, address: str) -> tuple[SysDir, ...]:
-        users = [resource.name for resource in self._resources if resource.uses_nvml]
-        attributes = set[str]().union(*(self._excluding[name] for name in users))
-        return self._detailed(Entry("", "", "missing", chain=self._sysfs.pci(address)), users, attributes).chain
+        gpu, users = Entry("", "", "missing", chain=self._sysfs.pci(address)), self._asked.nvml_users
+        return self._detailed(gpu, users, self._asked.attributes_for(users)).chain
 
     def kfd(self) -> Topology | None:
-        users = [resource.name for resource in self._resources if resource.uses_kfd]
+        users = self._asked.kfd_users
         return self._ask("ROCm's list of GPUs", users, self._kfd) if users else None
 
-    def held(self, path: str) -> Entry | None:
+    def held(self, path: str, paths: Mapping[str, tuple[Entry, ...]]) -> Entry | None:
+        """`paths` are the matches of the globs."""
+        if found := [entry for entry in paths.get(path, ()) if entry.path == path and entry.is_device]:
+            return found[0]
         entry = self._ask(path, (), self._described, path)
         # Its serial number tells whether the path has passed to another device.
         return entry and self._detailed(entry, ())
@@ -176,20 +141,17 @@ class _Look:
         self._note_wait(read_key, what, users, first=answer is None)
         return answer
 
-    def _version_of(self, pattern: str, users: Collection[str]) -> Hashable:
+    def _version_of(self, glob: Glob) -> Hashable:
         """A glob is followed again when this changes. With None, each scan follows it."""
-        # A driver's files take long to find, and no change in /dev concerns them.
-        if pattern.startswith(_DRIVERS_FILES):
+        if glob.is_drivers:
             return self._memory.round
-        # A user's own glob may lead into a mount, which comes with no event.
-        is_plain = pattern.startswith("/dev/") and not self._excludes_by_property
-        return self._memory.version_of(pattern) if is_plain and self._presets.issuperset(users) else None
+        return self._memory.version_of(glob.pattern) if glob.is_followed else None
 
     def _completed(self, entry: Entry) -> Entry:
         """With its details, if a resource may want it. Of those, only a USB device's strings never change."""
         if known := self._memory.details_of(entry):
             return known
-        takers = self._candidates.takers(entry)
+        takers = self._asked.candidates.takers(entry)
         attributes = set[str]().union(*takers.values())
         completed = self._with_udev(self._detailed(entry, takers, attributes) if takers else entry)
         is_whole = self.complete and not any(folder.unreadable for folder in completed.chain)
@@ -205,11 +167,11 @@ class _Look:
             # The kernel tells only the host's network that udev has renamed it. Its record shows that too.
             self._follow_record(entry)
         in_setup = self.has_udev and self._memory.setups.is_under_way(self._root, entry)
-        if not in_setup and not (self._portable and entry.is_device):
+        if not in_setup and not (self._asked.portable and entry.is_device):
             return entry
         is_listed = users is None
-        users = self._candidates.takers(entry) if users is None else users
-        if not in_setup and self._portable.isdisjoint(users):
+        users = self._asked.candidates.takers(entry) if users is None else users
+        if not in_setup and self._asked.portable.isdisjoint(users):
             return entry
         self._follow_record(entry)
         if not in_setup:
@@ -221,7 +183,7 @@ class _Look:
         return replace(entry, in_setup=True)
 
     def _with_links(self, entry: Entry) -> Entry:
-        if not self._portable or not entry.is_device:
+        if not self._asked.portable or not entry.is_device:
             return entry
         self._root.consult(UDEV_DATA)
         return replace(entry, links=self._records.links(entry))
@@ -231,7 +193,7 @@ class _Look:
         self._memory.records.add(record_of(entry))
 
     def _detailed(self, entry: Entry, users: Collection[str], attributes: Collection[str] = ()) -> Entry:
-        if not self._going_by_properties.isdisjoint(users):
+        if not self._asked.going_by_properties.isdisjoint(users):
             self._memory.records.update(map(record_of, (entry, *entry.below)))
         if not entry.chain and not entry.below:
             return entry
@@ -321,17 +283,12 @@ class _Look:
         if entry.hardware or subsystem not in ("tty", "net"):
             return True
         if subsystem == "tty":
-            return bool(self._candidates.takers(entry))
-        matches = (match for resource in self._resources for group in resource.groups for match in group.match)
-        misses = (differences(match, entry) for match in matches if match.subsystem == "net")
+            return bool(self._asked.candidates.takers(entry))
+        misses = (differences(match, entry) for match in self._asked.matches if match.subsystem == "net")
         return any(miss is not None and not miss.get("attribute type") for miss in misses)
 
     def _described(self, path: str) -> Entry:
         return self._sysfs.interface(path) or self._sysfs.described(self._root.entry("/" + path.lstrip("/")))
-
-
-def _needs_nvml(resource: Resource) -> bool:
-    return resource.auto and all(group.nvidia for group in resource.groups)
 
 
 def _read_key(work: Callable[..., object], arguments: tuple[Hashable, ...]) -> Hashable:

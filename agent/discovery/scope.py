@@ -3,7 +3,6 @@
 import time
 
 from ..host.events import FolderWatch
-from ..host.root import HostRoot
 from ..host.sysfs import UDEV_DATA
 from .memory import Memory
 from .reads import TimedReads
@@ -17,7 +16,7 @@ _REREAD = 300
 class Scope:
     def __init__(self, host_root: str, watch: FolderWatch, memory: Memory, reads: TimedReads) -> None:
         self._watch, self._memory, self._reads = watch, memory, reads
-        self._followed = tuple(HostRoot(host_root).local(f"{folder}/") for folder in ("/dev", UDEV_DATA))
+        self._root = host_root.rstrip("/")
         self._last_scan = time.monotonic()
         self._next_reread = self._last_scan + _REREAD
         self._has_had_event = False
@@ -36,7 +35,7 @@ class Scope:
             self._next_reread = 0
 
     def begin_scan(self, *, after_event: bool) -> frozenset[str] | None:
-        """Returns the names of the files that have changed in /dev and in udev's database, or None for anything."""
+        """Returns the files that have changed in /dev and in udev's database, or None for anything."""
         now = time.monotonic()
         is_quiet = not after_event and now - self._last_scan >= RESCAN
         self._last_scan = now
@@ -52,6 +51,5 @@ class Scope:
         trusts_events, self._trusts_events = self._trusts_events, True
         if changes is None or not trusts_events:
             return None
-        if not all(f"{folder}/".startswith(self._followed) for folder, _ in changes):
-            return None
-        return frozenset(name for _, name in changes)
+        files = frozenset(f"{folder.removeprefix(self._root)}/{name}" for folder, name in changes)
+        return files if all(file.startswith(("/dev/", f"{UDEV_DATA}/")) for file in files) else None

@@ -43,6 +43,7 @@ class Inventory:
         self.can_fence = False
         # Whether the agent can make device files in its state folder.
         self.can_mknod = False
+        self._configs: dict[str, list[tuple[Resource, list[Device]]]] = {}
 
     def with_found(self, found: Sequence[Found]) -> "Inventory":
         other = Inventory(self.facts, self.known, found, self.majors)
@@ -51,7 +52,7 @@ class Inventory:
 
     def devices_of(self, config: Resource | None) -> list[Device] | None:
         """What a grant's config finds. None where the survey was not asked, or has no answer yet."""
-        for other, devices in self._by_config.get(config.name, ()) if config else ():
+        for other, devices in self._configs_of(config.name) if config else ():
             if other == config:
                 return devices
         return None
@@ -111,16 +112,16 @@ class Inventory:
                     found[place].append(entry)
         return dict(found)
 
-    @cached_property
-    def _by_config(self) -> dict[str, list[tuple[Resource, list[Device]]]]:
-        configs = defaultdict(list)
-        for found in self.found:
+    def _configs_of(self, name: str) -> list[tuple[Resource, list[Device]]]:
+        if name not in self._configs:
+            configs = self._configs[name] = []
             # A config that only a grant still has is surveyed under its name and a further word.
-            resource = replace(found.resource, name=found.resource.name.partition(" ")[0])
-            for group in range(max(1, len(resource.groups))):
-                devices = [device for device in found.devices if device.group == group]
-                configs[resource.name].append((config_for(resource, group), devices))
-        return dict(configs)
+            for found in (found for found in self.found if found.resource.name.partition(" ")[0] == name):
+                resource = replace(found.resource, name=name)
+                for group in range(max(1, len(resource.groups))):
+                    devices = [device for device in found.devices if device.group == group]
+                    configs.append((config_for(resource, group), devices))
+        return self._configs[name]
 
     @cached_property
     def _offered_paths(self) -> dict[str, Entry]:

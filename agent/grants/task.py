@@ -27,7 +27,7 @@ from .portable.pods import PortablePods, no_events
 from .writer import Writer
 
 # In seconds: how often the disk is read again, to mend what somebody else has changed.
-_REVIEW = 120
+_REVIEW = 300
 # The kubelet admits no other pod while it waits for a reply.
 _PATIENCE = 10
 # By resource: why its files cannot be written, and the remedy.

@@ -36,11 +36,16 @@ class HostRoot:
         self._by_target: dict[str, list[str]] | None = None
 
     def after(self, changed: Set[str]) -> "HostRoot":
-        """Returns the next look, where all that has changed in the consulted folders are files with these names."""
+        """Returns the next look, where all that has changed in the consulted folders are these files."""
         root = HostRoot(self._prefix, self._watch)
         root.consulted = set(self.consulted)
-        for folder, links in self._dev.items():
-            root._dev[folder] = {name: links[name] for name in links.keys() - changed} | self._targets(folder, changed)
+        root._dev = dict(self._dev)
+        for folder, _, name in (file.rpartition("/") for file in changed):
+            if folder in root._dev:
+                others = {link: target for link, target in root._dev[folder].items() if link != name}
+                root._dev[folder] = others | self._targets(folder, [name])
+        if root._dev == self._dev:
+            root._by_target = self._by_target
         return root
 
     def local(self, path: str) -> str:

@@ -14,7 +14,7 @@ class Scans:
         self.now, self.changes, self.memory = 1000, set(), Memory()
 
     def begin(self, *changes, after=0):
-        """Returns the names, and whether the memory was told to forget."""
+        """Returns the files, and whether the memory was told to forget."""
         self.now, self.changes, before = self.now + after, set(changes), self.memory.round
         return self.scope.begin_scan(after_event=bool(changes)), self.memory.round != before
 
@@ -31,7 +31,7 @@ def scans(monkeypatch):
 
 def test_only_changes_in_dev_and_in_udevs_database_are_taken_by_name(scans):
     stick = ("/host/dev", "ttyUSB0"), ("/host/dev/bus/usb/001", "004"), ("/host/run/udev/data", "c188:0")
-    assert scans.begin(*stick) == ({"ttyUSB0", "004", "c188:0"}, False)
+    assert scans.begin(*stick) == ({"/dev/ttyUSB0", "/dev/bus/usb/001/004", "/run/udev/data/c188:0"}, False)
     assert scans.begin(*stick, ("/host/devices", "libcuda.so")) == (None, False)
     scans.scope.distrust_events()
     assert scans.begin(*stick) == (None, False)

@@ -39,6 +39,10 @@ class Suspects(Struct, frozen=True):
 def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Suspects]:
     """The likeliest come first. `taken` holds the places of the hardware that the group found."""
     nodes, raw = hardware.nodes, hardware.usb
+    # Most of the presets' matches are for a maker of which the node has nothing.
+    vendors = _readings(match.vendor) if match.vendor else ()
+    if vendors and not any(index.like("vendor", vendor) for index in (nodes, raw) for vendor in vendors):
+        return
     explain = partial(_node_miss, match, hardware.facts)
     if match.vendor and nodes.like("vendor", match.vendor):
         same = common([nodes.of_kind(match), *_passing(match, nodes, _IDS)])

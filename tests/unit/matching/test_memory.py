@@ -92,7 +92,7 @@ class Changes:
     def make_some(self):
         for _ in range(self.chance.randint(1, 3)):
             self.step += 1
-            changes = self.plug, self.plug, self.chmod, self.record, self.link, self.virtual, self.fuse
+            changes = self.plug, self.plug, self.chmod, self.record, self.link, self.virtual, self.fuse, self.gpu
             self.chance.choice(changes)(self.chance.randrange(4))
 
     def plug(self, number):
@@ -129,6 +129,14 @@ class Changes:
         elif number < 3:
             self.host.link("/dev/fuse", f"/dev/ttyUSB{number}")
 
+    def gpu(self, number):
+        """A file in a folder that a preset gives whole."""
+        file = self.host.at(f"/dev/dri/renderD{128 + number}")
+        if file.exists():
+            file.unlink()
+        else:
+            self.host.mknod(f"/dev/dri/{file.name}")
+
     def virtual(self, number):
         kind, name = self.chance.choice([("tty", f"tty{self.step}"), ("net", f"net{self.step}")])
         attributes = {"node": name} if kind == "tty" else {"type": 280 if number % 2 else 1}
@@ -143,6 +151,7 @@ def test_a_scan_that_goes_by_real_events_finds_what_a_full_one_finds(host, seed)
         matching("c", subsystem="net", attributes={"type": "280"}),
         paths("d", "/dev/own*") | {"portable": True},
         {"preset": "fuse", "auto": True},
+        {"preset": "rockchip", "auto": True},
     ]
     host.at("/run/udev/data/x")
     scanner, changes = Scanner(host, *entries), Changes(host, seed)
@@ -154,7 +163,7 @@ def test_a_scan_that_goes_by_real_events_finds_what_a_full_one_finds(host, seed)
         await names.get()
         for step in range(40):
             files = watch.take_changes()
-            changed = files and {name for _, name in files}
+            changed = files and {f"{folder}/{name}".removeprefix(str(host.root)) for folder, name in files}
             named_scans += changed is not None
             scanner.agrees(changed, watch.add)
             assert scanner.root.dev_links() == HostRoot(str(host.root)).dev_links()
@@ -176,7 +185,7 @@ def test_a_hotplug_looks_at_no_other_device(crowded, reads):
     scanner.again()
     crowded.plug("1-99", "10c4:ea60", 99, 99, serial="NEW")
     reads.clear()
-    assert len(scanner.again({"ttyUSB99", "099"}).nodes) == STICKS + 1
+    assert len(scanner.again({"/dev/ttyUSB99", "/dev/bus/usb/001/099"}).nodes) == STICKS + 1
     assert {path.split("/")[6] for path in reads if "/usb1/1-" in path} == {"1-99"}
     assert {path for path in reads if path.startswith("/dev/")} == {"/dev/ttyUSB99", "/dev/bus/usb/001/099"}
 
@@ -185,9 +194,9 @@ def test_a_presets_path_is_left_alone_until_an_event_names_it(host):
     scanner = Scanner(host, {"preset": "fuse", "auto": True}, paths("own", "/dev/fuse*"))
     scanner.again()
     host.mknod("/dev/fuse")
-    found = scanner.again({"ttyUSB0"}).paths
+    found = scanner.again({"/dev/ttyUSB0"}).paths
     assert (len(found["/dev/fuse"]), len(found["/dev/fuse*"])) == (0, 1)
-    assert len(scanner.again({"fuse"}).paths["/dev/fuse"]) == 1
+    assert len(scanner.again({"/dev/fuse"}).paths["/dev/fuse"]) == 1
 
 
 def test_consoles_and_pods_interfaces_are_read_once_and_count_only_where_a_match_may_fit(host, reads):
