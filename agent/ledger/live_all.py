@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from ..grants.grant import Grant
-from ..matching.groups.index import patterns_of
 from ..model.device import Device, Family
 from ..model.glob import is_pattern, matches
 from ..model.spec import Group, Resource
 
-# Patterns or values, by the keys of `patterns_of`.
+# Patterns or values, by the keys of `Match.patterns`.
 _Traits = Mapping[str, str]
 
 
@@ -44,7 +43,7 @@ def _may_overlap(grant: Grant, group: Group) -> bool:
 
 
 def _traits(group: Group) -> list[_Traits]:
-    return [patterns_of(match) | {"subsystem": match.subsystem or ""} for match in group.match]
+    return [match.patterns | {"subsystem": match.subsystem or ""} for match in group.match]
 
 
 def _exclude_each_other(first: _Traits, second: _Traits) -> bool:

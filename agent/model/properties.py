@@ -1,8 +1,6 @@
 """A device's properties as `udevadm info` lists them, and the forms in which a match may give them."""
 
-from collections.abc import Sequence
-
-from .spec import Match
+from collections.abc import Iterable, Sequence
 
 # The kernel tells these, so they are known where udev's database is not.
 _FROM_KERNEL = ("DEVNAME", "DEVPATH", "DEVTYPE", "DRIVER", "IFINDEX", "INTERFACE", "MAJOR", "MINOR", "SUBSYSTEM")
@@ -49,8 +47,8 @@ def in_order(name: str, text: str) -> str:
     return text
 
 
-def needs_udev(match: Match) -> bool:
-    return any(name not in _FROM_KERNEL for name in match.properties)
+def needs_udev(names: Iterable[str]) -> bool:
+    return any(name not in _FROM_KERNEL for name in names)
 
 
 def _tags(tags: Sequence[str]) -> str:

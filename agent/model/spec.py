@@ -4,12 +4,14 @@ These classes are the one description of the format: the reader and the JSON Sch
 In an Annotated field a string is the description and a function is a check.
 """
 
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from . import checks
+from .properties import in_order
 
 # Marks a list that may be written as its only item.
 ONE_OR_MANY = object()
@@ -71,6 +73,16 @@ class Match(Spec, frozen=True, dict=True):
     def __post_init__(self) -> None:
         if not any(getattr(self, field) for field in self.__struct_fields__):
             raise ValueError("an empty match would hand out every device; give it a key such as subsystem or vendor")
+
+    @cached_property
+    def patterns(self) -> dict[str, str]:
+        """All that it asks for but its subsystem, by keys such as `vendor` and `attribute product`."""
+        plain = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
+        return {
+            **{key: getattr(self, key) for key in plain if getattr(self, key) is not None},
+            **{f"attribute {name}": pattern for name, pattern in self.attributes.items()},
+            **{f"property {name}": in_order(name, pattern) for name, pattern in self.properties.items()},
+        }
 
     @property
     def names_hardware(self) -> bool:

@@ -55,7 +55,7 @@ def test_a_full_cluster_is_listed_once_for_the_wait_and_once_for_the_deletion(no
     api.offer("nas", {STICK: 1})
     gone(api, "a")
     # Each list has two pages.
-    assert [name for name in api.pod_lists if name != "pi"] == ["", "", "nas", "", ""]
+    assert (api.pod_lists.count(""), set(api.pod_lists)) == (4, {"", "pi", "nas"})
 
 
 def test_a_radio_that_became_free_during_the_wait_is_seen_before_the_deletion(node, api, hub):

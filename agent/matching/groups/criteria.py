@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...model.facts import Entry, Facts
 from ...model.spec import Match
-from .index import BUSES_WITHOUT_NODES, Hardware, Index, common, differences, patterns_of, uuids_of
+from .index import BUSES_WITHOUT_NODES, Hardware, Index, common, differences, uuids_of
 
 _IDS = ("vendor", "product")
 # Reading these can block, so the scan leaves them out for a USB device that fails on another key.
@@ -48,7 +48,7 @@ def suspects(match: Match, hardware: Hardware, taken: set[str]) -> Iterator[Susp
         same = common([nodes.of_kind(match), *_passing(match, nodes, _IDS)])
         yield Suspects(nodes, same - nodes.fitting(match) - nodes.at(taken), explain)
     if (match.vendor or match.product) and match.subsystem not in BUSES_WITHOUT_NODES:
-        keys = _IDS if match.vendor else tuple(key for key in patterns_of(match) if not key.startswith(_OF_NODES))
+        keys = _IDS if match.vendor else tuple(key for key in match.patterns if not key.startswith(_OF_NODES))
         bare = common([hardware.usb_without_nodes(match), *_passing(match, raw, keys)])
         yield Suspects(raw, bare - raw.at(taken), partial(_raw_miss, match))
         hints = in_decimal(match.vendor, match.product, raw)
@@ -82,12 +82,12 @@ def _readings(written: str) -> set[str]:
 
 
 def _passing(match: Match, index: Index, keys: tuple[str, ...]) -> list[set[int]]:
-    return [index.like(key, pattern) for key, pattern in patterns_of(match).items() if key in keys]
+    return [index.like(key, pattern) for key, pattern in match.patterns.items() if key in keys]
 
 
 def _one_off(match: Match, nodes: Index) -> set[int]:
     """Returns those that have another value for one key, which is not the vendor. See `_certain` for the strings."""
-    patterns = patterns_of(match)
+    patterns = match.patterns
     found: set[int] = set()
     for key in patterns.keys() - {"vendor"}:
         others = [name for name in patterns if name != key]

@@ -12,7 +12,6 @@ from . import kfd
 
 # These are on a bus and have no device files of their own; a match on them means all the files of the device.
 BUSES_WITHOUT_NODES = ("pci", "platform", "mdev")
-_PLAIN_KEYS = ("vendor", "product", "serial", "port", "interface", "driver", "uuid")
 
 
 def uuids_of(entry: Entry, facts: Facts) -> list[str]:
@@ -30,28 +29,12 @@ def place_of(entry: Entry) -> str:
     return entry.chain[0].path if entry.chain else entry.resolved
 
 
-def patterns_of(match: Match) -> dict[str, str]:
-    """Returns all that the match asks for but its subsystem, by keys such as `vendor` and `attribute product`.
-
-    It is kept with the match, like a cached property, since each survey asks for it several times.
-    """
-    kept: dict[str, dict[str, str]] = vars(match)
-    if "patterns" not in kept:
-        plain = {key: getattr(match, key) for key in _PLAIN_KEYS}
-        kept["patterns"] = {
-            **{key: pattern for key, pattern in plain.items() if pattern is not None},
-            **{f"attribute {name}": pattern for name, pattern in match.attributes.items()},
-            **{f"property {name}": properties.in_order(name, pattern) for name, pattern in match.properties.items()},
-        }
-    return kept["patterns"]
-
-
 def differences(match: Match, entry: Entry, uuids: Sequence[str] = ()) -> dict[str, list[str]] | None:
     """Returns the keys that the entry fails, with the values that it has instead, or None if it is of another kind."""
     if not _is_of_kind(entry, match.subsystem, _needs_hardware(match)):
         return None
     failed = {}
-    for key, pattern in patterns_of(match).items():
+    for key, pattern in match.patterns.items():
         values = list(uuids) if key == "uuid" else _values(entry, key)
         if not any(matches(pattern, form) for value in values for form in _forms(value)):
             failed[key] = values
@@ -120,7 +103,7 @@ class Index:
 
     def fitting(self, match: Match) -> set[int]:
         found = self.of_kind(match)
-        for key, pattern in patterns_of(match).items():
+        for key, pattern in match.patterns.items():
             # Most of the presets' matches are for hardware that the node does not have.
             if not found:
                 break

@@ -4,7 +4,7 @@ from difflib import SequenceMatcher
 
 from ...model.facts import Entry
 from ...model.spec import Match
-from .index import differences, patterns_of
+from .index import differences
 
 # These say where a device is, and nothing of what it is.
 _PLACES = ("port", "interface")
@@ -14,7 +14,7 @@ _ALIKE = 0.75
 
 def could_be(match: Match, entry: Entry) -> bool:
     """It is in another place, or has the right ids or serial, or what it has looks like a slip of the pen."""
-    patterns, failed = patterns_of(match), differences(match, entry) or {}
+    patterns, failed = match.patterns, differences(match, entry) or {}
     right = patterns.keys() - failed.keys()
     if "serial" in right or {"vendor", "product"} <= right:
         return True

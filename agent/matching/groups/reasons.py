@@ -69,7 +69,7 @@ def for_match(number: int, group: Group, selected: list[Entry], hardware: Hardwa
     facts = hardware.facts
     if not selected:
         yield no_match(number, group)
-        if not facts.has_udev and any(map(needs_udev, group.match)):
+        if not facts.has_udev and any(needs_udev(match.properties) for match in group.match):
             yield Skip(number, "properties need the host's /run/udev, which is not mounted", MOUNT_UDEV)
         yield from _unreadable(number, facts)
     taken = set(map(place_of, selected))
