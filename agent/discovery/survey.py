@@ -25,7 +25,7 @@ from ..host.root import HostRoot
 from ..matching.after_probes import judged
 from ..matching.auto import each_once
 from ..matching.gpu_health import with_one_health
-from ..matching.identity import Serial
+from ..matching.identity import Serial, has_new_twins
 from ..matching.inventory import compose
 from ..matching.matching import Found, find_all
 from ..matching.overlaps import overlaps
@@ -90,9 +90,9 @@ class Survey(Struct, frozen=True, kw_only=True):
     review_at: float
 
 
-def survey(request: Request, identities: Identities) -> Survey:
-    limits = limits_for(request.resources, identities.folder.path) if request.serving else Limits(request.resources)
-    request = replace(request, resources=limits.resources, troubles={**request.troubles, **limits.troubles})
+def survey(asked: Request, identities: Identities) -> Survey:
+    limits = limits_for(asked.resources, identities.folder.path) if asked.serving else Limits(asked.resources)
+    request = replace(asked, resources=limits.resources, troubles={**asked.troubles, **limits.troubles})
     request.memory.note(request.changed)
     root, offered = request.memory.look_at(request.host_root, request.watch), [*request.resources, *request.retired]
     resources = offered + _only_granted(request.grants, offered)
@@ -106,6 +106,10 @@ def survey(request: Request, identities: Identities) -> Survey:
         identities.store(identities.known, may_write=request.serving)
         return request.last
     inventory, found, known = _match(request, root, facts, resources, identities)
+    if request.changed is not None and has_new_twins(identities.known, known):
+        # A twin is recorded for good. It may be one device that has moved, whose event has yet to be read.
+        request.reads.begin(afresh=True)
+        return survey(replace(asked, changed=None, last=None), identities)
     identities.store(known, may_write=request.serving and not state_trouble)
 
     jobs: dict[str, dict[Job, Device]] = defaultdict(dict)

@@ -142,6 +142,11 @@ def remember(known: tuple[Serial, ...], present: Iterable[Usb]) -> tuple[Serial,
     return _Known(records.values())
 
 
+def has_new_twins(before: tuple[Serial, ...], after: tuple[Serial, ...]) -> bool:
+    old = {(record.model, record.serial): record.twins for record in before if record.twins}
+    return any(record.twins != old.get((record.model, record.serial)) for record in after if record.twins)
+
+
 def is_commonplace(usb: Usb) -> bool:
     """Whether all devices of its kind may well have this serial, as boot loaders do."""
     return is_commonplace_serial(usb.serial, usb.model)

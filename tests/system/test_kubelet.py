@@ -58,6 +58,7 @@ def test_allocate_tells_an_unknown_id_from_an_unplugged_one(node):
     plug_stick(node)
     node.start(SERIAL)
     (id,) = until(lambda: node.kubelet.healthy("devic.es/serial"))
+    node.logs("device found")
     node.at("/dev/ttyUSB0").unlink()
     node.offers(serial=0)
     with pytest.raises(grpc.RpcError, match="was unplugged"):

@@ -50,9 +50,10 @@ def test_it_ends_with_its_resource(node, stored):
 
 def test_a_stick_that_is_pulled_after_its_pod_has_ended_is_not_missed(node):
     hold_stick(node, "--log-level=info")
+    node.logs("device found")
     end_pod(node)
     node.unplug("1-2")
-    until(lambda: "device lost" in node.log())
+    node.logs("device lost")
     assert node.status()["missing"] == []
 
 

@@ -9,9 +9,11 @@ import pytest
 
 from agent.config import flags
 from agent.config.load import load
+from agent.discovery.identities import Identities
 from agent.discovery.memory import Memory
 from agent.discovery.reads import TimedReads
 from agent.discovery.scan import scan
+from agent.discovery.survey import Request, survey
 from agent.host import sysfs, udev
 from agent.host.events import FolderWatch
 from agent.host.root import HostRoot
@@ -188,6 +190,28 @@ def test_a_hotplug_looks_at_no_other_device(crowded, reads):
     assert len(scanner.again({"/dev/ttyUSB99", "/dev/bus/usb/001/099"}).nodes) == STICKS + 1
     assert {path.split("/")[6] for path in reads if "/usb1/1-" in path} == {"1-99"}
     assert {path for path in reads if path.startswith("/dev/")} == {"/dev/ttyUSB99", "/dev/bus/usb/001/099"}
+
+
+def test_a_stick_that_moves_before_its_events_are_read_is_not_its_own_twin(host, tmp_path):
+    scanner, identities = Scanner(host, matching("it", subsystem="tty")), Identities(str(tmp_path))
+    fixed = {"resources": scanner.resources, "reads": scanner.reads, "memory": scanner.memory, "serving": False}
+    fixed |= {"host_root": str(host.root), "live_dir": "", "max_names": 9, "nvml": None, "no_sub_resources": None}
+
+    def look(changed):
+        scanner.reads.begin(afresh=True)
+        survey(Request(retired=[], grants=[], probed={}, before={}, changed=changed, **fixed), identities)
+
+    host.plug("1-1", "10c4:ea60", 2, 0, serial="A")
+    look(None)
+    # Another stick has taken its place, and the links in sysfs have not changed.
+    for name, text in {"serial": "B", "idVendor": "10c4"}.items():
+        host.at(f"/sys/bus/usb/devices/1-1/{name}").unlink()
+        host.at(f"/sys/bus/usb/devices/1-1/{name}").write_text(text)
+    for file in ("/dev/ttyUSB0", "/dev/bus/usb/001/002"):
+        host.at(file).chmod(0o604)
+    host.plug("1-2", "10c4:ea60", 3, 1, serial="A")
+    look(frozenset())
+    assert {record.serial: record.twins for record in identities.known} == {"A": (), "B": ()}
 
 
 def test_a_presets_path_is_left_alone_until_an_event_names_it(host):
