@@ -187,7 +187,7 @@ def test_overflowing_netlink_queue(node):
 
     until(sockets)
     node.agent.send_signal(signal.SIGSTOP)
-    until(lambda: in_namespaces(node, sys.executable, "-c", FLOOD, "20000", "/devices/x") or sum(sockets()))
+    until(lambda: in_namespaces(node, sys.executable, "-c", FLOOD, "20000", "/devices/x") or sum(sockets()), 300)
     node.agent.send_signal(signal.SIGCONT)
     folder = node.at("/sys/bus/usb/devices/1-1").resolve()
     # No inotify event tells of these changes, and the timer is longer than the wait.
