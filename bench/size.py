@@ -72,7 +72,7 @@ def run():
     for label, build, full in (
         ("{} resources", many_resources, 200),
         ("`count: 1000` under {} names", many_names, 40),
-        ("{} device nodes", many_nodes, 2000),
+        ("{} device files under one glob", many_nodes, 2000),
     ):
         for number in (full // 4, full):
             figures = (f"{figure:.3g}" if figure < 100 else f"{figure:.0f}" for figure in measure(build, number))
