@@ -1,8 +1,8 @@
 """From the host to the inventory: when to look, and one look.
 
 task.py, survey.py         when to look at the host, and one look
-questions.py               what the config asks about
-scan.py, details.py        read that
+questions.py               what a config asks of the host
+scan.py, details.py        read the answers
 reads.py, memory.py        keep a scan from blocking, and from reading everything again
 scope.py                   how much of the host the next scan looks at
 identities.py              stores which USB device goes by which serial number

@@ -77,26 +77,26 @@ class _Look:
     def paths(self, nvml: Nvml | None) -> tuple[dict[str, tuple[Entry, ...]], dict[str, str]]:
         """The matches of each glob, and why there are none of some."""
         asked = self._asked
-        globs = [glob for glob in asked.globs if nvml or not glob.waits_for_nvml]
-        arguments, versions, quick = {}, dict[Hashable, Hashable](), {}
-        for glob in globs:
+        parts, quick, versions = [], {}, {}
+        for glob in (glob for glob in asked.globs if nvml or not glob.waits_for_nvml):
             library = nvml.library if nvml and nvidia_driver.follows_driver(glob.pattern) else ""
-            arguments[glob.pattern] = glob.pattern, library, glob.is_opened, asked.excludes_by_property
-            key = _read_key(self._glob, arguments[glob.pattern])
-            versions[glob.pattern] = versions[key] = self._version_of(glob)
+            arguments = glob.pattern, library, glob.is_opened, asked.excludes_by_property
+            key = _read_key(self._glob, arguments)
+            versions[key] = self._version_of(glob)
+            parts.append((glob, arguments, versions[key]))
             if not glob.is_drivers:
-                quick[key] = partial(self._glob, *arguments[glob.pattern])
+                quick[key] = partial(self._glob, *arguments)
         self._reads.start_together(quick, versions)
         paths: dict[str, tuple[Entry, ...]] = {glob.pattern: () for glob in asked.globs}
         refused = {}
-        for glob in globs:
+        for glob, arguments, version in parts:
             pattern, users = glob.pattern, glob.users
-            answer = self._ask(pattern, users, self._glob, *arguments[pattern], version=versions[pattern])
+            answer = self._ask(pattern, users, self._glob, *arguments, version=version)
             if not isinstance(answer, tuple):
                 refused[pattern] = answer or "it has not answered yet"
                 continue
             if glob.is_followed:
-                self._memory.keep_found(pattern, versions[pattern], answer)
+                self._memory.keep_found(pattern, version, answer)
             detailed = (self._detailed(entry, users, glob.attributes) for entry in answer)
             paths[pattern] = tuple(self._with_udev(entry, users) for entry in detailed)
         return paths, refused
@@ -126,7 +126,7 @@ class _Look:
         return self._ask("ROCm's list of GPUs", users, self._kfd) if users else None
 
     def held(self, path: str, paths: Mapping[str, tuple[Entry, ...]]) -> Entry | None:
-        """`paths` are the matches of the globs."""
+        """A path that is also a glob in `paths`, as /dev/fuse is, has been read already."""
         if found := [entry for entry in paths.get(path, ()) if entry.path == path and entry.is_device]:
             return found[0]
         entry = self._ask(path, (), self._described, path)

@@ -140,8 +140,8 @@ class SliceCensus(Census):
             known = _strings(device)
             is_alike = need.holds_one_like(known)
             if is_alike or not need.names_serial:
-                is_sure = is_alike or not need.has_selectors
-                lots.append(Lot((node, pool, name), 1, is_sure, is_alike and goes_by_serial, known.get("id", "")))
+                is_sure, is_same = is_alike or not need.has_selectors, is_alike and goes_by_serial
+                lots.append(Lot((node, pool, name), 1, is_sure, is_same, id=known.get("id", "")))
         return lots
 
     def _note_changed(self, keys: set[Key]) -> None:
@@ -151,10 +151,8 @@ class SliceCensus(Census):
                 self._changed_at = time.monotonic()
 
     def _reuse(self, now: float) -> bool:
-        return (
-            self._changed_at + NOTICE_SECONDS < self._read_at
-            and now < self._read_at + len(self._nodes) * SECONDS_PER_NODE
-        )
+        has_every_notice = self._changed_at + NOTICE_SECONDS < self._read_at
+        return has_every_notice and now < self._read_at + len(self._nodes) * SECONDS_PER_NODE
 
     async def _read(self) -> None:
         claims = await read_all(self._api, f"{_GROUP}/resourceclaims?", ResourceClaim)

@@ -128,7 +128,8 @@ def lots_here(need: Need, pod: Pod, view: NodeView) -> Iterator[Lot]:
         is_alike = bool(own) or need.holds_one_like(device.attributes)
         if is_alike or not need.names_serial:
             free = min(device.free, device.slots - device.used) + own
-            yield Lot((view.node, *device.key), free, is_alike or not need.has_selectors, bool(own), device.id)
+            is_sure = is_alike or not need.has_selectors
+            yield Lot((view.node, *device.key), free, is_sure, is_same=bool(own), id=device.id)
 
 
 class Successors:
