@@ -342,10 +342,12 @@ class Cluster(Machine):
         self.run("rm", "-rf", *("/" + str(path.relative_to(self.path("/"))) for path in made))
         # Until the kubelet's next report, the scheduler would place the next test's pods on this test's devices.
         # One that has restarted and forgotten a name offers its old capacity for good, with no device behind it.
-        capacity = self.read(f"/api/v1/nodes/{NODE}")["status"]["capacity"]
-        if stale := {name: "0" for name, amount in capacity.items() if "/" in name and amount != "0"}:
+        node = self.read(f"/api/v1/nodes/{NODE}")
+        if stale := {name: "0" for name, amount in node["status"]["capacity"].items() if "/" in name and amount != "0"}:
             patch = json.dumps({"status": {"capacity": stale, "allocatable": stale}})
             self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
+        if told := [key for key in node["metadata"].get("annotations", {}) if key.startswith("device-agent/arrivals.")]:
+            self.kubectl("annotate", "node", NODE, *(f"{key}-" for key in told))
 
     def _delete_all(self, kinds: str) -> None:
         """An older Kubernetes lacks some kinds."""
