@@ -50,7 +50,7 @@ def test_status_and_why_of_a_real_agent(node, cluster):
     node.start(matching("stick", subsystem="tty"), paths("coral", "/dev/apex_0"))
     node.offers(stick=1)
     node.kubelet.admit("radio", "devic.es/stick")
-    until(lambda: [claim["pod"] for claim in node.claims()] == ["radio"])
+    until(lambda: [claim["pod"] for claim in node.claims() if claim["podUid"]] == ["radio"])
     asking = [{"resources": {"limits": {"devic.es/stick": "1"}}}]
     pending = {"metadata": {"name": "second", "namespace": "home"}, "spec": {"containers": asking}}
     cluster.has({"attic": f"http://{node.address}/devices"}, objects={"second": pending})
@@ -76,7 +76,7 @@ def test_stick_that_a_real_agent_gave_out_twice(node, cluster):
     node.offers(stick=1, linked=2)
     node.kubelet.admit("radio", "devic.es/stick")
     node.kubelet.admit("printer", "devic.es/linked")
-    until(lambda: {claim["pod"] for claim in node.claims()} == {"radio", "printer"})
+    until(lambda: {claim["pod"] for claim in node.claims() if claim["podUid"]} == {"radio", "printer"})
     spec = {"nodeName": "attic", "containers": [{"resources": {"limits": {"devic.es/stick": "1"}}}]}
     (uid,) = [claim["podUid"] for claim in node.claims() if claim["pod"] == "radio"]
     radio = {"metadata": {"name": "radio", "namespace": "default", "uid": uid}, "spec": spec}
