@@ -10,9 +10,8 @@ where pods are coming, the agent stays for one report, and leaves well before th
 import asyncio
 import logging
 import time
-from urllib.parse import quote
 
-from ..cluster.api import Api, ApiError, Json
+from ..cluster.api import Api, ApiError, Json, node_status_path
 from ..runtime.activity import Activity
 from ..runtime.wake import within
 
@@ -30,7 +29,7 @@ _BUSY = 30
 class Leaving:
     def __init__(self, activity: Activity, api: Api, node: str) -> None:
         self._activity, self._api = activity, api
-        self._path = f"/api/v1/nodes/{quote(node, safe='')}/status"
+        self._path = node_status_path(node)
         self._names: set[str] = set()
 
     async def drain_when_cancelled(self, publisher: asyncio.Task[None]) -> None:

@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from urllib.parse import quote
 
-from ..cluster.api import Api, ApiError
+from ..cluster.api import Api, ApiError, node_status_path
 from ..kubelet import checkpoint
 from ..runtime.activity import Activity
 from ..runtime.backoff import Backoff
@@ -12,7 +11,7 @@ from .sweeping import Sweeper
 
 
 async def run(activity: Activity, api: Api, plugin_folder: str, node: str) -> None:
-    path = f"/api/v1/nodes/{quote(node, safe='')}/status"
+    path = node_status_path(node)
     backoff, sweeper = Backoff(0.5, 60), Sweeper(activity)
 
     async def remove(names: set[str]) -> None:

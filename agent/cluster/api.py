@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import aiofiles
 import aiohttp
@@ -130,6 +131,10 @@ class Api:
             # The cluster's authority may have been replaced, so the next request reads it again.
             self._access = None
             raise ApiError(f"cannot reach the API server at {self._server}: {_explain(error)}") from None
+
+
+def node_status_path(node: str) -> str:
+    return f"/api/v1/nodes/{quote(node, safe='')}/status"
 
 
 @asynccontextmanager

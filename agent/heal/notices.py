@@ -7,11 +7,10 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from urllib.parse import quote
 
 import msgspec
 
-from ..cluster.api import Api, ApiError
+from ..cluster.api import Api, ApiError, node_status_path
 from ..config.settings import Settings
 from ..host.state_file import StateFile
 from ..model.names import digest
@@ -45,7 +44,7 @@ class Notices:
     def __init__(self, api: Api, node: str, activity: Activity, settings: Settings) -> None:
         self.stays = Stays(time.time())
         self._api, self._activity = api, activity
-        self._path = f"/api/v1/nodes/{quote(node, safe='')}/status"
+        self._path = node_status_path(node)
         # A node may have several agents.
         self._key = PREFIX + digest(f"{settings.state_dir} {settings.domain}")
         loss = "a restart forgets which devices this node has had"

@@ -52,6 +52,10 @@ def plug_stick(worker: Worker, port: str = "1-1", tty: int = 0) -> None:
     worker.host.plug(port, "10c4:ea60", 10 + tty, tty, product="Sonoff Zigbee 3.0 USB Dongle Plus", serial="A1")
 
 
+def plug_radio(worker: Worker) -> None:
+    worker.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
+
+
 def equip(worker: Worker) -> None:
     plug_stick(worker)
     plug_gpu(worker)

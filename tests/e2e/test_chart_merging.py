@@ -102,4 +102,7 @@ def test_an_added_entry_gets_its_mounts_and_is_checked(tmp_path: Path) -> None:
 def test_the_values_need_no_change_for_dra(file: Path) -> None:
     objects = render(f"--values={file}", "--set=api=dra")
     assert "--publish-capacity" not in pod_spec(objects)["containers"][0]["args"]
+    # It is there for healing's annotation, and allows no amount.
+    policies = {found["metadata"]["name"]: found for found in objects if found["kind"] == "ValidatingAdmissionPolicy"}
+    assert [each["name"] for each in policies["device-agent-capacity"]["spec"]["variables"]] == ["node", "pairs"]
     assert call(AGENT, "check", "-", input=file.read_text() + "api: dra\n").startswith("ok: ")

@@ -31,6 +31,7 @@ from tests.e2e.mishaps import (
     on,
     only_pod,
     plug_gpu,
+    plug_radio,
     plug_stick,
     refusals,
     running,
@@ -77,7 +78,7 @@ def stick_away(worker: Worker) -> Iterator[None]:
 
 @contextmanager
 def thread_radio(cluster: Cluster, worker: Worker) -> Iterator[None]:
-    worker.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
+    plug_radio(worker)
     try:
         cluster.wait_allocatable({ZIGBEE: 1}, worker.name)
         yield

@@ -9,12 +9,13 @@ from tests.e2e.mishaps import (
     equip,
     install_unattended,
     only_pod,
+    plug_radio,
     plug_stick,
     running,
     wait_running,
     waits,
 )
-from tests.e2e.workers import ON_WORKERS, Worker, Workers
+from tests.e2e.workers import ON_WORKERS, Workers
 
 
 def by_serial(serial: str) -> list[Object]:
@@ -28,10 +29,6 @@ def by_serial(serial: str) -> list[Object]:
         template | {"spec": {"spec": {"devices": {"requests": [request]}}}},
         deployment("exact", {}, containers=[app], resourceClaims=claims),
     ]
-
-
-def plug_radio(worker: Worker) -> None:
-    worker.host.plug("1-4", "10c4:ea60", 7, 5, product="Home Assistant Connect ZBT-1", serial="THREAD")
 
 
 def test_a_pod_goes_only_to_hardware_that_will_do(cluster: Cluster, workers: Workers) -> None:

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support import sample_pods
-from tests.support.healing import gone, healer_flags
+from tests.support.healing import gone, healer_flags, waits
 from tests.support.node import matching
 from tests.support.waiting import until
 
@@ -18,10 +18,6 @@ def hold(node, api, resource=STICK):
     node.kubelet.admit("a", resource)
     api.put(sample_pods.pod("a", resource, container="app", started=time.time() - 5))
     until(lambda: any(claim["podUid"] for claim in node.claims()))
-
-
-def waits(node, code):
-    until(lambda: [wait["code"] for wait in node.status()["waits"]], equals=[code])
 
 
 @pytest.fixture

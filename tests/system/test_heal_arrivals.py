@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import sample_pods
 from tests.support.forking import ForkingNode
-from tests.support.healing import gone, healer_flags
+from tests.support.healing import gone, healer_flags, waits
 from tests.support.node import matching
 from tests.support.pod_server import PodServer
 from tests.support.waiting import until
@@ -69,10 +69,6 @@ def hold(node, api, stick):
     node.kubelet.admit("a", STICK)
     api.put(sample_pods.pod("a", STICK, container="app", started=time.time() - 5))
     until(lambda: any(claim["podUid"] for claim in node.claims()))
-
-
-def waits(node, code):
-    until(lambda: [wait["code"] for wait in node.status()["waits"]], equals=[code])
 
 
 def lose(node):
